@@ -1,0 +1,68 @@
+"""Card names: ours (`"TH"`), and the ones that people type. This is the only card parser."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+RANKS = "A23456789TJQK"
+SUITS = "CDHS"
+SUIT_SYMBOLS = "♣♦♥♠"
+CARD_NAMES = tuple(rank + suit for rank in RANKS for suit in SUITS)
+
+_INDEX = {name: card for card, name in enumerate(CARD_NAMES)}
+_SUIT_LETTERS = str.maketrans(SUIT_SYMBOLS + "♧♢♡♤", SUITS * 2, "\ufe0e\ufe0f\ufeff")
+_SEPARATORS = re.compile(r"[\s,;、]+")
+
+
+def parse_card(name: str) -> int:
+    """The index of a card written as `TH`, `10h`, `♥10` or `10♥`, in either case."""
+    if not isinstance(name, str):
+        raise ValueError(f"a card is a name such as 'TH', not {name!r:.40}")
+    if name in _INDEX:
+        return _INDEX[name]
+    text = _fold(name).translate(_SUIT_LETTERS).strip().upper().replace("10", "T")
+    for spelling in (text, text[::-1]):
+        if spelling in _INDEX:
+            return _INDEX[spelling]
+    if len(text) == 1 and text in RANKS:
+        problem = "it has no suit; add C, D, H or S"
+    elif len(text) == 1 and text in SUITS:
+        problem = "it has no rank; write rank and suit with no space between them"
+    elif len(text) == 2 and text.strip(SUITS) == "1":
+        problem = "1 could be an ace or a ten; write A or 10"
+    else:
+        problem = "write a rank (A, 2 to 10, J, Q, K) and a suit (C, D, H, S or ♣♦♥♠), as in 10H"
+    raise ValueError(f"cannot read the card {name!r:.40}: {problem}")
+
+
+def parse_cards(names: str | Iterable[str]) -> list[int]:
+    """The indices of distinct cards, from a list of names or one text with commas or spaces."""
+    if isinstance(names, str):
+        names = [name for name in _SEPARATORS.split(_fold(names)) if name]
+    elif not isinstance(names, Iterable) or isinstance(names, dict):
+        raise ValueError(f"cards are a list of names such as ['TH', '5C'], not {names!r:.40}")
+    cards: list[int] = []
+    for card in map(parse_card, names):
+        if card in cards:
+            raise ValueError(f"the card {CARD_NAMES[card]} is repeated")
+        cards.append(card)
+    return cards
+
+
+def card_names(cards: Iterable[int]) -> list[str]:
+    return [CARD_NAMES[card] for card in cards]
+
+
+def card_label(card: int) -> str:
+    """A card as players write it: `10♥`."""
+    return RANKS[card // 4].replace("T", "10") + SUIT_SYMBOLS[card % 4]
+
+
+def cards_in(card_set: int) -> list[int]:
+    """The cards of a bitboard, in order."""
+    return [card for card in range(len(CARD_NAMES)) if int(card_set) >> card & 1]
+
+
+def _fold(text: str) -> str:
+    """Chinese keyboards type full-width letters, digits and commas."""
+    return unicodedata.normalize("NFKC", text)

@@ -1,0 +1,94 @@
+"""Card sets as bitboards: card `4 * rank + suit` is one bit of an int64, so a rank is a nibble."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.jit import inlined
+
+NUM_CARDS = 52
+NUM_RANKS = 13
+NO_CARD = -1
+ALL_CARDS = (1 << NUM_CARDS) - 1
+FIVE, TEN = 4, 9  # ranks
+RED_FIVES = 0b0110 << 4 * FIVE
+
+
+@inlined
+def only(card: int) -> int:
+    return 1 << card
+
+
+@inlined
+def holds(cards: int, card: int) -> bool:
+    return (cards >> card) & 1 != 0
+
+
+@inlined
+def without_lowest(cards: int) -> int:
+    return cards & (cards - 1)
+
+
+@inlined
+def rank_of(card: int) -> int:
+    return card >> 2
+
+
+@inlined
+def whole_rank(rank: int) -> int:
+    return 0b1111 << 4 * rank
+
+
+@inlined
+def partner(rank: int) -> int:
+    """The rank that this one captures: ace to nine make ten, and the others pair."""
+    return 8 - rank if rank < TEN else rank
+
+
+@inlined
+def matches(card: int, layout: int) -> int:
+    """The layout cards that `card` can capture."""
+    return layout & whole_rank(partner(rank_of(card)))
+
+
+@inlined
+def nth(cards: int, index: int) -> int:
+    for _ in range(index):
+        cards = without_lowest(cards)
+    return int(lowest(cards))
+
+
+@inlined
+def several(cards: int) -> bool:
+    return bool(count(cards) > 1)
+
+
+@inlined
+def points(cards: int, values: NDArray[Any]) -> int:
+    total = 0
+    while cards:
+        total += values[lowest(cards)]
+        cards = without_lowest(cards)
+    return total
+
+
+@inlined
+def richest(cards: int, values: NDArray[Any]) -> int:
+    """The card worth most in a set that is not empty; the lowest of equals."""
+    best: int = lowest(cards)
+    cards = without_lowest(cards)
+    while cards:
+        card = lowest(cards)
+        best = card if values[card] > values[best] else best
+        cards = without_lowest(cards)
+    return best
+
+
+@inlined
+def read_set(row: NDArray[Any], start: int) -> int:
+    """The set whose cards are not zero in the 52 numbers from `row[start]` on."""
+    cards = 0
+    for card in range(NUM_CARDS):
+        cards |= int(row[start + card] != 0) << card
+    return cards

@@ -1,0 +1,67 @@
+"""Each game's own random stream (SplitMix64). A deal is a function of a key and a number."""
+
+from typing import Any
+
+import numpy as np
+
+from ten_chinese_env.core.bits import NUM_CARDS, nth
+from ten_chinese_env.core.intrinsics import count
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.state import Game
+
+_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def seed_rng(game: Game, key: int, number: int) -> None:
+    """Start stream `number` of `key`. Neighbouring numbers give unrelated streams."""
+    game.rng = _mix(np.uint64(key) ^ _mix(np.uint64(number) * _GAMMA + _GAMMA))
+
+
+@inlined
+def below(game: Game, bound: int) -> int:
+    """A uniform integer under a small `bound`; the bias is less than bound / 2**48."""
+    fraction: Any = np.int64(_next(game) >> np.uint64(16))
+    return int(fraction * bound >> 48)
+
+
+@inlined
+def uniform(game: Game) -> float:
+    """A uniform number in [0, 1)."""
+    return float((_next(game) >> np.uint64(11)) * 2.0**-53)
+
+
+@inlined
+def pick(game: Game, cards: int) -> int:
+    """A uniformly drawn card of a set that is not empty."""
+    return nth(cards, below(game, count(cards)))
+
+
+@inlined
+def shuffle(game: Game, first: int, end: int) -> None:
+    """Shuffle `game.deck[first:end]` in place."""
+    for place in range(first + 1, end):
+        other = first + below(game, place - first + 1)
+        game.deck[place], game.deck[other] = game.deck[other], game.deck[place]
+
+
+@kernel
+def shuffle_deck(game: Game, key: int, number: int) -> None:
+    """Make the game's deck deal `number` of `key`."""
+    seed_rng(game, key, number)
+    for card in range(NUM_CARDS):
+        game.deck[card] = card
+    shuffle(game, 0, len(game.deck))
+
+
+@inlined
+def _next(game: Game) -> Any:
+    game.rng += _GAMMA
+    return _mix(game.rng)
+
+
+@inlined
+def _mix(bits: Any) -> Any:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

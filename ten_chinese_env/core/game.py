@@ -1,0 +1,206 @@
+"""The rules of Chinese Ten. They are written here and nowhere else; docs/rules.md has the prose.
+
+`start` deals, `move` makes a player's decision, and `flip` turns up the stock's top card.
+"""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.bits import (
+    NO_CARD,
+    NUM_CARDS,
+    RED_FIVES,
+    holds,
+    matches,
+    only,
+    partner,
+    points,
+    rank_of,
+    richest,
+    several,
+    whole_rank,
+)
+from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.state import (
+    BOTTOM,
+    CHOOSE_FOR_FLIP,
+    CHOOSE_FOR_PLAY,
+    FLIP,
+    LAYOUT_START,
+    MAX_PLAYERS,
+    NUM_TURNS,
+    OVER,
+    PLAY,
+    STOCK_START,
+    Game,
+)
+
+
+@kernel
+def clear(game: Game) -> None:
+    """Empty the table. The rules and the deck stay."""
+    for seat in range(MAX_PLAYERS):
+        game.hands[seat] = game.piles[seat] = game.scores[seat] = game.paid[seat] = 0
+    game.layout = game.triple = game.turn = game.seat = game.num_actions = 0
+    game.phase = PLAY
+    game.pending = game.swept = NO_CARD
+    game.actions.fill(NO_CARD)
+    game.shown.fill(NO_CARD)
+    game.took.fill(NO_CARD)
+    game.notes.fill(0)
+
+
+@kernel
+def start(game: Game) -> None:
+    """Deal `game.deck`, and settle an opening three or four of a kind."""
+    clear(game)
+    hand_size = NUM_TURNS // game.players
+    for seat in range(game.players):
+        game.hands[seat] = _as_set(game.deck, seat * hand_size, (seat + 1) * hand_size)
+    game.layout = _as_set(game.deck, LAYOUT_START, STOCK_START)
+    for place in (LAYOUT_START, LAYOUT_START + 1):  # three of a kind include one of any two cards
+        rank = rank_of(game.deck[place])
+        alike = game.layout & whole_rank(rank)
+        if count(alike) == 4 and (partner(rank) == rank or game.any_four_to_dealer):
+            _collect(game, game.players - 1, alike)
+        elif count(alike) == 3 and partner(rank) == rank:
+            game.triple = alike
+
+
+@inlined
+def legal(game: Game) -> int:
+    """The cards that the seat to move may name."""
+    if game.phase == PLAY:
+        return int(game.hands[game.seat])
+    if game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP):
+        return _outcomes(game, game.pending, game.phase == CHOOSE_FOR_FLIP)
+    return 0
+
+
+@inlined
+def is_legal(game: Game, action: int) -> bool:
+    """The one check that takes any integer."""
+    return 0 <= action < NUM_CARDS and holds(legal(game), action)
+
+
+@inlined
+def move(game: Game, action: int) -> None:
+    """Make a legal decision: play a hand card, or settle a capture choice."""
+    if game.phase == PLAY:
+        game.hands[game.seat] &= ~only(action)
+        _show(game, action, False)
+    else:
+        taken = 0 if action == game.pending else only(action)
+        _settle(game, game.pending, taken, game.phase == CHOOSE_FOR_FLIP)
+
+
+@inlined
+def flip(game: Game) -> None:
+    """Turn up the top card of the stock, in phase FLIP."""
+    _show(game, game.deck[STOCK_START + game.turn], True)
+
+
+@inlined
+def best_capture(game: Game, card: int) -> int:
+    """The richest set of layout cards that `card` could capture now."""
+    found = matches(card, game.layout)
+    if several(found) and found != game.triple:
+        return only(richest(found, game.values))
+    return found
+
+
+@inlined
+def first_in_stock(game: Game) -> int:
+    """Where in the deck the cards start that have not been flipped."""
+    return int(STOCK_START + game.turn + (game.phase == CHOOSE_FOR_FLIP))
+
+
+@inlined
+def stock(game: Game) -> int:
+    return _as_set(game.deck, first_in_stock(game), NUM_CARDS)
+
+
+@inlined
+def peeked(game: Game, seat: int) -> int:
+    """The stock cards that `seat` has seen: the bottom one or none."""
+    if game.peek_bottom and seat == game.players - 1 and first_in_stock(game) <= BOTTOM:
+        return only(game.deck[BOTTOM])
+    return 0
+
+
+@kernel
+def put_on_top(game: Game, card: int) -> None:
+    """Make a stock card the next to be flipped, for those who treat the flip as chance."""
+    top = first_in_stock(game)
+    for place in range(top, NUM_CARDS):
+        if game.deck[place] == card:
+            game.deck[place] = game.deck[top]
+            game.deck[top] = card
+            return
+
+
+@inlined
+def _as_set(deck: NDArray[Any], first: int, end: int) -> int:
+    cards = 0
+    for place in range(first, end):
+        cards |= only(deck[place])
+    return cards
+
+
+@inlined
+def _outcomes(game: Game, card: int, flipped: bool) -> int:
+    """The cards that `card` may capture, and the card itself where it may be left."""
+    found = matches(card, game.layout)
+    return found | only(card) if game.optional_capture and not flipped else found
+
+
+@inlined
+def _show(game: Game, card: int, flipped: bool) -> None:
+    game.shown[2 * game.turn + flipped] = card
+    sweeps = game.triple != 0 and matches(card, game.layout) == game.triple
+    if several(_outcomes(game, card, flipped)) and not (sweeps or game.take_best):
+        game.pending = card
+        game.phase = CHOOSE_FOR_FLIP if flipped else CHOOSE_FOR_PLAY
+    else:
+        _settle(game, card, best_capture(game, card), flipped)
+
+
+@inlined
+def _settle(game: Game, card: int, taken: int, flipped: bool) -> None:
+    """`card` captures `taken`, or stays on the layout if that is empty."""
+    game.pending = NO_CARD
+    if taken:
+        game.took[2 * game.turn + flipped] = lowest(taken)
+        if taken == game.triple:
+            game.triple = 0
+            game.swept = 2 * game.turn + flipped
+        _collect(game, game.seat, taken | only(card))
+    else:
+        game.layout |= only(card)
+    if not flipped:
+        game.phase = FLIP
+        return
+    game.turn += 1
+    game.seat = 0 if game.seat == game.players - 1 else game.seat + 1
+    game.phase = PLAY
+    if game.turn == NUM_TURNS:
+        _finish(game)
+
+
+@inlined
+def _collect(game: Game, seat: int, cards: int) -> None:
+    game.layout &= ~cards
+    game.piles[seat] |= cards
+    game.scores[seat] += points(cards, game.values)
+
+
+@kernel
+def _finish(game: Game) -> None:
+    game.phase = OVER
+    for holder in range(game.players):
+        if game.piles[holder] & RED_FIVES == RED_FIVES:
+            for payer in range(game.players):
+                game.scores[payer] -= game.red_fives_bonus
+                game.scores[holder] += game.red_fives_bonus

@@ -1,0 +1,144 @@
+"""From an observation back to a game: what the observer knows, and a guess at the rest."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ten_chinese_env.core import fields
+from ten_chinese_env.core.bits import (
+    ALL_CARDS,
+    NO_CARD,
+    NUM_CARDS,
+    NUM_RANKS,
+    matches,
+    only,
+    read_set,
+    whole_rank,
+    without_lowest,
+)
+from ten_chinese_env.core.chance import shuffle
+from ten_chinese_env.core.game import clear, first_in_stock, peeked
+from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.observe import seat_at
+from ten_chinese_env.core.state import (
+    BOTTOM,
+    CHOOSE_FOR_FLIP,
+    CHOOSE_FOR_PLAY,
+    MAX_PLAYERS,
+    NUM_TURNS,
+    OVER,
+    PLAY,
+    Game,
+)
+
+
+@kernel
+def rebuild(row: NDArray[Any], game: Game) -> bool:
+    """Set `game` to what an int16 observation shows; False if no game could have shown it.
+
+    Any numbers are safe to pass. The hidden cards stay undealt until `deal_unseen`, and the
+    game's history is empty.
+    """
+    players, seat, turn, phase = (
+        row[fields.PLAYERS],
+        row[fields.SEAT],
+        row[fields.TURN],
+        row[fields.PHASE],
+    )
+    if not (2 <= players <= MAX_PLAYERS and 0 <= seat < players and PLAY <= phase <= OVER):
+        return False
+    if not (0 <= turn < NUM_TURNS + (phase == OVER) and 0 <= row[fields.TRIPLE] <= NUM_RANKS):
+        return False
+    clear(game)
+    game.players, game.turn, game.phase, game.seat = players, turn, phase, turn % players
+    _read_rules(row, game)
+    _read_record(row, game, seat)
+    return _read_cards(row, game, seat)
+
+
+@inlined
+def hand_size(game: Game, seat: int) -> int:
+    """How many cards a seat holds, which all can tell from the turn."""
+    started = game.turn + (game.phase != PLAY and game.phase != OVER)
+    return int(NUM_TURNS // game.players - (started - seat + game.players - 1) // game.players)
+
+
+@kernel
+def deal_unseen(game: Game, observer: int, unseen: int) -> None:
+    """Deal `unseen` to the other hands and the stock, uniformly, from the game's own stream."""
+    end = NUM_CARDS - count(peeked(game, observer))
+    place = end - count(unseen)
+    for index in range(place, end):
+        game.deck[index] = lowest(unseen)
+        unseen = without_lowest(unseen)
+    shuffle(game, place, end)
+    for seat in range(game.players):
+        if seat != observer:
+            game.hands[seat] = 0
+            for _ in range(hand_size(game, seat)):
+                game.hands[seat] |= only(game.deck[place])
+                place += 1
+
+
+@inlined
+def _read_rules(row: NDArray[Any], game: Game) -> None:
+    game.take_best = row[fields.TAKE_BEST] != 0
+    game.optional_capture = row[fields.OPTIONAL_CAPTURE] != 0
+    game.peek_bottom = row[fields.PEEK_BOTTOM] != 0
+    game.any_four_to_dealer = row[fields.ANY_FOUR_TO_DEALER] != 0
+    game.red_fives_bonus = row[fields.RED_FIVES_BONUS]
+    total = 0
+    for card in range(NUM_CARDS):
+        game.values[card] = row[fields.VALUES + card]
+        total += row[fields.VALUES + card]
+    game.total = total
+
+
+@inlined
+def _read_record(row: NDArray[Any], game: Game, observer: int) -> None:
+    for place in range(game.players):
+        seat = seat_at(game, observer, place)
+        game.scores[seat] = row[fields.SCORES + place]
+        for kind in range(4):
+            start = fields.NOTES + (kind * MAX_PLAYERS + place) * NUM_RANKS
+            for rank in range(NUM_RANKS):
+                game.notes[kind, seat, rank] = row[start + rank]
+        pile = 0
+        for card in range(NUM_CARDS):
+            pile |= int(row[fields.PILES + card] == place + 1) << card
+        game.piles[seat] = pile
+
+
+@inlined
+def _read_cards(row: NDArray[Any], game: Game, observer: int) -> bool:
+    """Place the cards in sight, and check that they and the unseen ones make up one deck."""
+    hand, unseen = read_set(row, fields.HAND), read_set(row, fields.UNSEEN)
+    pending, bottom = read_set(row, fields.PENDING), read_set(row, fields.PEEKED)
+    piles = game.piles[0] | game.piles[1] | game.piles[2] | game.piles[3]
+    game.hands[observer] = hand
+    game.layout = read_set(row, fields.LAYOUT)
+    game.pending = lowest(pending) if pending else NO_CARD
+    game.deck[BOTTOM] = lowest(bottom) if bottom else 0
+    if row[fields.TRIPLE]:
+        game.triple = game.layout & whole_rank(row[fields.TRIPLE] - 1)
+
+    placed, placings = 0, 0
+    for cards in (hand, unseen, pending, bottom, piles, game.layout):
+        placed, placings = placed | cards, placings + count(cards)
+    if placed != ALL_CARDS or placings != NUM_CARDS or game.total <= 0:
+        return False
+    if game.phase == OVER:
+        return True
+    hidden = NUM_CARDS - first_in_stock(game) - count(bottom)
+    for seat in range(game.players):
+        hidden += hand_size(game, seat) if seat != observer else 0
+    choosing = game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP)
+    return bool(
+        count(hand) == hand_size(game, observer)
+        and count(unseen) == hidden
+        and bottom == peeked(game, observer)
+        and count(pending) == choosing
+        and (not choosing or matches(game.pending, game.layout) != 0)
+        and count(game.triple) == (3 if row[fields.TRIPLE] else 0)
+    )

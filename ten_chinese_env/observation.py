@@ -1,0 +1,96 @@
+"""Observations for people: named views, spaces, and the check of a batch given to an agent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
+
+from ten_chinese_env.core.bits import NUM_CARDS
+from ten_chinese_env.core.fields import (
+    OBSERVATION_FIELDS,
+    OBSERVATION_SIZE,
+    STANDINGS,
+    STATE_FIELDS,
+    STATE_SIZE,
+    Field,
+)
+
+
+def views(observation: Any) -> dict[str, Any]:
+    """The named parts of an observation or a state, or of a batch of them, without copying.
+
+    Takes NumPy arrays and torch tensors. docs/environment.md lists the parts.
+    """
+    if isinstance(observation, Mapping):
+        observation = observation["observation"]
+    *batch, size = np.shape(observation) or (0,)
+    if size not in (OBSERVATION_SIZE, STATE_SIZE):
+        raise ValueError(
+            f"an observation has {OBSERVATION_SIZE} numbers and a state {STATE_SIZE}, not {size}"
+        )
+    return {
+        name: observation[..., field.start : field.end].reshape((*batch, *field.shape))
+        for name, field in STATE_FIELDS.items()
+        if field.end <= size
+    }
+
+
+def vector_space() -> spaces.Box:
+    return _box(OBSERVATION_FIELDS)
+
+
+def mask_space() -> spaces.Box:
+    return spaces.Box(0, 1, (NUM_CARDS,), np.int8)
+
+
+def observation_space() -> spaces.Dict:
+    return spaces.Dict({"observation": vector_space(), "action_mask": mask_space()})
+
+
+def state_space() -> spaces.Box:
+    return _box(STATE_FIELDS)
+
+
+def compact(observations: ArrayLike) -> NDArray[np.int16]:
+    """A batch of observations in the contiguous int16 that kernels read, less any match."""
+    array = np.asarray(observations)
+    if array.ndim != 2 or array.shape[1] != OBSERVATION_SIZE or array.dtype.kind not in "iuf":
+        raise ValueError(
+            f"observations must be numbers of shape [batch, {OBSERVATION_SIZE}], "
+            f"not {array.dtype} of shape {list(array.shape)}"
+        )
+    if array.dtype == np.int16:
+        return np.ascontiguousarray(array)
+    rows = np.zeros(array.shape, np.int16)
+    with np.errstate(invalid="ignore"):
+        rows[:, :STANDINGS] = array[:, :STANDINGS]
+    return rows
+
+
+def checked_batch(
+    observations: ArrayLike, action_masks: ArrayLike
+) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
+    """The arguments of an agent's `act`, as kernels read them."""
+    rows, masks = compact(observations), np.asarray(action_masks)
+    if masks.shape != (len(rows), NUM_CARDS):
+        raise ValueError(
+            f"action_masks must have shape [{len(rows)}, {NUM_CARDS}], not {list(masks.shape)}"
+        )
+    allowed = np.ascontiguousarray(masks != 0)
+    if not (live := allowed.any(axis=1)).all():
+        raise ValueError(f"row {live.argmin()} has no legal action: it is not that seat's turn")
+    return rows, allowed.view(np.int8)
+
+
+def impossible(row: int) -> ValueError:
+    """The error for an observation that `core.worlds.rebuild` refuses."""
+    return ValueError(f"row {row} is not an observation that a game can give; was it rescaled?")
+
+
+def _box(fields: dict[str, Field]) -> spaces.Box:
+    sizes = [field.end - field.start for field in fields.values()]
+    low = np.repeat([field.low for field in fields.values()], sizes).astype(np.float32)
+    high = np.repeat([field.high for field in fields.values()], sizes).astype(np.float32)
+    return spaces.Box(low, high, dtype=np.float32)

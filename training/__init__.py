@@ -1,0 +1,33 @@
+"""Training, evaluating and consulting Chinese Ten agents.
+
+Names load on first use, so that the command line starts without importing torch.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "NetworkAgent": "training.agents.network_agent",
+    "RankNet": "training.networks.rank_net",
+    "TrainConfig": "training.trainer.config",
+    "advise": "training.advice.advise",
+    "compare": "training.evaluation.compare",
+    "evaluate": "training.evaluation.evaluate",
+    "exploit": "training.audits.exploit",
+    "load_agent": "training.agents.loading",
+    "resume": "training.trainer.run",
+    "tournament": "training.evaluation.tournament",
+    "train": "training.trainer.run",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'training' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Players that rest on a network, and finding any player by name."""

@@ -1,0 +1,57 @@
+"""The `chinese-ten` command. Each module here parses and prints for one subcommand.
+
+They import the rest of the project inside their `command`, which keeps `--help` quick.
+"""
+
+import importlib
+import importlib.util
+import os
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+COMMANDS = ("train", "eval", "tournament", "exploit", "advise", "play", "replay")
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Train, evaluate and play agents for Chinese Ten (撿紅點).",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line, and exit. CHINESE_TEN_DEBUG=1 shows an error's traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # not every console has the suit symbols
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            build_app()(arguments, prog_name="chinese-ten")
+    except Exception as error:
+        if os.environ.get("CHINESE_TEN_DEBUG"):
+            raise
+        print(f"error: {_describe(error)}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, ValueError | OSError | ImportError | RuntimeError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (CHINESE_TEN_DEBUG=1 shows where)"
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

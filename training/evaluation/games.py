@@ -1,0 +1,94 @@
+"""Playing an array of dealt games to their ends, and reading the results."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.arrays import Rows
+from ten_chinese_env.core.bits import several
+from ten_chinese_env.core.game import flip, is_legal, legal
+from ten_chinese_env.core.intrinsics import lowest
+from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.play import decide
+from ten_chinese_env.core.results import margin, par_result, win_share
+from ten_chinese_env.core.state import FLIP, MAX_PLAYERS, OVER, Games
+from ten_chinese_env.table import describe_illegal
+from training.evaluation.players import Inputs, Player
+
+
+class LuckMeter(Protocol):
+    def flip_luck(self, games: Games, rows: Rows, /) -> NDArray[np.float64]:
+        """[len(rows), 4]: by seat, what the top card is worth over the mean of the possible ones."""
+        ...
+
+
+def play_out(
+    games: Games,
+    players: Sequence[Player],
+    seating: NDArray[np.int64],
+    critic: LuckMeter | None = None,
+    extend: Callable[[Inputs, Rows], Inputs] | None = None,
+) -> NDArray[np.float64]:
+    """Finish every game, with `players[seating[row, seat]]` in each seat.
+
+    Returns the luck of each game's flips by seat, [len(games), 4]: zero without a critic.
+    """
+    luck = np.zeros((len(games), MAX_PLAYERS))
+    while (games["phase"] != OVER).any():
+        for number, player in enumerate(players):
+            rows = _rows_to_ask(games, seating, number, player.is_ours)
+            if len(rows):
+                actions = player.choose(games, rows, extend)
+                if (index := _decide(games, rows, actions)) >= 0:
+                    what = "chose " + describe_illegal(games[rows[index]], actions[index])
+                    raise ValueError(player.blame(what, games, rows[index : index + 1]))
+        rows = np.flatnonzero(games["phase"] == FLIP).astype(np.int64)
+        if critic is not None and len(rows):
+            luck[rows] += critic.flip_luck(games, rows)
+        _flip(games, rows)
+    return luck
+
+
+@kernel
+def read_results(games: Games, seats: NDArray[np.int64]) -> NDArray[Any]:
+    """[3, len(games)]: the margin of one seat a game, its share of the win, and 1 if it made par."""
+    results = np.empty((3, len(games)))
+    for row in range(len(games)):
+        game, seat = games[row], seats[row]
+        results[0, row] = margin(game.scores, game.players, seat)
+        results[1, row] = win_share(game.scores, game.players, seat)
+        results[2, row] = par_result(game, seat) > 0
+    return results
+
+
+@kernel
+def _rows_to_ask(games: Games, seating: NDArray[np.int64], player: int, make_forced: bool) -> Rows:
+    rows, size = np.empty(len(games), np.int64), 0
+    for row in range(len(games)):
+        game = games[row]
+        actions = legal(game)
+        if actions and seating[row, game.seat] == player:
+            if make_forced and not several(actions):
+                decide(game, lowest(actions))
+            else:
+                rows[size] = row
+                size += 1
+    return rows[:size]
+
+
+@kernel
+def _decide(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
+    """Make the decisions up to the first illegal one, and return its index or -1."""
+    for index, row in enumerate(rows):
+        if not is_legal(games[row], actions[index]):
+            return index
+        decide(games[row], actions[index])
+    return -1
+
+
+@kernel
+def _flip(games: Games, rows: Rows) -> None:
+    for row in rows:
+        flip(games[row])

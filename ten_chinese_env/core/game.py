@@ -114,7 +114,10 @@ def best_capture(game: Game, card: int) -> int:
 @inlined
 def first_in_stock(game: Game) -> int:
     """Where in the deck the cards start that have not been flipped."""
-    return int(STOCK_START + game.turn + (game.phase == CHOOSE_FOR_FLIP))
+    top = int(STOCK_START + game.turn)
+    if game.phase == OVER:  # a forfeit may have come while a flipped card waited
+        return top + int(top < NUM_CARDS and game.deck[top] == game.pending)
+    return top + int(game.phase == CHOOSE_FOR_FLIP)
 
 
 @inlined

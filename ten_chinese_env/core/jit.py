@@ -7,10 +7,9 @@ digest of its module and of all the project's modules that this one imports, how
 
 import ast
 import contextlib
-import functools
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,6 +17,8 @@ import numba
 from filelock import FileLock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCES: dict[str, tuple[object, bytes, list[tuple[str, str]]]] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -52,28 +53,36 @@ def _save_one_at_a_time(cache: Any) -> None:
     cache.save_overload = save_under_lock
 
 
-@functools.cache
 def _digest(module: str) -> str:
-    path = Path(str(sys.modules[module].__file__))
-    root = path.parents[module.count(".")]
     packages = (module.partition(".")[0], "ten_chinese_env")
-    found, waiting = {path}, [path]
+    found, waiting = {}, [module]
     while waiting:
-        for name in _imports(waiting.pop()):
-            source = root.joinpath(*name.split(".")).with_suffix(".py")
-            if name.startswith(packages) and source not in found and source.is_file():
-                found.add(source)
-                waiting.append(source)
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(found))).hexdigest()[:12]
+        name = waiting.pop()
+        if name not in found and name.partition(".")[0] in packages:
+            found[name], imports = _source(name)
+            # `from a import b` needs the module `a.b` if there is one, and otherwise `a` itself.
+            waiting += [inner if inner in sys.modules else outer for outer, inner in imports]
+    return hashlib.sha256(b"".join(found[name] for name in sorted(found))).hexdigest()[:12]
 
 
-@functools.cache
-def _imports(path: Path) -> list[str]:
-    """The dotted names that a file imports at its top level. Not all of them are modules."""
-    names = []
-    for node in ast.parse(path.read_bytes()).body:
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return names
+def _source(name: str) -> tuple[bytes, list[tuple[str, str]]]:
+    """A module's hash and imports, as of its loading: a later edit is not in the running code."""
+    module = sys.modules.get(name)
+    file, spec = getattr(module, "__file__", None), getattr(module, "__spec__", None)
+    if file is None:
+        return b"", []
+    if name not in _SOURCES or _SOURCES[name][0] is not spec:  # a reload makes a new spec
+        text = Path(file).read_bytes()
+        _SOURCES[name] = spec, hashlib.sha256(text).digest(), list(_imports(ast.parse(text)))
+    return _SOURCES[name][1:]
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """The imports outside functions, each as a module and the dotted name taken from it."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, alias.name) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module:
+        yield from ((node.module, f"{node.module}.{alias.name}") for alias in node.names)
+    elif not isinstance(node, ast.FunctionDef | ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child)

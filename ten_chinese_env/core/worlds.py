@@ -38,7 +38,7 @@ def rebuild(row: NDArray[Any], game: Game) -> bool:
     """Set `game` to what an int16 observation shows; False if no game could have shown it.
 
     Any numbers are safe to pass. The hidden cards stay undealt until `deal_unseen`, and the
-    game's history is empty.
+    game's history holds only the card that waits for a choice.
     """
     players, seat, turn, phase = (
         row[fields.PLAYERS],
@@ -52,9 +52,8 @@ def rebuild(row: NDArray[Any], game: Game) -> bool:
         return False
     clear(game)
     game.players, game.turn, game.phase, game.seat = players, turn, phase, turn % players
-    _read_rules(row, game)
     _read_record(row, game, seat)
-    return _read_cards(row, game, seat)
+    return _read_rules(row, game) and _read_cards(row, game, seat)
 
 
 @inlined
@@ -82,17 +81,20 @@ def deal_unseen(game: Game, observer: int, unseen: int) -> None:
 
 
 @inlined
-def _read_rules(row: NDArray[Any], game: Game) -> None:
+def _read_rules(row: NDArray[Any], game: Game) -> bool:
     game.take_best = row[fields.TAKE_BEST] != 0
     game.optional_capture = row[fields.OPTIONAL_CAPTURE] != 0
     game.peek_bottom = row[fields.PEEK_BOTTOM] != 0
     game.any_four_to_dealer = row[fields.ANY_FOUR_TO_DEALER] != 0
     game.red_fives_bonus = row[fields.RED_FIVES_BONUS]
-    total = 0
+    total, in_bounds = 0, 0 <= row[fields.RED_FIVES_BONUS] <= fields.MAX_VALUE
     for card in range(NUM_CARDS):
-        game.values[card] = row[fields.VALUES + card]
-        total += row[fields.VALUES + card]
+        value = row[fields.VALUES + card]
+        game.values[card] = value
+        total += value
+        in_bounds &= (value >= -fields.MAX_VALUE) & (value <= fields.MAX_VALUE)
     game.total = total
+    return bool(in_bounds and total > 0)
 
 
 @inlined
@@ -126,7 +128,7 @@ def _read_cards(row: NDArray[Any], game: Game, observer: int) -> bool:
     placed, placings = 0, 0
     for cards in (hand, unseen, pending, bottom, piles, game.layout):
         placed, placings = placed | cards, placings + count(cards)
-    if placed != ALL_CARDS or placings != NUM_CARDS or game.total <= 0:
+    if placed != ALL_CARDS or placings != NUM_CARDS:
         return False
     if game.phase == OVER:
         return True
@@ -134,6 +136,8 @@ def _read_cards(row: NDArray[Any], game: Game, observer: int) -> bool:
     for seat in range(game.players):
         hidden += hand_size(game, seat) if seat != observer else 0
     choosing = game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP)
+    if choosing:
+        game.shown[2 * game.turn + (game.phase == CHOOSE_FOR_FLIP)] = game.pending
     return bool(
         count(hand) == hand_size(game, observer)
         and count(unseen) == hidden

@@ -1,0 +1,119 @@
+"""Finding a player by name. The command line and Python use the same names."""
+
+import importlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from ten_chinese_env import checks
+from ten_chinese_env.agents import Agent
+from ten_chinese_env.baselines import BASELINES, baseline, is_baseline
+from ten_chinese_env.core.state import MAX_PLAYERS
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.rules import Rules
+from training.released import released_file
+
+AgentLike = Agent | StrPath
+
+_RELEASED = ("pretrained",)
+_IMPORT_NAME = re.compile(r"[\w.]+:[\w.]+")
+
+
+def load_agent(
+    spec: AgentLike,
+    num_players: int = 2,
+    seed: int | None = None,
+    *,
+    sample: bool = False,
+    network: Any = None,
+) -> Any:
+    """A player: `random`, `greedy`, `search:N`, `pretrained`, a path or `module:attribute`.
+
+    A built-in name comes first, then a checkpoint or run folder that exists. An attribute is an
+    agent, or a callable without arguments that returns one. An agent is returned as it is.
+
+    Args:
+        num_players: picks which `pretrained` agent.
+        seed: fixes the agent's own random choices.
+        sample: a network draws from its policy, in place of taking its best action.
+        network: the class, or its `module:Class`, for a checkpoint of a network of your own.
+    """
+    checks.whole_number("num_players", num_players, 2, MAX_PLAYERS)
+    if not isinstance(spec, str | os.PathLike):
+        return _as_agent(spec, repr(spec)[:60])
+    if isinstance(spec, str) and is_baseline(spec):
+        return baseline(spec, seed)
+    if path := checkpoint_path(spec, num_players):
+        return _load_checkpoint(path, str(spec), seed, sample, network)
+    if _IMPORT_NAME.fullmatch(str(spec)):
+        return _as_agent(import_attribute(str(spec)), str(spec))
+    if isinstance(spec, os.PathLike) or re.search(r"[./\\]", spec):
+        raise FileNotFoundError(f"there is no checkpoint at {spec}")
+    raise checks.unknown("agent", spec, [*BASELINES, *_RELEASED, "a path", "module:attribute"])
+
+
+def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:
+    """The file behind an agent's name, if it has one."""
+    if not isinstance(spec, str | os.PathLike) or (isinstance(spec, str) and is_baseline(spec)):
+        return None
+    if spec in _RELEASED:
+        return released_file(f"pretrained-{num_players}p.safetensors")
+    if not os.fspath(spec) or not os.path.exists(spec):
+        return None
+    if not Path(spec).is_dir():
+        return Path(spec)
+    for name in ("final.safetensors", "latest.safetensors"):
+        if Path(spec, name).is_file():
+            return Path(spec, name)
+    raise FileNotFoundError(f"the folder {spec} has no final.safetensors or latest.safetensors")
+
+
+def import_attribute(name: str) -> Any:
+    """What `module:attribute` names. The module may also be a file in the working folder."""
+    if not _IMPORT_NAME.fullmatch(name):
+        raise ValueError(f"expected module:attribute, not {name!r:.60}")
+    module, _, path = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # last, so that it shadows nothing that is installed
+    try:
+        found = importlib.import_module(module)
+        for attribute in path.split("."):
+            found = getattr(found, attribute)
+    except Exception as error:
+        shadowed = (
+            "; `training` is this project's own package, so rename yours"
+            if module.partition(".")[0] == "training"
+            else ""
+        )
+        raise ImportError(
+            f"cannot load {name}: {type(error).__name__}: {error}{shadowed}"
+        ) from error
+    return found
+
+
+def network_class(network: Any) -> Any:
+    """A `network=` argument as something to call, or None."""
+    return import_attribute(network) if isinstance(network, str) else network
+
+
+def _as_agent(found: Any, name: str) -> Any:
+    if isinstance(found, type) or (callable(found) and not isinstance(found, Agent)):
+        try:
+            found = found()
+        except Exception as error:
+            raise ValueError(f"calling {name} failed: {type(error).__name__}: {error}") from error
+    if not isinstance(found, Agent):
+        raise ValueError(f"{name} is not an agent: it has no act(observations, action_masks)")
+    return found
+
+
+def _load_checkpoint(path: Path, name: str, seed: int | None, sample: bool, network: Any) -> Any:
+    # Imported here, so that the baselines load without torch.
+    from training.agents.network_agent import NetworkAgent
+    from training.networks.checkpoints import load_network, read_metadata
+
+    agent = NetworkAgent(load_network(path, network_class(network)), sample=sample, seed=seed)
+    agent.warn_unless([Rules.load(rules) for rules in read_metadata(path).rules], name)
+    return agent

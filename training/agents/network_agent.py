@@ -1,0 +1,155 @@
+"""A torch module as a player."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from ten_chinese_env.core import fields
+from ten_chinese_env.core.arrays import all_rows, deal_numbered, observe_rows
+from ten_chinese_env.core.bits import NUM_CARDS
+from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.state import MAX_PLAYERS
+from ten_chinese_env.observation import checked_batch, views
+from ten_chinese_env.rules import Rules
+from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.table import Table
+from training.networks.features import POINTS_UNIT, representatives
+from training.networks.rank_net import Heads, RankNet
+
+_CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
+_RULE_COLUMNS = np.r_[
+    fields.VALUES : fields.VALUES + NUM_CARDS, fields.OPTIONAL_CAPTURE : fields.STANDINGS
+]
+
+
+class NetworkAgent:
+    """A player from a module that maps observations [B, D] to logits [B, 52] or (logits, value).
+
+    It takes its best action, unless asked to `sample`. Cards that play alike, such as two black
+    sevens, are one action to it, and in a match it plays as if the standings were empty.
+    """
+
+    reads_int16 = True
+
+    def __init__(self, module: nn.Module, *, sample: bool = False, seed: int | None = None) -> None:
+        self.module, self.sample = module, sample
+        self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+        self._known_rules: NDArray[np.int16] | None = None
+        self._rules_warning = ""
+        if isinstance(module, RankNet):
+            self.values = self._values
+
+    def act(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[np.int64]:
+        if not self.sample:
+            return self._scores(*checked_batch(observations, action_masks))[0].argmax(axis=1)
+        cumulative = self.policy(observations, action_masks).cumsum(axis=1)
+        drawn = self.generator.random((len(cumulative), 1)) * cumulative[:, -1:]
+        return np.asarray((cumulative > drawn).argmax(axis=1))
+
+    def probabilities(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
+        """How likely `act` is to take each action: [B, 52]."""
+        if self.sample:
+            return self.policy(observations, action_masks)
+        return np.eye(NUM_CARDS, dtype=np.float32)[self.act(observations, action_masks)]
+
+    def policy(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
+        """The network's own distribution, shared evenly among cards that play alike: [B, 52]."""
+        logits, first = self._scores(*checked_batch(observations, action_masks))
+        return share_among_alike(torch.from_numpy(logits).softmax(1).numpy(), first)
+
+    def warn_unless(self, rules: Sequence[Rules], name: str) -> None:
+        """Warn, once, on being asked to play under other rules than these."""
+        known = []
+        for each in rules:
+            for players in range(2, MAX_PLAYERS + 1):
+                try:
+                    games = Table(players, each).new_games(1)
+                except ValueError:  # these card values do not suit every player count
+                    continue
+                deal_numbered(games, all_rows(games), 0, all_rows(games))
+                known.append(observe_rows(games, all_rows(games))[0][0])
+        self._known_rules = np.array(known)[:, np.r_[_RULE_COLUMNS, fields.PLAYERS]]
+        self._rules_warning = (
+            f"{name} was trained under the rules {', '.join(map(str, rules))}, "
+            "and is playing under others"
+        )
+
+    def _values(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
+        """The final margin in points that it expects after each action; NaN where illegal."""
+        rows, masks = checked_batch(observations, action_masks)
+        to_come = np.empty(masks.shape, np.float32)
+        for start in range(0, len(rows), _CHUNK):
+            heads = self._heads(rows[start : start + _CHUNK])
+            to_come[start : start + _CHUNK] = (heads.value[:, None] + heads.advantages).cpu()
+        seen = views(rows)
+        so_far = seen["scores"][:, 0] - seen["scores"].sum(axis=1) / seen["players"]
+        unit = seen["values"].sum(axis=1) / POINTS_UNIT
+        return np.where(masks, so_far[:, None] + unit[:, None] * to_come, np.nan)
+
+    def _scores(
+        self, rows: NDArray[np.int16], masks: NDArray[np.int8]
+    ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
+        """Logits that are finite for one card of each legal action, and `representatives`."""
+        self._check_rules(rows)
+        first = representatives(rows, masks)
+        distinct = first == np.arange(NUM_CARDS, dtype=np.int8)
+        logits = np.zeros(masks.shape, np.float32)
+        choices = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
+        for start in range(0, len(choices), _CHUNK):
+            chunk = choices[start : start + _CHUNK]
+            logits[chunk] = self._logits(rows[chunk]).float().cpu().numpy()
+        logits = np.where(distinct, logits, -np.inf)
+        if not np.isfinite(logits.max(axis=1)).all():
+            raise ValueError("the network gave logits that are not finite")
+        return logits, first
+
+    @torch.no_grad()
+    def _heads(self, rows: NDArray[np.int16]) -> Heads:
+        assert isinstance(self.module, RankNet)
+        return self.module.heads(*self.module.encode(torch.tensor(rows)))
+
+    @torch.no_grad()
+    def _logits(self, rows: NDArray[np.int16]) -> torch.Tensor:
+        if type(self.module) is RankNet:
+            return self._heads(rows).logits
+        return logits_of(self.module, torch.from_numpy(rows))
+
+    def _check_rules(self, rows: NDArray[np.int16]) -> None:
+        if self._known_rules is not None and len(rows):
+            seen = rows[0, np.r_[_RULE_COLUMNS, fields.PLAYERS]]
+            if not (seen == self._known_rules).all(axis=1).any():
+                self._known_rules = None
+                warnings.warn(self._rules_warning, stacklevel=4)
+
+
+def logits_of(module: nn.Module, observations: torch.Tensor) -> torch.Tensor:
+    """Call a user's module, on its own device, and check what it returns."""
+    weight = next(module.parameters(), observations)
+    output = module(observations.to(weight.device, torch.float32))
+    logits = output[0] if isinstance(output, tuple) else output
+    if not isinstance(logits, torch.Tensor) or logits.shape != (len(observations), NUM_CARDS):
+        given = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
+        raise ValueError(
+            f"{type(module).__name__} must return logits of shape "
+            f"[{len(observations)}, {NUM_CARDS}], alone or first in a tuple, not {given}"
+        )
+    return logits
+
+
+@kernel
+def share_among_alike(weights: NDArray[np.float32], first: NDArray[np.int8]) -> NDArray[Any]:
+    """Spread each representative's weight evenly over the cards that it stands for."""
+    shared = np.zeros(weights.shape, np.float32)
+    for row in range(len(weights)):
+        for card in range(NUM_CARDS):
+            if first[row, card] >= 0:
+                alike = 0
+                for other in range(card & ~3, (card & ~3) + 4):
+                    alike += first[row, other] == first[row, card]
+                shared[row, card] = weights[row, first[row, card]] / alike
+    return shared

@@ -1,0 +1,103 @@
+"""Checkpoints: a policy's weights, what network they belong to, and how they were made."""
+
+from typing import Any
+
+import pydantic
+import torch
+from torch import nn
+
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.rules import Rules
+from ten_chinese_env.table import ENV_VERSION
+from training.networks.rank_net import MAX_BLOCKS, MAX_WIDTH, RankNet
+from training.networks.tensor_files import (
+    FileHeader,
+    check_weights,
+    read_header,
+    read_tensors,
+    write_tensors,
+)
+
+
+class Architecture(pydantic.BaseModel):
+    """A RankNet's size. A user's network is named for messages only, and never imported."""
+
+    name: str = pydantic.Field(max_length=200)
+    width: int | None = pydantic.Field(None, ge=1, le=MAX_WIDTH)
+    blocks: int | None = pydantic.Field(None, ge=1, le=MAX_BLOCKS)
+
+    @classmethod
+    def of(cls, module: nn.Module) -> "Architecture":
+        if type(module) is RankNet:
+            return cls(name="RankNet", width=module.width, blocks=module.blocks)
+        return cls(name=f"{type(module).__module__}:{type(module).__qualname__}")
+
+
+class Made(pydantic.BaseModel):
+    """How far which run had come."""
+
+    model_config = pydantic.ConfigDict(allow_inf_nan=False)
+
+    config: dict[str, Any]
+    deals: int = pydantic.Field(ge=0)
+    seconds: float = pydantic.Field(ge=0)
+    cpu_seconds: float = pydantic.Field(ge=0)
+    versions: dict[str, str]
+
+
+class Metadata(FileHeader):
+    format: str = "chinese-ten checkpoint"
+    format_version: int = 1
+    env_version: int = pydantic.Field(ge=0)
+    architecture: Architecture
+    rules: list[dict[str, Any]] = pydantic.Field(min_length=1)  # all that it was trained under
+    made: Made
+
+    @pydantic.field_validator("rules")
+    @classmethod
+    def _check_rules(cls, rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [Rules.load(settings).to_dict() for settings in rules]
+
+
+def save_checkpoint(path: StrPath, module: nn.Module, rules: list[Rules], made: Made) -> None:
+    metadata = Metadata(
+        env_version=ENV_VERSION,
+        architecture=Architecture.of(module),
+        rules=[each.to_dict() for each in rules],
+        made=made,
+    )
+    write_tensors(path, module.state_dict(), metadata)
+
+
+def read_metadata(path: StrPath) -> Metadata:
+    metadata = read_header(path, Metadata)
+    if metadata.env_version > ENV_VERSION:
+        raise ValueError(
+            f"{path} is from a newer release: it plays environment version "
+            f"{metadata.env_version}, and this release has up to {ENV_VERSION}"
+        )
+    return metadata
+
+
+def load_network(path: StrPath, network: Any = None) -> nn.Module:
+    """A checkpoint's network. `network()` builds it where it is a user's own."""
+    architecture, tensors = read_metadata(path).architecture, read_tensors(path)
+    module: nn.Module
+    if architecture.name == "RankNet":
+        if architecture.width is None or architecture.blocks is None:
+            raise ValueError(f"{path} has damaged metadata: the network's size is missing")
+        with torch.device("meta"):  # nothing is allocated for a size that the file only claims
+            module = RankNet(architecture.width, architecture.blocks)
+        check_weights(path, module, tensors)
+        module.load_state_dict({name: each.float() for name, each in tensors.items()}, assign=True)
+    elif network is None:
+        raise ValueError(
+            f"{path} holds a network of your own ({architecture.name}); "
+            "name its class with --network module:Class, or network= in Python"
+        )
+    else:
+        with torch.random.fork_rng(devices=[]):
+            module = network()
+        check_weights(path, module, tensors)
+        module.load_state_dict(tensors)
+    return module.eval()

@@ -1,0 +1,103 @@
+"""safetensors files with versioned, checked metadata: the one way that tensors reach the disk."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import safetensors
+import safetensors.torch
+import torch
+
+from ten_chinese_env.files import StrPath, write_atomically
+
+MAX_METADATA_CHARACTERS = 1 << 20
+
+Header = TypeVar("Header", bound="FileHeader")
+
+
+class FileHeader(pydantic.BaseModel):
+    """A file's metadata. Each field is one entry, in JSON; a subclass gives the defaults."""
+
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format: str
+    format_version: int
+
+
+def write_tensors(path: StrPath, tensors: Mapping[str, torch.Tensor], header: FileHeader) -> None:
+    metadata = {key: json.dumps(value) for key, value in header.model_dump(mode="json").items()}
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(copies, metadata))
+
+
+def read_header(path: StrPath, kind: type[Header]) -> Header:
+    name, newest = (kind.model_fields[key].default for key in ("format", "format_version"))
+    with _open(path) as file:
+        metadata = file.metadata() or {}
+    if metadata.get("format") != json.dumps(name):
+        found = f"a {metadata['format']:.60}" if "format" in metadata else "from another program"
+        raise ValueError(f"{path} is not a {name}: its format is {found}")
+    if sum(map(len, metadata.values())) > MAX_METADATA_CHARACTERS:
+        raise ValueError(f"{path} has more than {MAX_METADATA_CHARACTERS} characters of metadata")
+    try:
+        entries = {
+            key: json.loads(text) for key, text in metadata.items() if key in kind.model_fields
+        }
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} has damaged metadata: {error}") from error
+    version = entries.get("format_version")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{path} has damaged metadata: its format_version is {version!r:.40}")
+    if version > newest:
+        raise ValueError(
+            f"{path} is from a newer release: its format is version {version}, "
+            f"and this release reads up to {newest}"
+        )
+    try:
+        return kind.model_validate(entries)
+    except pydantic.ValidationError as error:
+        raise ValueError(f"{path} has damaged metadata: {first_problem(error)}") from error
+
+
+def read_tensors(path: StrPath) -> dict[str, torch.Tensor]:
+    """The tensors, copied, so that the file may be replaced while they are in use."""
+    with _open(path) as file:
+        return {name: file.get_tensor(name).clone() for name in list(file.keys())}
+
+
+def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, Any]) -> None:
+    """Refuse weights that do not fit `module`, which may be on the meta device."""
+    wanted = module.state_dict()
+    for name in sorted(wanted.keys() | tensors.keys()):
+        found, needed = (list(t[name].shape) if name in t else "missing" for t in (tensors, wanted))
+        if found != needed:
+            raise ValueError(
+                f"{path} does not fit a {type(module).__name__}: "
+                f"{name!r:.60} is {found} in the file and {needed} in the network"
+            )
+        if tensors[name].is_floating_point() != wanted[name].is_floating_point():
+            raise ValueError(f"{path} is damaged: {name!r} is of type {tensors[name].dtype}")
+        if not tensors[name].float().isfinite().all():
+            raise ValueError(f"{path} is damaged: {name!r} holds numbers that are not finite")
+
+
+def first_problem(error: pydantic.ValidationError) -> str:
+    """One line of a validation error: the field, and what is wrong with it."""
+    problem = error.errors()[0]
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"])
+    where = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    given = "" if problem["type"] == "missing" else f", not {problem['input']!r:.40}"
+    return f"{where}: {problem['msg'][0].lower()}{problem['msg'][1:]}{given}"
+
+
+def _open(path: StrPath) -> Any:
+    Path(path).open("rb").close()  # for an ordinary OSError that names the file
+    try:
+        return safetensors.safe_open(str(path), "pt")
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"{path} is cut off, or is not a safetensors file ({error}); pickles are never opened"
+        ) from error

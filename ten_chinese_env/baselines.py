@@ -16,6 +16,7 @@ from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import GAME, Games
 from ten_chinese_env.core.worlds import rebuild
 from ten_chinese_env.observation import checked_batch, impossible
+from ten_chinese_env.search import SearchAgent
 from ten_chinese_env.seeds import Stream, next_key, stream_key
 
 
@@ -50,7 +51,11 @@ class GreedyAgent(RandomAgent):
 
 
 # A new baseline is one entry here. `:N` stands for a whole number, which comes before the seed.
-BASELINES: dict[str, Callable[..., Agent]] = {"random": RandomAgent, "greedy": GreedyAgent}
+BASELINES: dict[str, Callable[..., Agent]] = {
+    "random": RandomAgent,
+    "greedy": GreedyAgent,
+    "search:N": SearchAgent,
+}
 
 
 def is_baseline(name: str) -> bool:

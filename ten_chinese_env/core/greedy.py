@@ -16,7 +16,7 @@ def greedy_actions(game: Game, actions: int) -> int:
     best, best_worth = 0, -2 * _ANY_CAPTURE
     while actions:
         action = lowest(actions)
-        worth = _worth(game, action)
+        worth = greedy_worth(game, action)
         if worth > best_worth:
             best, best_worth = 0, worth
         if worth == best_worth:
@@ -33,7 +33,8 @@ def greedy_action(game: Game, actions: int) -> int:
 
 
 @inlined
-def _worth(game: Game, action: int) -> int:
+def greedy_worth(game: Game, action: int) -> int:
+    """Greedy takes the action for which this is highest."""
     value = int(game.values[action])
     if game.phase != PLAY:
         return -_ANY_CAPTURE if action == game.pending else value

@@ -6,7 +6,7 @@ itself, because the wrappers cost ten times as much as a step.
 
 import operator
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,12 +20,16 @@ from ten_chinese_env.core import arrays, results
 from ten_chinese_env.core.game import is_legal
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.play import step
-from ten_chinese_env.core.state import OVER, Games
+from ten_chinese_env.core.state import NUM_TURNS, OVER, Games
 from ten_chinese_env.deals import parse_deal
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.matches import Match, Scoreboard
+from ten_chinese_env.records.writing import RecordWriter
+from ten_chinese_env.rendering import RENDER_FPS, RENDER_MODES, Renderer
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.seeds import Stream, stream_key
 from ten_chinese_env.table import ENV_VERSION, Table, describe_illegal
-from ten_chinese_env.text import render_text
+from ten_chinese_env.text import Captions
 
 Observation = dict[str, NDArray[Any]]
 
@@ -34,7 +38,7 @@ _ONLY_ROW = np.zeros(1, np.int64)
 
 
 class ChineseTenEnv(AECEnv[str, Observation, Any]):
-    """One deal of Chinese Ten an episode. Agent `player_k` sits in seat k.
+    """One deal of Chinese Ten an episode, or one match. Agent `player_k` starts in seat k.
 
     Args:
         num_players: 2, 3 or 4.
@@ -43,14 +47,17 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         dense: pay "margin" as it is earned, to the same total.
         capture: "choose" asks which of several cards to capture; "best" takes the richest.
         on_illegal: "raise" a ValueError and change nothing, or "forfeit" the deal.
-        render_mode: None, "ansi" or "human".
+        match: a `Match`, to play several deals an episode. The seats move on after each.
+        record: a file to which every finished deal is added.
+        render_mode: None, "ansi" (text), "rgb_array" or "human" (a window).
+        viewer: the agent whose view is rendered; None shows all hands.
     """
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": f"chinese_ten_v{ENV_VERSION}",
-        "render_modes": ["ansi", "human"],
+        "render_modes": list(RENDER_MODES),
         "is_parallelizable": False,
-        "render_fps": 1,
+        "render_fps": RENDER_FPS,
     }
 
     def __init__(
@@ -62,15 +69,18 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         dense: bool = False,
         capture: str = "choose",
         on_illegal: str = "raise",
+        match: Match | None = None,
+        record: StrPath | None = None,
         render_mode: str | None = None,
+        viewer: str | None = None,
     ) -> None:
         self._table = Table(
             num_players, rules, reward=reward, dense=dense, capture=capture, on_illegal=on_illegal
         )
-        self.render_mode = checks.one_of(
-            "render_mode", render_mode, (None, *self.metadata["render_modes"])
-        )
+        self.render_mode = render_mode
+        self._renderer = Renderer(render_mode, self.metadata["render_fps"])
         self.possible_agents = [f"player_{seat}" for seat in range(num_players)]
+        self._viewer = checks.one_of("viewer", viewer, (None, *self.possible_agents))
         self.observation_spaces = {
             agent: observation.observation_space() for agent in self.possible_agents
         }
@@ -84,6 +94,11 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         self._reward_code = self._table.reward_code
         self._key = stream_key(None, Stream.ENVIRONMENT)
         self._dealt = 0
+        self._given_decks: list[NDArray[np.int8]] = []
+        self._stepped = False
+        self._board = None if match is None else Scoreboard(match, num_players)
+        self._pays_early = dense or match is not None
+        self._writer = None if record is None else RecordWriter(record, self._table)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -92,24 +107,21 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal the next deal of the seed's sequence, or the one in `options["deal"]`."""
-        deck = self._given_deck(options) if options else None
+        """Deal the next deal of the seed's sequence, or the one in `options["deal"]`.
+
+        In a match that may also be a list, of its first deals.
+        """
+        self._given_decks = [] if options is None else self._parse_options(options)
         if seed is not None:
             self._key, self._dealt = stream_key(seed, Stream.ENVIRONMENT), 0
-        self._deal(deck)
-        self.agents = self.possible_agents[:]
-        self._seats = {agent: seat for seat, agent in enumerate(self.agents)}
-        self.agent_selection = self.agents[0]
-        self.rewards = dict.fromkeys(self.agents, 0.0)
-        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
-        self.terminations = dict.fromkeys(self.agents, False)
-        self.truncations = dict.fromkeys(self.agents, False)
-        self.infos = {agent: {} for agent in self.agents}
+        self._deal()
+        self._begin(0)
         if self.render_mode == "human":
             self.render()
 
     def step(self, action: Any) -> None:
-        """Act for `agent_selection`: a card's index, or None once the deal is over."""
+        """Act for `agent_selection`: a card's index, or None once the episode is over."""
+        self._stepped = True
         if not self._seats:
             self._require_reset("step")
         agent = self.agent_selection
@@ -119,17 +131,17 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         if type(action) is not int or not 0 <= action < 1 << 62:
             action = _card_index(action)
         seat = _step(self._games, action, self._reward_code, self._owed)
-        if seat == _REFUSED:
-            if self._table.on_illegal == "raise":
-                raise ValueError(describe_illegal(self._games[0], action))
+        if seat >= 0:
+            if self._pays_early:
+                self._pay()
+            self.agent_selection = self._seated[seat]
+        elif seat == _ENDED:
+            self._end_deal()
+        elif self._table.on_illegal == "raise":
+            raise ValueError(describe_illegal(self._games[0], action))
+        else:
             results.forfeit(self._games[0], self._owed)
-        if seat < 0 or self._reward_code == results.DENSE_MARGIN:
-            self._cumulative_rewards[agent] = 0.0
-            self.rewards = dict(zip(self.agents, self._owed.tolist(), strict=True))
-            self._accumulate_rewards()
-        if seat < 0:
-            self.terminations = dict.fromkeys(self.agents, True)
-        self.agent_selection = self.agents[max(seat, 0)]
+            self._end_deal()
         if self.render_mode == "human":
             self.render()
 
@@ -137,9 +149,11 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         """What `agent` knows now. Its mask is empty unless it is the one to act."""
         try:
             vector, mask = arrays.observe_seat(self._games, 0, self._seats[agent])
-        except KeyError:
+        except (KeyError, TypeError):
             self._require_reset("observe")
             raise checks.unknown("agent", agent, self.possible_agents) from None
+        if self._board is not None:
+            self._board.fill(vector, 0)
         return {"observation": vector, "action_mask": mask}
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -161,48 +175,137 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
     def state(self) -> NDArray[np.float32]:
         """The mover's observation, the other hands and the stock: for a critic, never a player."""
         self._require_reset("state")
-        return arrays.states(self._games)[0].astype(np.float32)
+        state = arrays.states(self._games)[0].astype(np.float32)
+        if self._board is not None:
+            self._board.fill(state, 0)
+        return state
 
     def history(self) -> NDArray[np.int8]:
-        """The plays so far, which every seat has seen: [48, 6], padded with -1."""
+        """This deal's plays so far, which every seat has seen: [48, 6], padded with -1."""
         self._require_reset("history")
         return arrays.histories(self._games, _ONLY_ROW)[0]
 
     @property
     def scores(self) -> list[int]:
-        """Points so far, by seat."""
+        """Points so far in this deal, by seat."""
         return list(self._games["scores"][0, : self._table.num_players].tolist())
 
+    @property
+    def seats(self) -> dict[str, int]:
+        """Where each agent sits in this deal."""
+        return dict(self._seats)
+
+    @property
+    def standings(self) -> dict[str, float]:
+        """Each agent's points or deals won in the finished deals of the match; 0 without one."""
+        if self._board is None:
+            return dict.fromkeys(self.possible_agents, 0.0)
+        return dict(zip(self.possible_agents, self._board.standings[0].tolist(), strict=True))
+
     def render(self) -> Any:
-        if self.render_mode is None:
-            warnings.warn("render() draws nothing without a render_mode", stacklevel=2)
-            return None
-        self._require_reset("render")
-        text = render_text(self._games[0])
-        if self.render_mode == "ansi":
-            return text
-        print(text, end="\n\n")
-        return None
+        if self.render_mode is not None:
+            self._require_reset("render")
+        captions = Captions()
+        if self._board is not None and self._seats:
+            standings = [self.standings[agent] for agent in self._seated]
+            captions = Captions(self._title, self._seated, standings)
+        return self._renderer.render(self._games[0], self._seats.get(self._viewer or ""), captions)
 
     def close(self) -> None:
-        pass
+        self._renderer.close()
 
-    def _given_deck(self, options: dict[str, Any]) -> NDArray[np.int8] | None:
+    def _parse_options(self, options: dict[str, Any]) -> list[NDArray[np.int8]]:
+        if not isinstance(options, Mapping):
+            raise ValueError(f"options must be a dict such as {{'deal': ...}}, not {options!r:.40}")
         # PettingZoo's own tests pass made-up options, so these cannot be errors.
         for key in options.keys() - {"deal"}:
             warnings.warn(f"reset() ignores the option {key!r}; it knows 'deal'", stacklevel=3)
-        return parse_deal(options["deal"], self._table.num_players) if "deal" in options else None
+        if "deal" not in options:
+            return []
+        given = options["deal"]
+        deals = given if self._board is not None and isinstance(given, list | tuple) else [given]
+        return [parse_deal(deal, self._table.num_players) for deal in deals]
 
-    def _deal(self, deck: NDArray[np.int8] | None) -> None:
-        if deck is None:
+    def _deal(self) -> None:
+        if self._given_decks:
+            self._games["deck"] = self._given_decks.pop(0)
+            arrays.deal_decks(self._games)
+        else:
             arrays.deal_numbered(self._games, _ONLY_ROW, self._key, _ONLY_ROW + self._dealt)
             self._dealt += 1
+
+    def _resume(self, games: Games) -> None:
+        """Start an episode from a game in progress, an array of one under this env's rules."""
+        if self._writer is not None and games["deck"][0, 0] < 0:
+            raise ValueError("a position without its history cannot be recorded")
+        self._games = games
+        self._begin(int(games["seat"][0]))
+
+    def _begin(self, seat: int) -> None:
+        self.agents = self.possible_agents[:]
+        if self._board is not None:
+            self._board = Scoreboard(self._board.match, self._table.num_players)
+            self._earned = np.zeros(self._table.num_players)  # in finished deals, by agent
+        self._sit_down()
+        self._stepped = True
+        self.agent_selection = self._seated[seat]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self.infos = {agent: {} for agent in self.agents}
+
+    def _sit_down(self) -> None:
+        self._seated = self.possible_agents
+        if self._board is not None:
+            players = self._board.player_at(range(len(self.agents)), 0)
+            self._seated = [self.possible_agents[player] for player in players]
+            self._title = self._board.describe()
+        self._seats = {agent: seat for seat, agent in enumerate(self._seated)}
+
+    def _pay(self) -> None:
+        """Hand out `_owed` after a step by `agent_selection`."""
+        owed = self._owed.tolist()
+        self._cumulative_rewards[self.agent_selection] = 0.0
+        self.rewards = {agent: owed[self._seats[agent]] for agent in self.agents}
+        self._accumulate_rewards()
+
+    def _end_deal(self) -> None:
+        finished, seated = self._games.copy() if self._writer else self._games, self._seated
+        goes_on = self._board is not None and self._score_deal(self._board)
+        self._pay()
+        names, infos = (None, None) if self._board is None else ([seated], [{"title": self._title}])
+        if goes_on:
+            if self.render_mode == "human":
+                self.render()
+            self._deal()
+            self._sit_down()
+            self.agent_selection = self._seated[0]
         else:
-            self._games["deck"] = deck
-            arrays.deal_decks(self._games)
+            self.terminations = dict.fromkeys(self.agents, True)
+            self.agent_selection = self.agents[0]
+        if self._writer is not None:  # last, so that a full disk leaves the episode whole
+            self._writer.write(finished, names, infos)
+
+    def _score_deal(self, board: Scoreboard) -> bool:
+        """Count a deal of a match, set `_owed` to what that pays, and say if the match goes on."""
+        game, count = self._games[0], board.num_players
+        players = board.player_at(range(count), 0)
+        if game["turn"] < NUM_TURNS:  # a forfeit fixes the total of the whole episode
+            self._owed -= self._earned[players]
+            return False
+        board.add(game["scores"], 0)
+        if self._reward_code == results.WIN:
+            shares = board.win_shares()[0, players]
+            self._owed[:] = (
+                [results.win_reward(share, count) for share in shares] if board.over[0] else 0
+            )
+        else:
+            self._earned[players] += game["paid"][:count]
+        return not board.over[0]
 
     def _leave(self, action: Any) -> None:
-        """The last step of an agent whose deal is over. Agents leave in seat order."""
+        """The last step of an agent whose episode is over. Agents leave in order of name."""
         self._require_agents("step")
         if action is not None:
             raise ValueError(f"the deal is over, so the only action is None, not {action!r:.40}")
@@ -216,7 +319,10 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
     def _turns(self, limit: int) -> Iterator[str]:
         while self.agents and limit > 0:
             limit -= 1
+            self._stepped = False
             yield self.agent_selection
+            if not self._stepped:
+                raise RuntimeError("call step() or reset() in each round of agent_iter()")
 
     def _require_reset(self, method: str) -> None:
         if not self._seats:

@@ -18,8 +18,10 @@ from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.results import forfeit, pay
-from ten_chinese_env.core.state import OVER, Games
+from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER, Games
 from ten_chinese_env.deals import Deal, parse_deal
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.seeds import Stream, stream_key
 from ten_chinese_env.snapshots import restore_games, save_games
@@ -61,6 +63,7 @@ class BatchEnv:
         dense: bool = False,
         capture: str = "choose",
         on_illegal: str = "raise",
+        record: StrPath | None = None,
     ) -> None:
         self._table = Table(
             num_players, rules, reward=reward, dense=dense, capture=capture, on_illegal=on_illegal
@@ -78,6 +81,7 @@ class BatchEnv:
             done=np.zeros(size, np.bool_),
             scores=np.zeros((size, num_players), np.int32),
         )
+        self._writer = None if record is None else RecordWriter(record, self._table)
 
     def reset(self, seed: int | None = None, *, deals: Sequence[Deal] | None = None) -> BatchStep:
         """Start new games: on `deals`, one for each row, or else on shuffled ones."""
@@ -99,7 +103,10 @@ class BatchEnv:
         cards = checked_actions(actions, self.num_envs)
         if self._table.on_illegal == "raise" and (row := _first_illegal(self._games, cards)) >= 0:
             raise ValueError(f"row {row}: {describe_illegal(self._games[row], cards[row])}")
+        finished = None if self._writer is None else _finished_by(self._games, cards)
         _step(self._games, cards, self._table.reward_code, self._key, self._next_deals, *self._step)
+        if self._writer is not None and finished is not None:
+            self._writer.write(finished)
         return self._step
 
     def state(self) -> NDArray[np.int16]:
@@ -128,7 +135,9 @@ class BatchEnv:
             if name not in saved or np.asarray(saved[name]).dtype.kind not in "iu":
                 raise ValueError(f"this is not a saved BatchEnv: it has no integer array {name!r}")
         if (version := np.ravel(saved["version"]).tolist()) != [SNAPSHOT_VERSION]:
-            raise ValueError(f"the saved games have format {version}, from a newer release")
+            newer = len(version) == 1 and version[0] > SNAPSHOT_VERSION
+            reason = "from a newer release" if newer else "which no release has written"
+            raise ValueError(f"the saved games have format {version}, {reason}")
         if (options := np.asarray(saved["options"]).tobytes()) != self._options():
             raise ValueError(
                 f"the games were saved with {options.decode(errors='replace')}, "
@@ -180,6 +189,24 @@ def _first_illegal(games: Games, actions: NDArray[np.int64]) -> int:
         if not is_legal(games[row], actions[row]):
             return row
     return -1
+
+
+@kernel
+def _finished_by(games: Games, actions: NDArray[np.int64]) -> Games:
+    """Copies of the games that these actions end, as they end: `_step` deals over them at once."""
+    finished, count = np.empty_like(games), 0
+    unpaid = np.empty(MAX_PLAYERS)
+    for row in range(len(games)):
+        allowed = is_legal(games[row], actions[row])
+        if allowed and games[row].turn < NUM_TURNS - 1:
+            continue
+        finished[count] = games[row]
+        if allowed:
+            step(finished[count], actions[row])
+        else:
+            forfeit(finished[count], unpaid)
+        count += finished[count].phase == OVER
+    return finished[:count]
 
 
 @kernel

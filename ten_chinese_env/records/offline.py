@@ -1,0 +1,73 @@
+"""Records as arrays for offline learning."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env import checks
+from ten_chinese_env.core import arrays, results
+from ten_chinese_env.core.bits import NUM_CARDS
+from ten_chinese_env.core.fields import OBSERVATION_SIZE
+from ten_chinese_env.core.state import GAME, NUM_TURNS, Game
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.records.reading import read_records
+from ten_chinese_env.records.record import Record
+from ten_chinese_env.records.stepping import decisions
+
+
+def record_arrays(
+    records: StrPath | Iterable[Record], *, reward: str = "margin"
+) -> dict[str, NDArray[Any]]:
+    """One row for each of the N decisions in a file, or in some of what `read_records` gives.
+
+    Returns:
+        observations: int16 [N, D], what the deciding seat knew, as `BatchEnv` gives it.
+        action_masks: int8 [N, 52].
+        actions: int64 [N].
+        returns: float32 [N], that seat's `reward` for the whole deal.
+        seats: int64 [N].
+        games: int64 [N], which record the row comes from, counted from 0.
+    """
+    code = results.REWARDS.index(checks.one_of("reward", reward, results.REWARDS))
+    if isinstance(records, str | os.PathLike):
+        records = read_records(records)
+    # A game takes a fiftieth of the memory of its rows, so the rows are counted first and
+    # allocated once.
+    packed = bytearray()
+    for record in records:
+        if not isinstance(record, Record):
+            raise ValueError(f"records must be a path or come from read_records: {record!r:.40}")
+        packed += record.games.tobytes()
+    games = np.frombuffer(packed, GAME)
+    size = int(games["num_actions"].sum())
+    found: dict[str, NDArray[Any]] = {
+        "observations": np.empty((size, OBSERVATION_SIZE), np.int16),
+        "action_masks": np.empty((size, NUM_CARDS), np.int8),
+        "actions": np.empty(size, np.int64),
+        "returns": np.empty(size, np.float32),
+        "seats": np.empty(size, np.int64),
+        "games": np.repeat(np.arange(len(games), dtype=np.int64), games["num_actions"]),
+    }
+    rows = slice(0, 0)
+    for index, game in enumerate(games):
+        before, actions = decisions(games[index : index + 1])
+        rows = slice(rows.stop, rows.stop + len(actions))
+        seen = arrays.observe_rows(before, arrays.all_rows(before))
+        found["observations"][rows], found["action_masks"][rows] = seen
+        found["actions"][rows], found["seats"][rows] = actions, before["seat"]
+        found["returns"][rows] = _payoffs(game, code)[before["seat"]]
+    return found
+
+
+def _payoffs(game: Game, reward: int) -> NDArray[np.float64]:
+    """What each seat is paid for a finished game. The game's own account of that is reset."""
+    paid = np.zeros(game["players"])
+    game["paid"] = 0
+    if game["turn"] < NUM_TURNS:
+        results.forfeit(game, paid)
+    else:
+        results.pay(game, reward, 0, paid)
+    return paid

@@ -1,0 +1,71 @@
+"""Appending finished games to a record file."""
+
+import codecs
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ten_chinese_env.core.state import Games
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.records.parsing import check_size
+from ten_chinese_env.records.record import Record
+from ten_chinese_env.table import Table
+
+_GAMES_PER_WRITE = 256
+
+
+class RecordWriter:
+    """Adds games that were played at `table` to the end of a file, which it creates at once.
+
+    It holds no open file, so it can be copied and pickled and needs no closing. Whole lines are
+    appended in one system call, so several processes can share a file on a local POSIX disk.
+    """
+
+    def __init__(self, path: StrPath, table: Table) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise ValueError(f"record must be a file's path, not {path!r:.40}")
+        self.path, self.table = Path(path).absolute(), table
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a+b") as file:
+            file.seek(0)
+            start = file.read(256).removeprefix(codecs.BOM_UTF8).lstrip()
+        if start and not start.startswith(b"{"):
+            raise ValueError(f"{path} is not a record file in UTF-8, so no games are added to it")
+
+    def write(
+        self,
+        games: Games,
+        names: Sequence[Sequence[str]] | None = None,
+        infos: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Add finished games; for each of them, optionally, names by seat and a JSON object."""
+        for first in range(0, len(games), _GAMES_PER_WRITE):
+            lines = []
+            for row in range(first, min(first + _GAMES_PER_WRITE, len(games))):
+                who = None if names is None else [str(name) for name in names[row]]
+                if who is not None and len(who) != self.table.num_players:
+                    raise ValueError(f"a game needs one name for each seat, not {who!r:.60}")
+                info = None if infos is None else infos[row]
+                lines.append(Record(self.table, games[row : row + 1], who, info).to_json())
+                if who or info:
+                    check_size(lines[-1])
+            self._append("\n".join(lines).encode() + b"\n")
+
+    def _append(self, data: bytes) -> None:
+        with self.path.open("a+b", buffering=0) as file:
+            if size := file.seek(0, os.SEEK_END):
+                file.seek(size - 1)
+                if file.read(1) != b"\n":
+                    data = b"\n" + data
+            written = 0
+            try:
+                while written < len(data):
+                    written += file.write(data[written:])
+            except OSError as error:
+                # A full disk must not leave half a line, unless another writer has gone on from it.
+                with contextlib.suppress(OSError):
+                    if file.seek(0, os.SEEK_END) == size + written:
+                        file.truncate(size)
+                raise OSError(error.errno, error.strerror, str(self.path)) from error

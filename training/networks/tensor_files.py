@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 from ten_chinese_env.files import StrPath, write_atomically
+from training.validation import first_problem
 
 MAX_METADATA_CHARACTERS = 1 << 20
 
@@ -81,16 +82,6 @@ def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, 
             raise ValueError(f"{path} is damaged: {name!r} is of type {tensors[name].dtype}")
         if not tensors[name].float().isfinite().all():
             raise ValueError(f"{path} is damaged: {name!r} holds numbers that are not finite")
-
-
-def first_problem(error: pydantic.ValidationError) -> str:
-    """One line of a validation error: the field, and what is wrong with it."""
-    problem = error.errors()[0]
-    if problem["type"] == "value_error":
-        return str(problem["ctx"]["error"])
-    where = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    given = "" if problem["type"] == "missing" else f", not {problem['input']!r:.40}"
-    return f"{where}: {problem['msg'][0].lower()}{problem['msg'][1:]}{given}"
 
 
 def _open(path: StrPath) -> Any:

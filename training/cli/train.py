@@ -1,0 +1,99 @@
+"""`chinese-ten train`. Each field of TrainConfig becomes a flag."""
+
+import contextlib
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from training.cli.options import Network
+from training.trainer.config import TrainConfig
+
+
+def command(
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML file of settings; flags go over it.")
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(help="Go on with the run in this folder; a budget extends it.")
+    ] = None,
+    network: Network = None,
+    **flags: Any,
+) -> None:
+    """Train an agent by self-play, and write final.safetensors in its folder."""
+    settings = {name: value for name, value in flags.items() if value not in (None, [])}
+    if config and resume:
+        raise ValueError("--resume takes the run's own config.toml, so it cannot go with --config")
+    if not resume:
+        chosen = TrainConfig.load(config, **settings) if config else TrainConfig(**settings)
+
+    from training.trainer import run
+
+    leader = run.worker_rank() == 0
+    try:
+        with _live_view() if leader else contextlib.nullcontext() as show:
+            if resume:
+                final = run.resume(resume, network=network, progress=show, **settings)
+            else:
+                final = run.train(chosen, network=network, progress=show)
+    except run.Interrupted as stop:
+        if leader:
+            print(stop, file=sys.stderr)
+        raise typer.Exit(128 + stop.number) from None
+    if leader:
+        print(final)
+
+
+@contextlib.contextmanager
+def _live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
+    """A progress bar on a terminal, and anywhere a line for each evaluation."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+    console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+    columns = (BarColumn(20), TaskProgressColumn(), TimeRemainingColumn(), "{task.description}")
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("compiling, the first time only", total=1)
+
+        def show(entry: dict[str, Any]) -> None:
+            speed = f"{entry['decisions_per_second'] or 0:,.0f} decisions/s"
+            state = f"{entry['deals']:,} deals, {speed}, entropy {entry['entropy']:.2f}"
+            bar.update(task, completed=entry["progress"], description=state)
+            for name, result in entry.get("evaluation", {}).items():
+                console.print(
+                    f"{entry['deals']:>11,} deals {entry['seconds']:>6.0f} s  "
+                    f"{result['margin']:+6.2f} ± {result['margin_ci95']:.2f} points {name}"
+                )
+
+        yield show
+
+
+def _flag(name: str) -> inspect.Parameter:
+    """A flag whose default is None, so that the config can tell what was not given."""
+    field = TrainConfig.model_fields[name]
+    origin, arguments = typing.get_origin(field.annotation), typing.get_args(field.annotation)
+    kind: Any = field.annotation
+    text, default = str(field.description), field.default
+    if origin is tuple:
+        kind = list[int] if arguments[0] is int else list[str]
+        text, default = f"{text} Repeat for several.", default[0] or "standard" if default else None
+    elif origin is typing.Literal:
+        kind, text = str, f"{text} One of {', '.join(arguments)}."
+    shown = False if default is None else str(default)
+    option = typer.Option(f"--{name.replace('_', '-')}", help=text, show_default=shown)
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+_fixed = list(inspect.signature(command).parameters.values())[:-1]
+_signature = inspect.Signature([*_fixed, *map(_flag, TrainConfig.model_fields)])
+vars(command)["__signature__"] = _signature
+command.__annotations__ = {name: each.annotation for name, each in _signature.parameters.items()}

@@ -1,0 +1,113 @@
+"""The games that one worker plays, and who sits where."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from ten_chinese_env.agents import Agent
+from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered
+from ten_chinese_env.core.state import OVER
+from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.snapshots import restore_games, save_games
+from training.agents.loading import load_agent
+from training.agents.network_agent import NetworkAgent
+from training.evaluation.players import Player
+from training.trainer.config import PAST, TrainConfig
+
+POOL_SIZE = 16  # past weights are taken at this many even steps of the budget
+_SELF = -1
+
+
+class Arena:
+    """Each row keeps one table and one opponent. Against one, the learner's seat moves each deal."""
+
+    def __init__(
+        self,
+        config: TrainConfig,
+        rank: int,
+        module: nn.Module,
+        opponent: Agent | None,
+        network: Any,
+    ) -> None:
+        tables, size = config.tables(), config.num_envs
+        self.games = np.concatenate(
+            [table.new_games(1) for table in tables], dtype=tables[0].new_games(0).dtype
+        )[np.arange(size) % len(tables)]
+        self._blank = self.games.copy()
+        self._key = stream_key(config.seed, Stream.TRAINING, rank)
+        self._dealt = np.zeros(size, np.int64)
+        self._module, self._past = module, None
+        self._pool: dict[int, dict[str, torch.Tensor]] = {}
+
+        names: list[Any] = [*config.opponents, *([] if opponent is None else [opponent])]
+        alone = round(size * config.self_play) if names else size
+        alone = min(alone, size - len(names) * len(tables))
+        self._rivals = np.full(size, _SELF)
+        self._players: list[Player] = []
+        for name, rows in zip(
+            names, np.array_split(np.arange(alone, size), len(names) or 1), strict=False
+        ):
+            if isinstance(name, str) and name == PAST:
+                name = self._past = self._past or NetworkAgent(
+                    copy.deepcopy(module).eval(), sample=True
+                )
+            for players in sorted(set(config.players)):
+                self._rivals[rows[self.games["players"][rows] == players]] = len(self._players)
+                label = name if isinstance(name, str) else "the opponent"
+                self._players.append(Player(label, load_agent(name, players, network=network)))
+        self.redeal()
+
+    def begin(self, generator: np.random.Generator, progress: float) -> None:
+        """Start an iteration. All chance comes from `generator`, so no stream needs saving."""
+        if self._past:
+            if (stage := int(progress * POOL_SIZE)) not in self._pool:
+                self._pool[stage] = copy.deepcopy(self._module.state_dict())
+            self._past.module.load_state_dict(self._pool[generator.choice(sorted(self._pool))])
+        for player in self._players:
+            if hasattr(player.agent, "generator"):
+                player.agent.generator = generator
+
+    def redeal(self) -> int:
+        """Deal again where a game is over, and return how many were."""
+        rows = np.flatnonzero(self.games["phase"] == OVER)
+        if len(rows):
+            deal_numbered(self.games, rows, self._key, self._dealt[rows] * len(self.games) + rows)
+            self._dealt[rows] += 1
+        return len(rows)
+
+    def learner_moves(self) -> NDArray[np.bool_]:
+        """The rows in which the seat to move is the learner's."""
+        if not self._players:
+            return np.ones(len(self.games), np.bool_)
+        seats = (all_rows(self.games) + self._dealt) % self.games["players"]
+        return np.asarray((self._rivals == _SELF) | (self.games["seat"] == seats))
+
+    def opponent_moves(self, waiting: NDArray[np.bool_]) -> Iterator[tuple[Player, Rows]]:
+        for index, player in enumerate(self._players):
+            if len(rows := np.flatnonzero(waiting & (self._rivals == index))):
+                yield player, rows
+
+    def save_games(self) -> dict[str, torch.Tensor]:
+        arrays = save_games(self.games) | {"dealt": self._dealt.copy()}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def load_games(self, tensors: Mapping[str, torch.Tensor]) -> None:
+        self.games = restore_games(self._blank.copy(), {k: v.numpy() for k, v in tensors.items()})
+        self._dealt[:] = tensors["dealt"].numpy()
+
+    def save_pool(self) -> dict[str, torch.Tensor]:
+        return {
+            f"{stage}/{name}": tensor
+            for stage, weights in self._pool.items()
+            for name, tensor in weights.items()
+        }
+
+    def load_pool(self, tensors: Mapping[str, torch.Tensor]) -> None:
+        for key, tensor in tensors.items():
+            stage, _, name = key.partition("/")
+            self._pool.setdefault(int(stage), {})[name] = tensor

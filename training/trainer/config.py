@@ -1,0 +1,137 @@
+"""Every setting of a training run. The TOML keys, the flags and the docs all come from here.
+
+This module imports the game only to check a value, so that `--help` stays quick.
+"""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from training.validation import first_problem
+
+DEFAULT_DEALS = 100_000
+PAST = "past"  # the opponent that stands for the run's own earlier weights
+
+
+class TrainConfig(pydantic.BaseModel):
+    """The settings of a run. A list may be given as its only item."""
+
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
+
+    players: tuple[int, ...] = Field((2,), description="Player counts; one network learns all.")
+    rules: tuple[Any, ...] = Field(({},), description="Rule sets: presets or TOML files.")
+    capture: Literal["choose", "best"] = Field("choose", description="Who picks among captures.")
+    reward: Literal["margin", "win", "par"] = Field("margin", description="What to maximise.")
+    deals: int | None = Field(
+        None,
+        ge=1,
+        description=f"Stop after this many deals ({DEFAULT_DEALS:,} if no budget is set).",
+    )
+    seconds: float | None = Field(None, gt=0, description="Stop after this much wall time.")
+    seed: int = Field(0, ge=0, lt=1 << 63, description="Fixes the weights, deals and actions.")
+    out: Path | None = Field(None, description="The run's folder; by default a new one in runs/.")
+    init: Path | None = Field(None, description="A checkpoint to start from, or 'pretrained'.")
+
+    opponents: tuple[str, ...] = Field(
+        (), description=f"Agents for the other seats; '{PAST}' is the run's own earlier weights."
+    )
+    self_play: float = Field(
+        0, ge=0, lt=1, description="The share of games that stay self-play beside opponents."
+    )
+
+    width: int = Field(64, ge=1, le=1024, description="The per-rank network's width.")
+    blocks: int = Field(2, ge=1, le=16, description="Its residual blocks.")
+
+    num_envs: int = Field(512, ge=1, le=1 << 16, description="Games at once, in each process.")
+    rollout_steps: int = Field(16, ge=1, le=256, description="Decisions in each game per update.")
+    minibatches: int = Field(
+        8, ge=1, le=4096, description="Gradient steps per pass over a rollout."
+    )
+    epochs: int = Field(1, ge=1, le=100, description="Passes over a rollout.")
+    learning_rate: float = Field(3e-3, gt=0, description="At the start; it falls to zero.")
+    entropy_start: float = Field(0.05, ge=0, description="The entropy bonus at the start.")
+    entropy_end: float = Field(0.01, ge=0, description="The entropy bonus at the end.")
+    gae_lambda: float = Field(0.5, ge=0, le=1, description="0 trusts the critic, 1 the result.")
+    clip: float = Field(0.2, gt=0, description="PPO's bound on the change of a probability.")
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute.")
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
+        "auto", description="auto takes bfloat16 where the hardware has instructions for it."
+    )
+    threads: int = Field(1, ge=1, le=256, description="CPU threads in each process.")
+    save_every: float = Field(60, ge=0, description="Seconds between saves of the resume state.")
+    snapshots: int = Field(10, ge=0, le=1000, description="Evenly spaced checkpoints to keep.")
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except pydantic.ValidationError as error:
+            raise ValueError(first_problem(error)) from None
+
+    @classmethod
+    def load(cls, path: str | Path, **changes: Any) -> Self:
+        """The settings of a TOML file, with `changes` in place of what it says."""
+        from ten_chinese_env.files import read_toml
+
+        settings = read_toml(path)
+        if changes.keys() & {"deals", "seconds"}:
+            settings = {key: settings[key] for key in settings.keys() - {"deals", "seconds"}}
+        try:
+            return cls(**settings | changes)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+
+    def to_dict(self) -> dict[str, Any]:
+        """What makes the run what it is, as JSON or TOML data: all but its folder."""
+        return self.model_dump(mode="json", exclude={"out"}, exclude_none=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: dict[str, Any]) -> dict[str, Any]:
+        from ten_chinese_env import checks
+        from ten_chinese_env.rules import Rules
+
+        settings = dict(given)
+        for key, value in given.items():
+            if key not in cls.model_fields:
+                raise checks.unknown("setting", key, cls.model_fields)
+            if isinstance(value, bool):
+                raise ValueError(f"{key} cannot be {str(value).lower()}")
+        for key in settings.keys() & {"players", "rules", "opponents"}:
+            if not isinstance(settings[key], list | tuple):
+                settings[key] = (settings[key],)
+            if not settings[key] and key != "opponents":
+                raise ValueError(f"{key} cannot be empty")
+        for players in settings.get("players", ()):
+            checks.whole_number("players", players, 2, 4)
+        if "rules" in settings:
+            settings["rules"] = [Rules.load(each).to_dict() for each in settings["rules"]]
+        if "opponents" in settings:
+            settings["opponents"] = [
+                str(each) if isinstance(each, Path) else each for each in settings["opponents"]
+            ]
+        if settings.get("seconds") is None and settings.get("deals") is None:
+            settings["deals"] = DEFAULT_DEALS
+        return settings
+
+    @pydantic.model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.deals is not None and self.seconds is not None:
+            raise ValueError("give deals or seconds as the budget, not both")
+        if self.minibatches > self.num_envs * self.rollout_steps:
+            raise ValueError("minibatches cannot exceed num_envs times rollout_steps")
+        if self.num_envs < len(self.tables()) * (len(self.opponents) + (self.self_play > 0) or 1):
+            raise ValueError("num_envs is too small for so many players, rules and opponents")
+        return self
+
+    def tables(self) -> list[Any]:
+        """A `Table` for each pairing of a player count with a rule set."""
+        from ten_chinese_env.table import Table
+
+        return [
+            Table(players, rules, reward=self.reward, capture=self.capture)
+            for rules in self.rules
+            for players in self.players
+        ]

@@ -1,0 +1,135 @@
+"""A run's folder: its lock, its settings, its checkpoints and its resume state."""
+
+import contextlib
+import importlib.metadata
+import json
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pydantic
+import tomli_w
+import torch
+from filelock import FileLock, Timeout
+
+from ten_chinese_env.files import write_atomically
+from training.networks.checkpoints import Architecture
+from training.networks.tensor_files import FileHeader, read_header, read_tensors, write_tensors
+from training.trainer.config import TrainConfig
+
+_RUN_FILES = ("config.toml", "log.jsonl", "curve.png", "snapshots", "tensorboard", "*.safetensors")
+
+
+class Clock(pydantic.BaseModel):
+    """How far a run has come, over all of its workers and sittings."""
+
+    model_config = pydantic.ConfigDict(allow_inf_nan=False)
+
+    iteration: pydantic.NonNegativeInt = 0
+    deals: pydantic.NonNegativeInt = 0
+    decisions: pydantic.NonNegativeInt = 0
+    seconds: pydantic.NonNegativeFloat = 0
+    cpu_seconds: pydantic.NonNegativeFloat = 0
+    evaluated_at: pydantic.NonNegativeInt = 0  # in deals
+    best: float | None = None  # the best lower bound of an evaluation so far
+
+    def progress(self, config: TrainConfig) -> float:
+        """The share of the budget that is spent."""
+        if config.seconds is not None:
+            return min(self.seconds / config.seconds, 1)
+        return min(self.deals / (config.deals or 1), 1)
+
+
+class StateHeader(FileHeader):
+    format: str = "chinese-ten resume state"
+    format_version: int = 1
+    config: dict[str, Any]
+    architecture: Architecture
+    workers: pydantic.PositiveInt
+    given_opponent: bool
+    clock: Clock
+
+
+class SavedState(NamedTuple):
+    header: StateHeader
+    tensors: dict[str, torch.Tensor]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.toml"
+        self.state_file = path / "resume.state"
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / f"{name}.safetensors"
+
+    def snapshot(self, deals: int) -> Path:
+        (self.path / "snapshots").mkdir(exist_ok=True)
+        return self.checkpoint(f"snapshots/{deals:010d}")
+
+    def require_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise NotADirectoryError(f"{self.path} is a file; a run needs a folder")
+        for pattern in (*_RUN_FILES, self.state_file.name):
+            if found := next(self.path.glob(pattern), None):
+                raise FileExistsError(
+                    f"{self.path} already holds an earlier run ({found.name}); "
+                    f"choose another folder, or go on with --resume {self.path}"
+                )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainers out. The system frees the lock of a process that dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise RuntimeError(f"another trainer is running in {self.path}") from None
+        try:
+            for draft in (*self.path.glob(".*.part"), *self.path.glob("snapshots/.*.part")):
+                draft.unlink()  # left by a trainer that was killed during a save
+            yield
+        finally:
+            lock.release()
+
+    def write_config(self, config: TrainConfig) -> None:
+        write_atomically(self.config_file, tomli_w.dumps(config.to_dict()))
+        write_atomically(self.path / "versions.json", json.dumps(versions(), indent=2) + "\n")
+
+    def read_config(self) -> TrainConfig:
+        if not self.config_file.is_file():
+            raise FileNotFoundError(f"{self.path} is not a run's folder: it has no config.toml")
+        return TrainConfig.load(self.config_file, out=self.path)
+
+    def write_state(self, state: SavedState) -> None:
+        write_tensors(self.state_file, state.tensors, state.header)
+
+    def read_state(self) -> SavedState | None:
+        """None if the run ended before its first save."""
+        if self.state_file.exists():
+            return SavedState(
+                read_header(self.state_file, StateHeader), read_tensors(self.state_file)
+            )
+        if self.checkpoint("final").exists() or self.checkpoint("latest").exists():
+            raise FileNotFoundError(
+                f"{self.state_file} is gone, so the run cannot go on; "
+                "start another from its weights with --init"
+            )
+        return None
+
+    def drop_snapshots_after(self, deals: int) -> None:
+        """Remove the snapshots of work that was lost, and is about to be done again."""
+        for path in self.path.glob("snapshots/*.safetensors"):
+            if len(path.stem) == 10 and path.stem.isdecimal() and int(path.stem) > deals:
+                path.unlink()
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("ten-chinese-env", "torch", "numpy", "numba"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    return found

@@ -1,0 +1,100 @@
+"""Where a run computes: the device, the precision, and the other processes under `torchrun`."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from training.trainer.config import TrainConfig
+
+Value = TypeVar("Value")
+
+
+@dataclasses.dataclass(frozen=True)
+class Hardware:
+    """This process's place in the run. Only the leader, rank 0, touches the run's folder."""
+
+    device: torch.device
+    dtype: torch.dtype
+    rank: int = 0
+    workers: int = 1
+
+    def autocast(self) -> Any:
+        if self.dtype == torch.float32:
+            return contextlib.nullcontext()
+        return torch.autocast(self.device.type, self.dtype)
+
+    def sum_(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Add a tensor up over the workers, in place."""
+        if self.workers > 1:
+            with _naming_a_lost_worker():
+                dist.all_reduce(tensor)
+        return tensor
+
+    def from_leader(self, value: Value) -> Value:
+        box = [value]
+        if self.workers > 1:
+            with _naming_a_lost_worker():
+                dist.broadcast_object_list(box, 0)
+        return box[0]
+
+    def from_all(self, value: Value) -> list[Value]:
+        values = [value] * self.workers
+        if self.workers > 1:
+            with _naming_a_lost_worker():
+                dist.all_gather_object(values, value)
+        return values
+
+
+def worker_rank() -> int:
+    return int(os.environ.get("RANK", 0)) if "WORLD_SIZE" in os.environ else 0
+
+
+@contextlib.contextmanager
+def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
+    """Join the other workers, if any. torch's threads and random state are put back afterwards."""
+    device = _device(config.device)
+    fast = config.precision == "auto" and _has_fast_bfloat16(device)
+    dtype = torch.bfloat16 if fast or config.precision == "bfloat16" else torch.float32
+    workers = int(os.environ.get("WORLD_SIZE", 1))
+    with contextlib.ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(config.threads)
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        if workers > 1 and not dist.is_initialized():
+            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+            stack.callback(dist.destroy_process_group)
+        yield Hardware(device, dtype, worker_rank(), workers)
+
+
+def _device(name: str) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if name == "auto":
+        name = next((kind for kind, present in available.items() if present), "cpu")
+    if not available.get(name, True):
+        raise ValueError(f"device {name!r} is not available to torch {torch.__version__} here")
+    if name != "cuda":
+        return torch.device(name)
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    """Without instructions for it, bfloat16 is emulated, and much slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+@contextlib.contextmanager
+def _naming_a_lost_worker() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"lost contact with another worker; --resume goes on from the last save ({error})"
+        ) from error

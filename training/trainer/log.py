@@ -1,0 +1,92 @@
+"""A run's log: JSON Lines, the same numbers for TensorBoard, and the learning curve."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from ten_chinese_env.files import atomic_file, write_atomically
+
+Entry = dict[str, Any]
+
+
+class RunLog:
+    """Opening a log drops the entries past `deals`, whose work a resumed run does again."""
+
+    def __init__(self, folder: Path, deals: int) -> None:
+        self._lines, self._curve = folder / "log.jsonl", folder / "curve.png"
+        kept = [entry for entry in self.entries() if entry["deals"] <= deals]
+        write_atomically(self._lines, "".join(json.dumps(entry) + "\n" for entry in kept))
+        (folder / "tensorboard").mkdir(exist_ok=True)
+        for old in folder.glob("tensorboard/events.out.tfevents.*.chinese-ten"):
+            old.unlink()
+        self._events = folder / f"tensorboard/events.out.tfevents.{time.time_ns()}.chinese-ten"
+        self._append_events([Event(file_version="brain.Event:2"), *map(_event, kept)])
+
+    def write(self, entry: Entry) -> None:
+        entry = entry | {"wall_time": time.time()}
+        try:
+            with self._lines.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(entry) + "\n")
+            self._append_events([_event(entry)])
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self._lines)) from error
+
+    def entries(self) -> Iterator[Entry]:
+        if self._lines.exists():
+            with self._lines.open("rb") as file:
+                for line in file:
+                    try:
+                        entry = json.loads(line)
+                    except ValueError:  # the last line of a run that was killed
+                        continue
+                    if isinstance(entry, dict) and isinstance(entry.get("deals"), int):
+                        yield entry
+
+    def plot(self) -> None:
+        """Draw each evaluation's margin, with its interval, against the deals played."""
+        from matplotlib.figure import Figure
+
+        curves: dict[str, list[tuple[float, float, float]]] = {}
+        for entry in self.entries():
+            for name, result in entry.get("evaluation", {}).items():
+                point = (entry["deals"], result["margin"], result["margin_ci95"])
+                curves.setdefault(name, []).append(point)
+        figure = Figure(figsize=(7, 4))
+        axes = figure.add_subplot(xlabel="deals played", ylabel="points over par (95% interval)")
+        for name, points in curves.items():
+            deals, margins, intervals = zip(*points, strict=True)
+            axes.errorbar(
+                deals, margins, intervals, marker=".", capsize=2, label=name.replace("$", r"\$")
+            )
+        axes.grid(alpha=0.3)
+        if curves:
+            axes.legend(loc="lower right")
+        with atomic_file(self._curve) as file:
+            figure.savefig(file, format="png")
+
+    def _append_events(self, events: list[Any]) -> None:
+        # TensorBoard's own writer works in a thread, where a full disk would go unreported.
+        with self._events.open("ab") as file:
+            for event in events:
+                RecordWriter(file).write(event.SerializeToString())
+
+
+def _event(entry: Entry) -> Any:
+    values = [Summary.Value(tag=tag, simple_value=value) for tag, value in _numbers(entry, "")]
+    return Event(
+        wall_time=entry.get("wall_time"), step=entry["deals"], summary=Summary(value=values)
+    )
+
+
+def _numbers(entry: Entry, prefix: str) -> Iterator[tuple[str, float]]:
+    for key, value in entry.items():
+        if isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{key}/")
+        elif isinstance(value, int | float) and key not in ("deals", "wall_time"):
+            yield prefix + key, value

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 RANKS = "A23456789TJQK"
 SUITS = "CDHS"
@@ -11,7 +13,7 @@ CARD_NAMES = tuple(rank + suit for rank in RANKS for suit in SUITS)
 
 _INDEX = {name: card for card, name in enumerate(CARD_NAMES)}
 _SUIT_LETTERS = str.maketrans(SUIT_SYMBOLS + "♧♢♡♤", SUITS * 2, "\ufe0e\ufe0f\ufeff")
-_SEPARATORS = re.compile(r"[\s,;、]+")
+_SEPARATORS = re.compile(r"[\s,;、\ufeff]+")
 
 
 def parse_card(name: str) -> int:
@@ -39,7 +41,7 @@ def parse_cards(names: str | Iterable[str]) -> list[int]:
     """The indices of distinct cards, from a list of names or one text with commas or spaces."""
     if isinstance(names, str):
         names = [name for name in _SEPARATORS.split(_fold(names)) if name]
-    elif not isinstance(names, Iterable) or isinstance(names, dict):
+    elif not np.iterable(names) or isinstance(names, Mapping | bytes):
         raise ValueError(f"cards are a list of names such as ['TH', '5C'], not {names!r:.40}")
     cards: list[int] = []
     for card in map(parse_card, names):

@@ -1,7 +1,7 @@
 """Given deals, by card name, to and from the decks that the core plays."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,11 @@ def parse_deal(deal: Deal, num_players: int) -> NDArray[np.int8]:
     for key in ("hands", "layout", "stock"):
         if key not in deal:
             raise ValueError(f"the deal has no {key!r}")
-    hands = deal["hands"]
+    hands = deal["hands"].tolist() if isinstance(deal["hands"], np.ndarray) else deal["hands"]
     if isinstance(hands, str) or not isinstance(hands, Sequence) or len(hands) != num_players:
         raise ValueError(f"the deal needs a list of {num_players} hands, one for each player")
+    if isinstance(deal["stock"], Set):
+        raise ValueError("the deal's stock needs an order, top card first: give a list, not a set")
     deck: list[int] = []
     for seat, hand in enumerate(hands):
         deck += _part(f"hand {seat}", hand, NUM_TURNS // num_players)

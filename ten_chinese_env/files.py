@@ -16,15 +16,22 @@ StrPath = str | os.PathLike[str]
 
 @contextlib.contextmanager
 def atomic_file(path: StrPath) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` when the block ends without an error."""
-    path = Path(path)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    """A file that takes the place of `path` when the block ends without an error.
+
+    A link is followed, and a pipe or a device is written to, since neither is ours to replace.
+    """
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as stream:  # a folder is refused here, before any work is done
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:8]}.part")
     try:
         with draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft)):
             raise

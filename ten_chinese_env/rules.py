@@ -95,7 +95,8 @@ class Rules:
             return _from_mapping(source)
         if not isinstance(source, str | os.PathLike):
             raise ValueError(f"rules must be Rules, a preset or a TOML file, not {source!r:.40}")
-        if source in _PRESETS or not (os.path.exists(source) or str(source).endswith(".toml")):
+        looks_like_a_path = any(mark in str(source) for mark in "./\\")
+        if str(source) in _PRESETS or not (looks_like_a_path or os.path.exists(source)):
             return cls.preset(str(source))
         settings = read_toml(source)
         try:
@@ -112,12 +113,13 @@ class Rules:
 
 RulesLike = Rules | StrPath | Mapping[str, Any] | None
 
+_KEYS = ["preset", *(field.name for field in dataclasses.fields(Rules))]
+
 
 def _from_mapping(settings: Mapping[str, Any]) -> Rules:
-    known = ["preset", *(field.name for field in dataclasses.fields(Rules))]
     for key in settings:
-        if key not in known:
-            raise checks.unknown("rule", key, known)
+        if key not in _KEYS:
+            raise checks.unknown("rule", key, _KEYS)
     changes = dict(settings)
     base = Rules.preset(changes.pop("preset", "standard"))
     values = dict(base.card_values) | _named_values(changes.pop("card_values", ()))
@@ -125,9 +127,10 @@ def _from_mapping(settings: Mapping[str, Any]) -> Rules:
 
 
 def _named_values(table: Any) -> dict[str, int]:
+    table = table.tolist() if isinstance(table, np.ndarray) else table
     if isinstance(table, Mapping):
         pairs = list(table.items())
-    elif not isinstance(table, list | tuple | np.ndarray):
+    elif not isinstance(table, list | tuple):
         raise ValueError(f"card_values must map card names to points, not {table!r:.40}")
     elif all(isinstance(entry, tuple) and len(entry) == 2 for entry in table):
         pairs = list(table)
@@ -137,6 +140,8 @@ def _named_values(table: Any) -> dict[str, int]:
         raise ValueError(f"a list of card_values needs 52 numbers, not {len(table)}")
     values: dict[str, int] = {}
     for spelling, value in pairs:
+        if isinstance(spelling, str) and spelling in _KEYS:
+            raise ValueError(f"{spelling} is not a card; in a file, put it above [card_values]")
         name = CARD_NAMES[parse_card(spelling)]
         if name in values:
             raise ValueError(f"card_values names the card {name} twice")

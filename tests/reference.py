@@ -80,6 +80,7 @@ class Game:
         self.optional_capture = optional_capture
         self.peek_bottom = peek_bottom
         self.red_fives_bonus = red_fives_bonus
+        self.any_four_to_dealer = any_four_to_dealer
         self.piles = [[] for _ in self.hands]
         self.plays = []
         self.turn = 0

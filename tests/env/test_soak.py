@@ -1,0 +1,58 @@
+"""benchmarks/soak.py in small, and proof that its checks can fail."""
+
+import importlib
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ten_chinese_env import BatchEnv
+from ten_chinese_env.seeds import Stream, stream_key
+from tests import reference
+
+
+@pytest.fixture
+def soak(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module("soak")
+
+
+def test_a_short_soak_passes(soak):
+    checks = soak.check_invariants(100_000, 0), soak.check_against_reference(1300, 0)
+    report = "\n".join(itertools.chain(*checks, soak.check_neighbours(20)))
+    assert "648 kinds of table broke no invariant" in report and "1,300 deals agree" in report
+    assert report.count("chi-square") == 3 and "all differ" in report
+
+
+def test_it_notices_a_broken_invariant(soak, monkeypatch):
+    table = soak.all_tables()[0]
+    games = table.new_games(1)
+    games["total"] += 1
+    monkeypatch.setattr(soak, "all_tables", lambda: [table])
+    monkeypatch.setattr(soak.Table, "new_games", lambda self, size: games)
+    with pytest.raises(SystemExit, match="scores add up"):
+        list(soak.check_invariants(10, 0))
+
+
+def test_it_notices_a_disagreement(soak, monkeypatch):
+    monkeypatch.setitem(reference.PARTNER, "K", "Q")
+    with pytest.raises(SystemExit, match="disagrees"):
+        list(soak.check_against_reference(10, 0))
+
+
+def test_it_notices_the_classic_biased_shuffle(soak):
+    generator, rows = np.random.default_rng(0), np.arange(20_000)
+    decks = np.tile(np.arange(52), (len(rows), 1))
+    for place in range(52):  # each card swaps with any card, not with one up to it
+        other = generator.integers(52, size=len(rows))
+        decks[rows, other], decks[:, place] = decks[:, place].copy(), decks[rows, other]
+    counts = np.ones((3, 52, 52), np.int64)
+    counts[0] = [np.bincount(column, minlength=52) for column in decks.T]
+    assert soak.uniformity(counts)["card by place in the deck"] < 1e-6
+
+
+def test_equal_seeds_give_each_purpose_its_own_key_and_no_seed_gives_fresh_deals():
+    keys = [stream_key(seed, stream) for seed in (0, 1, 2, 2**64) for stream in Stream]
+    assert len(set(keys)) == len(keys)
+    assert not np.array_equal(BatchEnv(1).reset().observation, BatchEnv(1).reset().observation)

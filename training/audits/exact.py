@@ -1,0 +1,146 @@
+"""The exact endgame audit: what the best response over the last turns wins from an agent.
+
+The responder plays as the agent does until its last turns, and perfectly from there. An agent
+scores par against itself, so the gain over the agent's own ending is a margin over par.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered, observe_rows
+from ten_chinese_env.core.game import start
+from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.play import step
+from ten_chinese_env.core.state import Games
+from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.table import Table
+from training.audits.questioning import has_probabilities, observed_policy, stated_policy
+from training.evaluation.games import play_out
+from training.evaluation.players import Player
+from training.evaluation.statistics import Estimate, RunningMean
+from training.planning.beliefs import certainty, first_turn, possible_worlds, weigh
+from training.planning.ending import best_response, expected_margins, set_names
+from training.planning.policies import Policy
+from training.planning.settled import TOLERANCE
+
+_BATCH = 32  # deals
+_PILOT_DEALS = 128
+_MOST_SURPRISES = 0.02  # of the pilot's positions: rounding can turn a network's near tie
+_DOUBT, _LEAST_WEIGHT = 0.25, 0.05  # beliefs about an agent whose moves cannot be predicted
+
+METHODS = {
+    "probabilities": "the agent's `probabilities` weighed its hands and its replies",
+    "actions": "the agent has no `probabilities`, so all weight went to the action that it took",
+    "sampled": (
+        "the agent's moves vary in a way that no `probabilities` of its own describe, so the "
+        "response was planned on one sample of them and scored on another; it is not the best one"
+    ),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class EndgameAudit:
+    """What the response wins, in points over par a deal, with the half-width of its 95% interval.
+
+    `method` is a key of `METHODS`, and `by_seat` is by the responder's seat.
+    """
+
+    margin: float
+    margin_ci95: float
+    by_seat: tuple[Estimate, ...]
+    deals: int
+    turns: int
+    method: str
+
+
+def audit_endgame(
+    player: Player, table: Table, *, deals: int, turns: int, seed: int
+) -> Iterator[EndgameAudit]:
+    """The result so far, after each batch. A deal gives one position for each seat."""
+    method = _choose_method(player, table, turns, seed)
+    policy = stated_policy(player) if method == "probabilities" else observed_policy(player)
+    measure = sampled_gains if method == "sampled" else exact_gains
+    key = stream_key(seed, Stream.AUDIT)
+    both, seats = RunningMean(), (RunningMean(), RunningMean())
+    for first in range(0, deals, _BATCH):
+        numbers = np.arange(first, min(first + _BATCH, deals))
+        gains = measure(ending_positions(player, table, key, numbers, turns), policy).reshape(2, -1)
+        both.add(gains.mean(axis=0))
+        for seat, running in enumerate(seats):
+            running.add(gains[seat])
+        by_seat = tuple(running.estimate() for running in seats)
+        yield EndgameAudit(*both.estimate(), by_seat, both.count, turns, method)
+
+
+def ending_positions(player: Player, table: Table, key: int, numbers: Rows, turns: int) -> Games:
+    """The agent's deals against itself, where seat 0 has `turns` turns left, then where seat 1 has."""
+    games = table.new_games(len(numbers))
+    deal_numbered(games, all_rows(games), key, numbers)
+    play_out(games, [player], np.zeros((len(games), 2), np.int64))
+    positions = games.take(np.tile(all_rows(games), 2))
+    _rewind(positions, first_turn(turns) + np.repeat([0, 1], len(games)))
+    return positions
+
+
+def exact_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
+    """What the seat to move expects from its best response to `policy`, over playing by it too."""
+    beliefs = weigh(possible_worlds(positions), policy)[0]
+    best = best_response(beliefs, policy).values[: len(positions)].max(axis=1)
+    gains = best - expected_margins(beliefs, policy)
+    return np.where(abs(gains) > TOLERANCE, gains, 0.0)
+
+
+def sampled_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
+    """`exact_gains` for a policy that answers with random draws.
+
+    A response to one set of draws would seem to foresee them. So it is fixed first, and then scored
+    against new draws and the real hand, which gives the true gain of a response that can be played.
+    """
+    return np.array([_sampled_gain(position, policy) for position in positions[:, None]])
+
+
+def _sampled_gain(position: Games, policy: Policy) -> float:
+    def doubted(games: Games, rows: Rows) -> NDArray[Any]:
+        masks = observe_rows(games, rows)[1]
+        return (1 - _DOUBT) * policy(games, rows) + _DOUBT * masks / masks.sum(1, keepdims=True)
+
+    plan = best_response(weigh(possible_worlds(position), doubted, _LEAST_WEIGHT)[0], policy)
+    best = plan.values >= plan.values.max(axis=1, keepdims=True) - TOLERANCE
+
+    def responding(games: Games, rows: Rows) -> NDArray[Any]:
+        """The plan where there is one. The opponent's choices never have the name of a set."""
+        chances = policy(games, rows)
+        names, _, groups = set_names(games, rows, np.zeros_like(rows))
+        numbers = np.array([plan.sets.get(name, -1) for name in names])[groups]
+        good = best[numbers[numbers >= 0]]
+        chances[numbers >= 0] = good / good.sum(axis=1, keepdims=True)
+        return chances
+
+    real = certainty(position)
+    return float((expected_margins(real, responding) - expected_margins(real, policy))[0])
+
+
+def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:
+    """Try, on deals of its own, whether the agent's answers explain the moves that it makes."""
+    stated = has_probabilities(player)
+    key = stream_key(seed, Stream.AUDIT, 0)
+    positions = ending_positions(player, table, key, np.arange(_PILOT_DEALS), turns)
+    policy = stated_policy(player) if stated else observed_policy(player)
+    if len(weigh(certainty(positions), policy)[1]) > _MOST_SURPRISES * len(positions):
+        return "sampled"
+    return "probabilities" if stated else "actions"
+
+
+@kernel
+def _rewind(games: Games, turns: Rows) -> None:
+    """Take finished games back to the start of a turn."""
+    for row in range(len(games)):
+        game = games[row]
+        actions = game.actions.copy()
+        start(game)
+        while game.turn < turns[row]:
+            step(game, actions[game.num_actions])

@@ -1,0 +1,145 @@
+"""What the opponent may hold in a two-player ending, and how likely its past moves make each hand.
+
+A *world* is a whole game, from its deal on, that looks to the seat to move just like the real one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.arrays import Rows, deal_decks
+from ten_chinese_env.core.bits import NUM_CARDS, holds, only, several, without_lowest
+from ten_chinese_env.core.game import first_in_stock, legal, peeked, stock
+from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.play import step
+from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, OVER, Game, Games
+from training.planning.policies import Policy
+
+MAX_TURNS = 3  # for each player. A fourth would make the tree some 500 times larger.
+_MAX_WORLDS = 84 * 6  # three of nine unseen cards, and the bottom card if the opponent has seen it
+
+
+class Beliefs(NamedTuple):
+    """The worlds of some positions, position by position. The weights of each sum to one."""
+
+    worlds: Games
+    positions: Rows
+    weights: NDArray[np.float64]
+
+
+def first_turn(turns: int) -> int:
+    """The turn of the deal at which both players have `turns` turns left."""
+    return NUM_TURNS - 2 * turns
+
+
+def certainty(games: Games) -> Beliefs:
+    """Each game as the only world of its position."""
+    return Beliefs(games, np.arange(len(games)), np.ones(len(games)))
+
+
+def possible_worlds(games: Games) -> Beliefs:
+    """Every hand that the opponent could hold, equally likely. The real one has no part in it."""
+    in_ending = (games["turn"] >= first_turn(MAX_TURNS)) & (games["phase"] != OVER)
+    if not (in_ending & (games["players"] == 2)).all():
+        raise ValueError(f"worlds are listed for two players' last {MAX_TURNS} turns only")
+    positions, hands, bottoms = _list_hands(games).T.copy()
+    worlds = games.take(positions)
+    _deal_hands(worlds, hands, bottoms)
+    return Beliefs(worlds, positions, 1 / np.bincount(positions)[positions])
+
+
+def weigh(beliefs: Beliefs, opponent: Policy, least: float = 0.0) -> tuple[Beliefs, Rows]:
+    """Bayes' rule over every choice that the opponent has made since the deal.
+
+    A world is dropped as soon as its weight is zero, and at the end if it has under `least` times
+    the weight of the likeliest. A choice that no world explains is ignored; the positions where
+    that happened are returned too.
+    """
+    worlds, positions, weights = beliefs.worlds, beliefs.positions, beliefs.weights.copy()
+    size = positions[-1] + 1
+    surprised = np.zeros(size, np.bool_)
+    past = worlds.copy()
+    deal_decks(past)
+    rows = np.arange(len(worlds))
+    while len(rows := _replay_to_choice(past, worlds, rows)):
+        taken = worlds["actions"][rows, past["num_actions"][rows]]
+        updated = weights[rows] * opponent(past, rows)[np.arange(len(rows)), taken]
+        totals = np.bincount(positions[rows], updated, size)[positions[rows]]
+        explained = totals > 0
+        weights[rows[explained]] = updated[explained] / totals[explained]
+        surprised[positions[rows[~explained]]] = True
+        rows = rows[weights[rows] > 0]
+        _replay_one(past, worlds, rows)
+    likeliest = np.zeros(size)
+    np.maximum.at(likeliest, positions, weights)
+    kept = np.flatnonzero(weights > least * likeliest[positions])
+    positions, weights = positions[kept], weights[kept]
+    weights /= np.bincount(positions, weights)[positions]
+    return Beliefs(worlds.take(kept), positions, weights), np.flatnonzero(surprised)
+
+
+@kernel
+def _list_hands(games: Games) -> NDArray[np.int64]:
+    """Rows of a position, a hand, and the set of the stock's bottom card if anyone has seen it."""
+    found = np.empty((len(games) * _MAX_WORLDS, 3), np.int64)
+    size = 0
+    for position in range(len(games)):
+        game = games[position]
+        other = 1 - game.seat
+        known = peeked(game, game.seat)
+        unseen = (game.hands[other] | stock(game)) & ~known
+        hand = unseen
+        for _ in range(1 << count(unseen)):
+            if count(hand) == count(game.hands[other]):
+                bottoms = unseen & ~hand if peeked(game, other) else known
+                for _ in range(max(count(bottoms), 1)):
+                    found[size, 0], found[size, 1] = position, hand
+                    found[size, 2] = bottoms & ~without_lowest(bottoms)
+                    bottoms = without_lowest(bottoms)
+                    size += 1
+            hand = (hand - 1) & unseen  # the next subset
+    return found[:size]
+
+
+@kernel
+def _deal_hands(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) -> None:
+    for row in range(len(worlds)):
+        _deal_hand(worlds[row], hands[row], bottoms[row])
+
+
+@inlined
+def _deal_hand(game: Game, hand: int, bottom: int) -> None:
+    """Change the deck so that the opponent was dealt `hand`, besides the cards that it played."""
+    held = game.hands[1 - game.seat]
+    rest = (held | stock(game)) & ~hand & ~bottom
+    game.hands[1 - game.seat] = hand
+    for place in range(LAYOUT_START):
+        if holds(held, game.deck[place]):
+            game.deck[place] = lowest(hand)
+            hand = without_lowest(hand)
+    for place in range(first_in_stock(game), NUM_CARDS):
+        game.deck[place] = lowest(rest if rest else bottom)
+        rest &= ~only(game.deck[place])
+
+
+@kernel
+def _replay_to_choice(past: Games, worlds: Games, rows: Rows) -> Rows:
+    """Replay up to the opponent's next choice, and return the rows that have one."""
+    waiting, size = np.empty(len(rows), np.int64), 0
+    for row in rows:
+        game, world = past[row], worlds[row]
+        while game.num_actions < world.num_actions:
+            if game.seat != world.seat and several(legal(game)):
+                waiting[size] = row
+                size += 1
+                break
+            step(game, world.actions[game.num_actions])
+    return waiting[:size]
+
+
+@kernel
+def _replay_one(past: Games, worlds: Games, rows: Rows) -> None:
+    for row in rows:
+        step(past[row], worlds[row].actions[past[row].num_actions])

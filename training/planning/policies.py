@@ -1,0 +1,60 @@
+"""A way of playing as a function of games, asked once for each position that it can tell apart."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.arrays import Rows, histories, observe_rows
+from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.state import Games
+
+# How likely the seat to move is to take each action in some rows: [len(rows), 52].
+Policy: TypeAlias = Callable[[Games, Rows], NDArray[Any]]
+
+_MULTIPLIERS = np.random.default_rng(0).integers(1 << 32, size=1024, dtype=np.uint32) | np.uint32(1)
+
+
+def merging(policy: Policy, *, by_history: bool = False) -> Policy:
+    """`policy`, asked once for all rows with the same observation, and history if it reads that."""
+
+    def merged(games: Games, rows: Rows) -> NDArray[Any]:
+        seen = observe_rows(games, rows)[0].view(np.uint32)
+        if by_history:
+            seen = np.hstack([seen, histories(games, rows).reshape(len(rows), -1).view(np.uint32)])
+        firsts, groups = distinct(seen)
+        return policy(games, rows[firsts])[groups]
+
+    return merged
+
+
+@kernel
+def distinct(table: NDArray[np.uint32]) -> tuple[Rows, Rows]:
+    """The first of each group of equal rows, and the group of every row, in linear time."""
+    size, width = table.shape
+    if width > len(_MULTIPLIERS):
+        raise ValueError("the rows are too wide")
+    slots = np.full(2 * size, -1, np.int64)  # an open-addressed hash table of groups
+    firsts, groups = np.empty(size, np.int64), np.empty(size, np.int64)
+    found = 0
+    for row in range(size):
+        digest = np.uint64(0)
+        for column in range(width):
+            digest += np.uint64(table[row, column]) * np.uint64(_MULTIPLIERS[column])
+        slot = np.int64(digest % np.uint64(0x7FFFFFFF)) % len(slots)
+        while slots[slot] >= 0 and _differ(table, row, firsts[slots[slot]]):
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot], firsts[found] = found, row
+            found += 1
+        groups[row] = slots[slot]
+    return firsts[:found], groups
+
+
+@kernel
+def _differ(table: NDArray[np.uint32], row: int, other: int) -> bool:
+    bits = 0
+    for column in range(table.shape[1]):  # with no early exit, this loop is vectorised
+        bits |= table[row, column] ^ table[other, column]
+    return bits != 0

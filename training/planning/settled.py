@@ -1,0 +1,137 @@
+"""Finding the positions of an ending whose expected result no choice to come can change.
+
+Most late choices are like that, and no policy needs to be asked about them.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.bits import NUM_CARDS, RED_FIVES, without_lowest
+from ten_chinese_env.core.game import best_capture, flip, legal, peeked, put_on_top, stock
+from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.play import decide
+from ten_chinese_env.core.results import margin
+from ten_chinese_env.core.state import CHOOSE_FOR_FLIP, CHOOSE_FOR_PLAY, FLIP, NUM_TURNS, Game, Games
+
+TOLERANCE = 1e-9  # points: smaller differences are rounding
+NOBODY = -1  # as a responder: both seats play by a policy
+
+# A branching that the search has not finished.
+FRAME = np.dtype([("untried", np.int64), ("tried", np.int64), ("total", np.float64)])
+
+# A position that was searched before, in a table where a newcomer takes an older one's place.
+MEMO = np.dtype([("key", np.int64, (5,)), ("to_come", np.float64)])
+MEMO_BITS = 15
+_UNKNOWN = math.inf
+
+
+@inlined
+def options(game: Game, responder: int) -> int:
+    """The cards that can come next: the flips, of which a peeked one is last, or the actions."""
+    if game.phase == FLIP:
+        return (stock(game) & ~peeked(game, 1)) or stock(game)
+    choosing = game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP)
+    last_turn = game.seat == responder and game.turn >= NUM_TURNS - 2
+    plain = not (game.optional_capture or game.any_four_to_dealer or game.red_fives_bonus)
+    if choosing and last_turn and plain:  # what it leaves, the other seat takes
+        return best_capture(game, game.pending)
+    return legal(game)
+
+
+@kernel
+def follow(game: Game, card: int, responder: int) -> None:
+    """Take one option, and play on for as long as there is only one."""
+    while True:
+        if game.phase == FLIP:
+            put_on_top(game, card)
+            flip(game)
+        else:
+            decide(game, card)
+        cards = options(game, responder)
+        if count(cards) != 1:
+            return
+        card = lowest(cards)
+
+
+@inlined
+def settled_margin(
+    stack: Games, base: int, responder: int, position: int, frames: NDArray[Any], memo: NDArray[Any]
+) -> float:
+    """Seat 0's expected margin from `stack[base]`, or NaN if some choice can change it.
+
+    A depth-first search in the rest of `stack`, because numba cannot cache a recursive function.
+    Games that share a `position` must share their rules and their responder.
+    """
+    depth = base
+    while True:
+        frame = frames[depth]
+        frame.untried, frame.tried, frame.total = options(stack[depth], responder), 0, 0.0
+        to_come = _recall(stack[depth], position, memo) if frame.untried else 0.0
+        result = _margin(stack[depth]) + to_come
+        finished = to_come != _UNKNOWN
+        while finished:
+            if frame.tried:
+                _remember(stack[depth], position, memo, result - _margin(stack[depth]))
+            if depth == base:
+                return result
+            depth -= 1
+            frame = frames[depth]
+            if stack[depth].phase != FLIP and abs(result * frame.tried - frame.total) > TOLERANCE:
+                result = math.nan
+            frame.tried += 1
+            frame.total += result
+            result = frame.total / frame.tried
+            finished = not frame.untried or math.isnan(result)
+        stack[depth + 1] = stack[depth]
+        depth += 1
+        follow(stack[depth], lowest(frame.untried), responder)
+        frame.untried = without_lowest(frame.untried)
+
+
+@inlined
+def _margin(game: Game) -> float:
+    return margin(game.scores, 2, 0)
+
+
+@inlined
+def _key(game: Game, position: int) -> tuple[int, int, int, int, int]:
+    """All that the points still to come depend on. Small numbers ride above the card sets."""
+    return (
+        game.hands[0] | game.phase << NUM_CARDS,
+        game.hands[1] | (game.pending + 1) << NUM_CARDS,
+        game.layout | count(game.piles[0] & RED_FIVES) << NUM_CARDS,
+        stock(game) | lowest(peeked(game, 1)) << NUM_CARDS,
+        position,
+    )
+
+
+@inlined
+def _slot(key: tuple[int, int, int, int, int]) -> int:
+    digest = 0
+    for word in key:
+        digest = (digest + word) * 0x1E3779B97F4A7C15
+        digest ^= digest >> 32
+    return (digest * 0x1E3779B97F4A7C15 >> 64 - MEMO_BITS) & (1 << MEMO_BITS) - 1
+
+
+@inlined
+def _recall(game: Game, position: int, memo: NDArray[Any]) -> float:
+    key = _key(game, position)
+    entry = memo[_slot(key)]
+    for index in range(len(key)):
+        if entry.key[index] != key[index]:
+            return _UNKNOWN
+    return float(entry.to_come)
+
+
+@inlined
+def _remember(game: Game, position: int, memo: NDArray[Any], to_come: float) -> None:
+    key = _key(game, position)
+    entry = memo[_slot(key)]
+    entry.to_come = to_come
+    for index in range(len(key)):
+        entry.key[index] = key[index]

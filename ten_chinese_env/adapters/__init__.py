@@ -1,0 +1,1 @@
+"""The game behind Gymnasium's APIs and PettingZoo's Parallel API."""

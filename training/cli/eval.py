@@ -1,37 +1,157 @@
 """`chinese-ten eval`."""
 
-from typing import Annotated
+import contextlib
+import math
+import sys
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from training.cli import options
+from training.cli import figures, options
+
+_STOPPING, _MATCHES = "Stopping early", "Matches"
+_INTERRUPTED = 130
 
 
 def command(
     agent: Annotated[str, typer.Argument(help=options.AGENT_HELP)],
-    against: Annotated[list[str] | None, typer.Option(help="The other seats.")] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The agent in all other seats. Repeat it to name one for each, in order of play.",
+            show_default="greedy",
+        ),
+    ] = None,
     players: options.Players = 2,
-    deals: Annotated[int, typer.Option(min=1)] = 10_000,
+    deals: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            help="Deals to play, each once from every seat. A limit, when stopping early.",
+            show_default="10000",
+        ),
+    ] = None,
     seed: options.Seed = 0,
-    estimator: Annotated[str | None, typer.Option()] = None,
+    estimator: figures.Estimator = None,
     rules: options.RulesName = "standard",
     capture: options.Capture = "choose",
+    sample: figures.Sample = False,
+    network: options.Network = None,
+    record: Annotated[Path | None, typer.Option(help="Add every game to this record file.")] = None,
     as_json: options.AsJson = False,
+    precision: Annotated[
+        float | None,
+        typer.Option(help="Stop once the margin is known to ± this.", rich_help_panel=_STOPPING),
+    ] = None,
+    better_by: Annotated[
+        float | None,
+        typer.Option(help="Test whether the margin is at least this.", rich_help_panel=_STOPPING),
+    ] = None,
+    alpha: Annotated[
+        float, typer.Option(help="The test's chance of a wrong yes.", rich_help_panel=_STOPPING)
+    ] = 0.05,
+    beta: Annotated[
+        float, typer.Option(help="The test's chance of a wrong no.", rich_help_panel=_STOPPING)
+    ] = 0.05,
+    match_deals: Annotated[
+        int | None, typer.Option(help="Play matches of this many deals.", rich_help_panel=_MATCHES)
+    ] = None,
+    match_target: Annotated[
+        int | None, typer.Option(help="Play matches up to this total.", rich_help_panel=_MATCHES)
+    ] = None,
+    match_by: Annotated[
+        str | None,
+        typer.Option(help="points, or deals won.", show_default="points", rich_help_panel=_MATCHES),
+    ] = None,
 ) -> None:
-    """Measure an agent against others, with 95% intervals."""
-    from training.evaluation.evaluate import evaluate
+    """Measure an agent against others, with 95% intervals. Ctrl-C prints the result so far."""
+    import training
+    from ten_chinese_env.matches import Match
 
-    result = evaluate(
-        agent,
-        against or "greedy",
-        num_players=players,
-        deals=deals,
-        seed=seed,
-        rules=rules,
-        capture=capture,
-        estimator=estimator,
-    )
-    if as_json:
-        options.print_json(result.to_dict())
+    match = None
+    if (match_deals, match_target, match_by) != (None, None, None):
+        match = Match(match_deals, target=match_target, by=match_by or "points")
+    settings: dict[str, Any]
+    if better_by is None:
+        if (alpha, beta) != (0.05, 0.05):
+            raise ValueError("--alpha and --beta are the error rates of --better-by")
+        run, settings = training.evaluate, {"precision": precision, "match": match}
+    elif precision is not None or match:
+        raise ValueError("--better-by cannot go with --precision or a match")
     else:
-        print(f"margin {result.margin:+.2f} ± {result.margin_ci95:.2f} over {result.games} games")
+        run, settings = training.compare, {"by": better_by, "alpha": alpha, "beta": beta}
+    if deals is not None:
+        settings["deals"] = deals
+
+    latest: Any = None
+    # An agent's own prints must not end up in the JSON.
+    with figures.progress_bar() as bar, contextlib.redirect_stdout(sys.stderr):
+        open_ended = precision is not None or better_by is not None
+        task = bar.add_task("", total=None if open_ended else deals or 10_000)
+
+        def show(result: Any) -> None:
+            nonlocal latest
+            latest, margin = result, figures.points(result.margin, result.margin_ci95)
+            bar.update(task, completed=result.deals, description=f"{result.deals:,} deals {margin}")
+
+        with contextlib.suppress(KeyboardInterrupt):
+            run(
+                agent,
+                against or "greedy",
+                num_players=players,
+                seed=seed,
+                rules=rules,
+                capture=capture,
+                estimator=estimator,
+                record=record,
+                sample=sample,
+                network=network,
+                progress=show,
+                **settings,
+            )
+    if latest is None:
+        print("interrupted before the first games had finished", file=sys.stderr)
+        raise typer.Exit(_INTERRUPTED)
+    if as_json:
+        options.print_json(latest.to_dict())
+    else:
+        _print_report(latest)
+    if latest.partial:
+        raise typer.Exit(_INTERRUPTED)
+    if precision is not None and not latest.margin_ci95 <= precision:
+        print(f"warning: {deals:,} deals did not reach ± {precision:g}", file=sys.stderr)
+
+
+def _print_report(result: Any) -> None:
+    if result.partial:
+        print("PARTIAL RESULT: interrupted before the end")
+    print(f"{result.agent} against {', '.join(result.against)}")
+    print(figures.describe_table(result))
+
+    def row(label: str, found: Any) -> list[str]:
+        rates = ["win_rate", "par_rate", *(["match_win_rate"] if result.match else [])]
+        shown = [figures.percent(vars(found)[rate], vars(found)[f"{rate}_ci95"]) for rate in rates]
+        return [label, figures.points(found.margin, found.margin_ci95), *shown]
+
+    seat = "starting in seat" if result.match else "seat"
+    figures.print_table(
+        ["", "margin", "win rate", "makes par", *(["match win rate"] if result.match else [])],
+        [
+            row("all seats", result),
+            *(row(f"{seat} {number}", found) for number, found in enumerate(result.by_seat)),
+        ],
+    )
+    size = f"{result.games:,} games" + (f" in {result.matches:,} matches" if result.match else "")
+    worth = ""
+    if result.estimator != "plain" and not math.isnan(result.plain_games):
+        worth = f", worth {result.plain_games:,} plain games"
+    print(f"Estimator {result.estimator}: {size}{worth}.")
+    print("Margins are points over par per game. ± gives a 95% interval.")
+    if hasattr(result, "verdict"):
+        answer = {
+            "better": f"yes (a wrong yes has a chance of at most {100 * result.alpha:g}%)",
+            "not better": f"no (a wrong no has a chance of at most {100 * result.beta:g}%)",
+            "undecided": f"undecided after {result.deals:,} deals",
+        }
+        print(f"Better by at least {result.by:g}? {answer[result.verdict].capitalize()}.")

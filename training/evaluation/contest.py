@@ -1,63 +1,85 @@
 """One agent against a table: who sits where on which deal, and what each game gives it."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import all_rows, deal_numbered
+from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered
+from ten_chinese_env.core.fields import MAX_MATCH_DEALS
 from ten_chinese_env.core.state import Games
+from ten_chinese_env.matches import Match, Scoreboard
+from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.table import Table
 from training.evaluation.games import LuckMeter, play_out, read_results
-from training.evaluation.players import Player
-
-_FIRST_CHUNK = 64  # deals
-_LARGEST_CHUNK = 4096  # games
+from training.evaluation.players import AddStandings, Player
 
 
 class Chunk(NamedTuple):
-    """The agent's results, each as [deals, the seat that it took]."""
+    """The agent's results as [rounds, its seat]; for matches, totals by its first seat."""
 
     margins: NDArray[np.float64]
-    luck: NDArray[np.float64]
     wins: NDArray[np.float64]
     pars: NDArray[np.float64]
+    luck: NDArray[np.float64]
+    games: NDArray[np.int64]
+    match_wins: NDArray[np.float64] | None = None
 
 
+@dataclasses.dataclass(frozen=True)
 class Contest:
-    """`players[0]` is measured. The others follow it round the table; a single one fills it."""
+    """`players[0]` is measured. The others follow it round the table; a single one fills it.
 
-    def __init__(
-        self,
-        table: Table,
-        players: Sequence[Player],
-        key: int,
-        *,
-        duplicate: bool = True,
-        critic: LuckMeter | None = None,
-    ) -> None:
-        self.table, self.players, self.key = table, players, key
-        self.duplicate, self.critic = duplicate, critic
+    A *round* is one game, or one match, for each seat that the agent can take. They have the same
+    cards if `duplicate`. A round's cards depend on `key` and its number alone.
+    """
 
-    def next_size(self, done: int) -> int:
-        """Chunks start small, so that a slow agent has a result early, and grow to a fixed size."""
-        return min(max(done // 2, _FIRST_CHUNK), _LARGEST_CHUNK // self.table.num_players)
+    table: Table
+    players: Sequence[Player]
+    key: int
+    duplicate: bool = True
+    critic: LuckMeter | None = None
+    match: Match | None = None
+    writer: RecordWriter | None = None
 
-    def play(self, first: int, deals: int) -> tuple[Chunk, Games]:
-        """Play the deals numbered from `first` on, once for each seat that the agent can take."""
+    def play(self, first: int, rounds: int) -> Chunk:
+        """Play the rounds that are numbered from `first` on."""
         n = self.table.num_players
-        games = self.table.new_games(deals * n)
+        rows = np.arange(rounds * n, dtype=np.int64)
+        seats, numbers = rows % n, first + rows // n if self.duplicate else first * n + rows
+        if self.match is None:
+            margins, wins, pars, luck = self._play_deals(numbers, seats)[0].reshape(4, rounds, n)
+            return Chunk(margins, wins, pars, luck, np.ones((rounds, n), np.int64))
+
+        board, sums = Scoreboard(self.match, n, len(rows)), np.zeros((4, len(rows)))
+        while len(live := rows[~board.over]):
+            results, games = self._play_deals(
+                numbers[live] * MAX_MATCH_DEALS + board.played[live],
+                board.seat_of(seats[live], live),
+                lambda observations, some: board.fill(observations, live[some]),
+            )
+            sums[:, live] += results
+            board.add(games["scores"], live)
+        margins, wins, pars, luck = sums.reshape(4, rounds, n)
+        match_wins = board.win_shares()[rows, seats].reshape(rounds, n)
+        return Chunk(margins, wins, pars, luck, board.played.reshape(rounds, n), match_wins)
+
+    def _play_deals(
+        self, numbers: Rows, seats: Rows, add_standings: AddStandings | None = None
+    ) -> tuple[NDArray[np.float64], Games]:
+        """The first four fields of a `Chunk` as [4, games], and the finished games."""
+        n, games = self.table.num_players, self.table.new_games(len(numbers))
         rows = all_rows(games)
-        seats = rows % n
-        numbers = first + rows // n if self.duplicate else first * n + rows
         deal_numbered(games, rows, self.key, numbers)
-        luck = play_out(games, self.players, self.seating(seats), self.critic)[rows, seats]
-        margins, wins, pars = read_results(games, seats).reshape(3, deals, n)
-        return Chunk(margins, luck.reshape(deals, n), wins, pars), games
-
-    def seating(self, seats: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The player in each seat, [games, n], of games in which the agent has these seats."""
-        n = self.table.num_players
-        places = (np.arange(n) - seats[:, None]) % n
-        return np.minimum(places, len(self.players) - 1, dtype=np.int64)
+        seating = np.minimum((np.arange(n) - seats[:, None]) % n, len(self.players) - 1)
+        luck = play_out(games, self.players, seating, self.critic, add_standings)
+        if self.writer:
+            names = [[self.players[index].name for index in row] for row in seating]
+            infos = [
+                {"deal": int(number), "agent_seat": int(seat)}
+                for number, seat in zip(numbers, seats, strict=True)
+            ]
+            self.writer.write(games, names, infos)
+        return np.vstack([read_results(games, seats), luck[rows, seats]]), games

@@ -1,58 +1,71 @@
 """`training.evaluate`: how strong an agent is against a table of others."""
 
-from collections.abc import Callable, Sequence
+import math
 from typing import Any
 
 from ten_chinese_env import checks
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.matches import Match
 from ten_chinese_env.rules import RulesLike
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.seeds import Stream
 from ten_chinese_env.table import Table
-from training.evaluation.contest import Contest
-from training.evaluation.players import AgentLike, load_player
-from training.evaluation.results import Evaluation, Tally
+from training.agents.loading import AgentLike
+from training.evaluation.estimators import choose_estimator
+from training.evaluation.measurement import Measurement, Opponents, Progress, seat_players
+from training.evaluation.results import Evaluation
+from training.evaluation.statistics import number_between
+
+DEFAULT_DEALS = 10_000
 
 
 def evaluate(
     agent: AgentLike,
-    against: AgentLike | Sequence[AgentLike] = "greedy",
+    against: Opponents = "greedy",
     *,
     num_players: int = 2,
-    deals: int = 10_000,
+    deals: int | None = None,
     seed: int = 0,
     rules: RulesLike = None,
     capture: str = "choose",
     estimator: str | None = None,
+    precision: float | None = None,
+    match: Match | None = None,
+    record: StrPath | None = None,
     sample: bool = False,
     network: Any = None,
-    progress: Callable[[Evaluation], None] | None = None,
+    progress: Progress | None = None,
     stream: Stream = Stream.EVALUATION,
 ) -> Evaluation:
-    """Play `deals` deals with the agent in each seat in turn."""
+    """Play deals with the agent in each seat in turn, and report its results with 95% intervals.
+
+    Args:
+        against: one agent for all other seats, or a list of one for each, in order of play.
+        deals: 10,000 by default. With `precision` it is a limit, and by default there is none.
+        estimator: "plain", "duplicate" or "corrected"; by default the last, where it helps.
+        precision: stop once the margin is known to within this many points.
+        match: group the deals into matches on these terms, and report the match win rate too.
+        record: a record file, to which every game is added.
+        sample, network: as for `load_agent`, for every checkpoint at the table.
+        progress: called with the result so far, after each chunk of games.
+        stream: keeps the deals of the project's own checks apart from a user's.
+    """
     table = Table(num_players, rules, capture=capture)
-    deals = checks.whole_number("deals", deals, 1)
-    estimator = checks.one_of("estimator", estimator or "duplicate", ("plain", "duplicate"))
-    others = list(against) if isinstance(against, list | tuple) else [against]
-    players = [
-        load_player(spec, num_players, stream_key(seed, stream, 1, place), sample, network)
-        for place, spec in enumerate([agent, *others])
-    ]
-    contest = Contest(table, players, stream_key(seed, stream), duplicate=estimator != "plain")
-    tally = Tally(num_players, duplicate=contest.duplicate)
-    while True:
-        size = min(contest.next_size(tally.deals), deals - tally.deals)
-        tally.add(contest.play(tally.deals, size)[0])
-        result = Evaluation(
-            **tally.figures(),
-            estimator=estimator,
-            partial=tally.deals < deals,
-            agent=players[0].name,
-            against=tuple(player.name for player in players[1:]),
-            num_players=num_players,
-            rules=table.rules.to_dict(),
-            capture=capture,
-            seed=seed,
-        )
-        if progress:
-            progress(result)
-        if not result.partial:
-            return result
+    if precision is not None:
+        precision = number_between("precision", precision, 0, math.inf)
+    budget = math.inf if precision else DEFAULT_DEALS
+    if deals is not None:
+        budget = checks.whole_number("deals", deals, 1)
+    if match is not None:
+        if not isinstance(match, Match):
+            raise ValueError(f"match must be a Match, such as Match(deals=4), not {match!r:.40}")
+        estimator = "duplicate" if estimator is None else estimator
+    players = seat_players(agent, against, table, seed, stream, sample, network)
+    estimator, critic = choose_estimator(estimator, table)
+    measurement = Measurement(
+        table, players, estimator, critic, seed=seed, stream=stream, match=match, record=record
+    )
+    if precision is None:
+        return measurement.run(budget, progress=progress)
+    return measurement.run(
+        budget, lambda tally: tally.margin.estimate().ci95 <= precision, progress
+    )

@@ -1,6 +1,6 @@
 """Playing an array of dealt games to their ends, and reading the results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,12 +15,12 @@ from ten_chinese_env.core.play import decide
 from ten_chinese_env.core.results import margin, par_result, win_share
 from ten_chinese_env.core.state import FLIP, MAX_PLAYERS, OVER, Games
 from ten_chinese_env.table import describe_illegal
-from training.evaluation.players import Inputs, Player
+from training.evaluation.players import AddStandings, Player
 
 
 class LuckMeter(Protocol):
     def flip_luck(self, games: Games, rows: Rows, /) -> NDArray[np.float64]:
-        """[len(rows), 4]: by seat, what the top card is worth over the mean of the possible ones."""
+        """[len(rows), 4]: by seat, the top card's worth over the mean of the possible ones."""
         ...
 
 
@@ -29,7 +29,7 @@ def play_out(
     players: Sequence[Player],
     seating: NDArray[np.int64],
     critic: LuckMeter | None = None,
-    extend: Callable[[Inputs, Rows], Inputs] | None = None,
+    add_standings: AddStandings | None = None,
 ) -> NDArray[np.float64]:
     """Finish every game, with `players[seating[row, seat]]` in each seat.
 
@@ -40,9 +40,9 @@ def play_out(
         for number, player in enumerate(players):
             rows = _rows_to_ask(games, seating, number, player.is_ours)
             if len(rows):
-                actions = player.choose(games, rows, extend)
+                actions = player.choose(games, rows, add_standings)
                 if (index := _decide(games, rows, actions)) >= 0:
-                    what = "chose " + describe_illegal(games[rows[index]], actions[index])
+                    what = "chose the " + describe_illegal(games[rows[index]], actions[index])
                     raise ValueError(player.blame(what, games, rows[index : index + 1]))
         rows = np.flatnonzero(games["phase"] == FLIP).astype(np.int64)
         if critic is not None and len(rows):
@@ -53,7 +53,7 @@ def play_out(
 
 @kernel
 def read_results(games: Games, seats: NDArray[np.int64]) -> NDArray[Any]:
-    """[3, len(games)]: the margin of one seat a game, its share of the win, and 1 if it made par."""
+    """[3, len(games)]: one seat's margin in each game, its share of the win, and 1 for par."""
     results = np.empty((3, len(games)))
     for row in range(len(games)):
         game, seat = games[row], seats[row]

@@ -9,15 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents import Agent, agent_inputs, checked_actions
-from ten_chinese_env.baselines import baseline, is_baseline
 from ten_chinese_env.cards import CARD_NAMES, cards_in
 from ten_chinese_env.core.arrays import Rows
 from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.state import Game, Games
-from ten_chinese_env.files import StrPath
+from training.agents.loading import AgentLike, load_agent
 
-AgentLike = Agent | StrPath
-Inputs = tuple[NDArray[Any], ...]
+AddStandings = Callable[[NDArray[np.float32], Rows], None]  # fills these rows' observations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,19 +29,21 @@ class Player:
         return type(self.agent).__module__.startswith(("ten_chinese_env.", "training.agents."))
 
     def choose(
-        self, games: Games, rows: Rows, extend: Callable[[Inputs, Rows], Inputs] | None = None
+        self, games: Games, rows: Rows, add_standings: AddStandings | None = None
     ) -> NDArray[np.int64]:
-        """An integer for each row. `extend` may add to what the agent is shown."""
+        """An integer for each row. Whether it is legal is for the caller to check."""
 
         def ask(some: Rows) -> Any:
             inputs = agent_inputs(self.agent, games, some)
-            return self.agent.act(*(extend(inputs, some) if extend else inputs))
+            if add_standings and inputs[0].dtype == np.float32:  # int16 cannot hold them
+                add_standings(inputs[0], some)
+            return self.agent.act(*inputs)
 
         try:
             answer = ask(rows)
         except (Exception, SystemExit) as error:
             culprits, cause = _narrow(ask, rows, error)
-            what = f"raised {type(cause).__name__}: {cause}"
+            what = f"raised {type(cause).__name__}: {' '.join(str(cause).split())}"
             raise RuntimeError(self.blame(what, games, culprits)) from cause
         try:
             return checked_actions(answer, len(rows))
@@ -57,17 +57,12 @@ class Player:
 
 
 def load_player(
-    spec: AgentLike, num_players: int, seed: int, sample: bool = False, network: Any = None
+    spec: AgentLike | Player, num_players: int, seed: int, sample: bool = False, network: Any = None
 ) -> Player:
-    if isinstance(spec, str) and is_baseline(spec):
-        return Player(spec, baseline(spec, seed))
-    if isinstance(spec, Agent) and not isinstance(spec, type):
-        return Player(type(spec).__name__, spec)
-    from training.agents.loading import load_agent  # the others need no torch
-
+    if isinstance(spec, Player):
+        return spec
     agent = load_agent(spec, num_players, seed, sample=sample, network=network)
-    named = isinstance(spec, str | os.PathLike)
-    return Player(str(spec) if named else type(agent).__name__, agent)
+    return Player(str(spec) if isinstance(spec, str | os.PathLike) else type(agent).__name__, agent)
 
 
 def _narrow(

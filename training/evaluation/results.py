@@ -5,13 +5,17 @@ import math
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from training.evaluation.contest import Chunk
-from training.evaluation.statistics import RunningMean
+from training.evaluation.statistics import RunningMean, RunningRatio
+
+BLOCKS = 256
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Figures:
-    """Each `_ci95` is the half-width of a 95% interval; NaN after a single deal."""
+    """Each `_ci95` is the half-width of a 95% interval. A figure that does not exist is NaN."""
 
     margin: float  # points over the table's mean score, per game
     margin_ci95: float
@@ -19,6 +23,8 @@ class Figures:
     win_rate_ci95: float
     par_rate: float
     par_rate_ci95: float
+    match_win_rate: float = math.nan
+    match_win_rate_ci95: float = math.nan
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,6 +34,7 @@ class Evaluation(Figures):
     by_seat: tuple[Figures, ...]
     deals: int
     games: int
+    matches: int
     plain_games: float  # how many the plain estimator would need for the margin's interval
     estimator: str
     partial: bool
@@ -36,6 +43,7 @@ class Evaluation(Figures):
     num_players: int
     rules: dict[str, Any]
     capture: str
+    match: dict[str, Any] | None
     seed: int
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,46 +51,58 @@ class Evaluation(Figures):
 
 
 class Tally:
-    """A deal is one sample where its games share their cards, and otherwise each game is one."""
+    """A round is one sample where its games share their cards, and otherwise each game is one."""
 
     def __init__(self, num_players: int, *, duplicate: bool) -> None:
         self.duplicate = duplicate
-        self.overall: dict[str, RunningMean] = defaultdict(RunningMean)
-        self.seats: list[dict[str, RunningMean]] = [
-            defaultdict(RunningMean) for _ in range(num_players)
+        self.rounds = self.games = self.matches = 0
+        self.margin = RunningRatio()
+        self.raw_margin = RunningMean()  # game by game, as the plain estimator sees it
+        # Round r is in block r % BLOCKS. Sums by block show, in constant memory, how the errors
+        # of several evaluations on the same deals go together.
+        self.block_sums = np.zeros(BLOCKS)
+        self._overall: dict[str, RunningRatio] = defaultdict(RunningRatio, margin=self.margin)
+        self._seats: list[dict[str, RunningRatio]] = [
+            defaultdict(RunningRatio) for _ in range(num_players)
         ]
-        self.raw_margins = RunningMean()  # game by game, as the plain estimator sees them
 
     def add(self, chunk: Chunk) -> None:
-        readings = {
-            "margin": chunk.margins - chunk.luck,
-            "win_rate": chunk.wins,
-            "par_rate": chunk.pars,
-        }
+        margins = chunk.margins - chunk.luck
+        totals = {"margin": margins, "win_rate": chunk.wins, "par_rate": chunk.pars}
+        readings = {name: np.stack([total, chunk.games]) for name, total in totals.items()}
+        if chunk.match_wins is not None:
+            readings["match_win_rate"] = np.stack([chunk.match_wins, np.ones_like(chunk.games)])
+            self.matches += chunk.match_wins.size
         for name, results in readings.items():
-            self.overall[name].add(results.mean(axis=1) if self.duplicate else results)
-            for seat, means in enumerate(self.seats):
-                means[name].add(results[:, seat])
-        self.raw_margins.add(chunk.margins)
+            self._overall[name].add(*(results.sum(axis=2) if self.duplicate else results))
+            for seat, means in enumerate(self._seats):
+                means[name].add(*results[:, :, seat])
+        self.raw_margin.add(chunk.margins)
+        blocks = (self.rounds + np.arange(len(margins))) % BLOCKS
+        self.block_sums += np.bincount(blocks, margins.mean(axis=1), BLOCKS)
+        self.rounds += len(margins)
+        self.games += int(chunk.games.sum())
 
     @property
     def deals(self) -> int:
-        return self.raw_margins.count // len(self.seats)
+        return self.games // len(self._seats)
 
     def figures(self) -> dict[str, Any]:
         """The fields of an `Evaluation` that come from its games."""
-        margin = self.overall["margin"]
-        exact = not margin.variance > 1e-12  # as when a deterministic agent meets itself
-        worth = math.nan if exact else margin.count * self.raw_margins.variance / margin.variance
-        return _figures(self.overall) | {
-            "by_seat": tuple(Figures(**_figures(means)) for means in self.seats),
+        worth = math.nan
+        # A deterministic agent that meets itself has no variance, but for rounding.
+        if self.margin.variance > 1e-9 and not self.matches:
+            worth = round(self.margin.count * self.raw_margin.variance / self.margin.variance)
+        return _figures(self._overall) | {
+            "by_seat": tuple(Figures(**_figures(means)) for means in self._seats),
             "deals": self.deals,
-            "games": self.raw_margins.count,
-            "plain_games": round(worth, 0),
+            "games": self.games,
+            "matches": self.matches,
+            "plain_games": worth,
         }
 
 
-def _figures(means: dict[str, RunningMean]) -> dict[str, Any]:
+def _figures(means: dict[str, RunningRatio]) -> dict[str, Any]:
     figures = {}
     for name, running in means.items():
         figures[name], figures[f"{name}_ci95"] = running.estimate()

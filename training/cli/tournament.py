@@ -1,0 +1,95 @@
+"""`chinese-ten tournament`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from training.cli import figures, options
+
+
+def command(
+    agents: Annotated[list[str], typer.Argument(help=f"Run folders, {options.AGENT_HELP}")],
+    players: options.Players = 2,
+    deals: Annotated[int, typer.Option(min=2, help="Deals in each pairing.")] = 2000,
+    seed: options.Seed = 0,
+    snapshots: Annotated[
+        int, typer.Option(min=0, help="Snapshots of each run that play beside its last checkpoint.")
+    ] = 3,
+    out: Annotated[
+        Path, typer.Option(help="The folder for JSON, CSV, the plot and the finished pairings.")
+    ] = Path("tournament"),
+    estimator: figures.Estimator = None,
+    rules: options.RulesName = "standard",
+    capture: options.Capture = "choose",
+    sample: figures.Sample = False,
+    network: options.Network = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Rate agents and training runs: all pairs play the same deals."""
+    from training.evaluation.tournament import tournament
+
+    try:
+        # An agent's own prints must not end up in the JSON.
+        with figures.progress_bar() as bar, contextlib.redirect_stdout(sys.stderr):
+            task = bar.add_task("", total=None)
+            standings = tournament(
+                agents,
+                num_players=players,
+                deals=deals,
+                seed=seed,
+                rules=rules,
+                capture=capture,
+                estimator=estimator,
+                snapshots=snapshots,
+                out=out,
+                sample=sample,
+                network=network,
+                progress=lambda done, total: bar.update(
+                    task, completed=done, total=total, description=f"{int(done)}/{total} pairings"
+                ),
+            )
+    except KeyboardInterrupt:
+        print(f"interrupted; finished pairings are kept in {out}", file=sys.stderr)
+        raise typer.Exit(130) from None
+    if as_json:
+        options.print_json(standings.to_dict())
+    else:
+        _print_report(standings, out)
+
+
+def _print_report(standings: Any, out: Path) -> None:
+    def ranked(each: Any) -> list[str]:
+        rating, lead = (each.rating, each.rating_ci95), (each.lead, each.lead_ci95)
+        return [figures.points(*rating), figures.points(*lead)]
+
+    print(figures.describe_table(standings))
+    print(f"Estimator {standings.estimator}, {standings.deals:,} deals in each pairing.")
+    print(f"Ratings are points per game over {standings.anchor or 'the mean'}, with 95% intervals.")
+    labels = [f"{rank} {rating.name}" for rank, rating in enumerate(standings.ratings, 1)]
+    figures.print_table(
+        ["agent", "rating", "lead over next"],
+        ([label, *ranked(each)] for label, each in zip(labels, standings.ratings, strict=True)),
+    )
+    print("Each row's margin against a table of the column's agent:")
+    figures.print_table(
+        ["", *(str(rank + 1) for rank in range(len(labels)))],
+        (
+            [
+                label,
+                *(figures.points(cell.margin, cell.margin_ci95) if cell else "" for cell in row),
+            ]
+            for label, row in zip(labels, standings.cross_table(), strict=True)
+        ),
+    )
+    if standings.groups:
+        print("Runs that differ only in their seed, with intervals over the seeds:")
+        figures.print_table(
+            ["settings", "seeds", "rating", "lead over next"],
+            ([group.name, str(len(group.members)), *ranked(group)] for group in standings.groups),
+        )
+    for note in standings.notes:
+        print(note)
+    print(f"Pairings played: {standings.played}, kept from before: {standings.kept}. Files: {out}")

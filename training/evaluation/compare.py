@@ -1,0 +1,112 @@
+"""`training.compare`: a sequential test of whether one agent beats another by a given margin.
+
+The test is Robbins's normal mixture. The evidence that a mean lies above a threshold is the
+likelihood ratio averaged over a half-normal prior. While the mean does not, the evidence is a
+supermartingale, so by Ville's inequality it ever reaches 1 / alpha with a probability of at most
+alpha, however often it is looked at. The variance is estimated, so that bound is asymptotic.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+from scipy.special import log_ndtr
+
+from ten_chinese_env import checks
+from ten_chinese_env.files import StrPath
+from ten_chinese_env.rules import RulesLike
+from ten_chinese_env.seeds import Stream
+from ten_chinese_env.table import Table
+from training.agents.loading import AgentLike
+from training.evaluation.estimators import choose_estimator
+from training.evaluation.measurement import (
+    MIN_ROUNDS,
+    Measurement,
+    Opponents,
+    Progress,
+    seat_players,
+)
+from training.evaluation.results import Evaluation, Tally
+from training.evaluation.statistics import number_between
+
+DEFAULT_LIMIT = 100_000
+_PRIOR_SAMPLES = 400  # the prior's weight; the test is keenest after about ten times as many
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Comparison(Evaluation):
+    """An `Evaluation` up to the point at which the test stopped, with its verdict."""
+
+    verdict: str  # "better", "not better" or "undecided"
+    by: float
+    alpha: float
+    beta: float
+
+
+def compare(
+    agent: AgentLike,
+    against: Opponents,
+    *,
+    by: float = 0.0,
+    alpha: float = 0.05,
+    beta: float = 0.05,
+    num_players: int = 2,
+    deals: int = DEFAULT_LIMIT,
+    seed: int = 0,
+    rules: RulesLike = None,
+    capture: str = "choose",
+    estimator: str | None = None,
+    record: StrPath | None = None,
+    sample: bool = False,
+    network: Any = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Play until it is known whether the agent's margin is at least `by` points a game.
+
+    Args:
+        alpha: bounds the chance of "better" when the true margin is `by` or less.
+        beta: bounds the chance of "not better" when it is `by` or more.
+        deals: the verdict is "undecided" if this many do not settle it.
+
+    The other arguments are those of `evaluate`.
+    """
+    table, deals = (
+        Table(num_players, rules, capture=capture),
+        checks.whole_number("deals", deals, 1),
+    )
+    by = number_between("by", by, -math.inf, math.inf)
+    alpha, beta = number_between("alpha", alpha, 0, 0.5), number_between("beta", beta, 0, 0.5)
+    players = seat_players(agent, against, table, seed, Stream.EVALUATION, sample, network)
+    estimator, critic = choose_estimator(estimator, table)
+    measurement = Measurement(table, players, estimator, critic, seed=seed, record=record)
+
+    def judged(result: Evaluation) -> Comparison:
+        found = verdict(measurement.tally, by, alpha, beta)
+        return Comparison(**vars(result), verdict=found, by=by, alpha=alpha, beta=beta)
+
+    result = measurement.run(
+        deals,
+        lambda tally: verdict(tally, by, alpha, beta) != "undecided",
+        (lambda so_far: progress(judged(so_far))) if progress else None,
+    )
+    return judged(result)
+
+
+def verdict(tally: Tally, by: float, alpha: float, beta: float) -> str:
+    samples = tally.margin.count
+    # Two agents that seldom differ may not have done so yet: count one difference of typical size.
+    variance = tally.margin.variance + tally.raw_margin.variance / samples
+    if tally.rounds >= MIN_ROUNDS and variance > 0:
+        lead = samples * (tally.margin.mean - by) / math.sqrt(variance)
+        if _log_evidence(lead, samples) >= -math.log(alpha):
+            return "better"
+        if _log_evidence(-lead, samples) >= -math.log(beta):
+            return "not better"
+    return "undecided"
+
+
+def _log_evidence(total: float, samples: int) -> float:
+    """That samples of unit variance, with this total, have a mean above zero."""
+    weight = samples + _PRIOR_SAMPLES
+    z = total / math.sqrt(weight)
+    return math.log(2 * math.sqrt(_PRIOR_SAMPLES / weight)) + z * z / 2 + float(log_ndtr(z))

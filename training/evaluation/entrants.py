@@ -1,0 +1,119 @@
+"""Who plays in a tournament: agents, and the checkpoints of run folders."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ten_chinese_env.baselines import is_baseline
+from ten_chinese_env.seeds import Stream, stream_key
+from training.agents.loading import AgentLike, checkpoint_path
+from training.evaluation.players import Player, load_player
+
+Field = Sequence[AgentLike] | Mapping[str, AgentLike]
+
+
+@dataclasses.dataclass(frozen=True)
+class Entrant:
+    name: str
+    agent: Any
+    identity: str | None = None  # fixes its play; None where that rests on a user's code
+    seeded: bool = False  # whether we made it, and so may restart its random stream
+    run: str | None = None  # the name of its line in the plot
+    deals: int | None = None  # of training
+    seconds: float | None = None
+    method: dict[str, Any] | None = None  # a finished run's settings, but for its seed
+    training_seed: Any = None
+
+    def player(self, seed: int) -> Player:
+        """As if just loaded with `seed`, so that no pairing depends on those played before it."""
+        if self.seeded:
+            self.agent.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+        return Player(self.name, self.agent)
+
+
+def load_entrants(
+    field: Field, num_players: int, snapshots: int, sample: bool, network: Any
+) -> list[Entrant]:
+    """Load every agent now: a bad name fails early, and a run that goes on changes nothing."""
+    if isinstance(field, str) or not isinstance(field, Sequence | Mapping):
+        raise ValueError(f"agents must be a list, or a dict by name, not {field!r:.40}")
+    named = field.items() if isinstance(field, Mapping) else [(None, spec) for spec in field]
+    entrants: list[Entrant] = []
+    for label, spec in named:
+        player = load_player(spec, num_players, 0, sample, network)
+        name = player.name if label is None else str(label)
+        path = checkpoint_path(spec, num_players)
+        if path is None:
+            ours = isinstance(spec, str) and is_baseline(spec)
+            entrants.append(Entrant(name, player.agent, player.name if ours else None, ours))
+        elif spec == "pretrained":
+            entrants.append(Entrant(name, player.agent, _identity(player.agent), seeded=True))
+        else:
+            name = os.path.normpath(name) if label is None else name
+            last = _from_checkpoint(name, name, path, player.agent)
+            if Path(str(spec)).is_dir():
+                for file in _spaced_snapshots(path.parent, last.deals, snapshots):
+                    agent = load_player(file, num_players, 0, sample, network).agent
+                    entrants.append(_from_checkpoint(None, name, file, agent))
+            entrants.append(last)
+    names = [entrant.name for entrant in entrants]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"two agents are named {twice}; in Python, a dict gives them other names")
+    if len(entrants) < 2:
+        raise ValueError("a tournament needs at least two agents")
+    return entrants
+
+
+def weights_hash(module: Any) -> str:
+    """Of a torch module's tensors alone, so that a copy under any name is the same player."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(module.state_dict().items()):
+        digest.update(f"{name}{list(tensor.shape)}".encode())
+        digest.update(tensor.cpu().double().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _identity(agent: Any) -> str | None:
+    from training.networks.rank_net import RankNet
+
+    if type(agent.module) is not RankNet:
+        return None
+    return weights_hash(agent.module) + (" sampled" if agent.sample else "")
+
+
+def _from_checkpoint(name: str | None, run: str, path: Path, agent: Any) -> Entrant:
+    from training.networks.checkpoints import read_metadata  # baselines alone need no torch
+
+    metadata = read_metadata(path)
+    made, method = metadata.made, metadata.made.config | {"network": metadata.architecture.name}
+    finished = any(
+        isinstance(method.get(budget), int | float) and getattr(made, budget) >= method[budget]
+        for budget in ("deals", "seconds")
+    )
+    return Entrant(
+        name=f"{run}@{made.deals}" if name is None else name,
+        agent=agent,
+        identity=_identity(agent),
+        seeded=True,
+        run=run,
+        deals=made.deals,
+        seconds=made.seconds,
+        training_seed=method.pop("seed", None),
+        method=method if finished and name is not None else None,
+    )
+
+
+def _spaced_snapshots(folder: Path, last_deals: int | None, count: int) -> list[Path]:
+    """At most `count` snapshots, evenly spread between the run's start and its last checkpoint."""
+    from training.networks.checkpoints import read_metadata
+
+    files = sorted(folder.glob("snapshots/*.safetensors")) if count else []
+    files = [file for file in files if read_metadata(file).made.deals < (last_deals or 0)]
+    if len(files) <= count:
+        return files
+    return [files[(len(files) + 1) * (step + 1) // (count + 1) - 1] for step in range(count)]

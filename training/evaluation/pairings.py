@@ -1,0 +1,106 @@
+"""A tournament's pairings: playing one, and keeping it for the next tournament."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from ten_chinese_env.files import write_atomically
+from ten_chinese_env.seeds import Stream
+from ten_chinese_env.table import ENV_VERSION, Table
+from training.evaluation.entrants import Entrant, weights_hash
+from training.evaluation.estimators import choose_estimator
+from training.evaluation.measurement import Measurement, player_seed
+from training.evaluation.results import BLOCKS
+
+FORMAT_VERSION = 1
+
+
+class Played(pydantic.BaseModel):
+    """One agent's results against a table of another. As JSON it is the file that is kept."""
+
+    model_config = pydantic.ConfigDict(allow_inf_nan=False)
+
+    format_version: int = FORMAT_VERSION
+    key: dict[str, Any]
+    margin: float
+    margin_ci95: float
+    win_rate: float
+    win_rate_ci95: float
+    block_sums: list[float] = pydantic.Field(min_length=BLOCKS, max_length=BLOCKS)
+
+    def mirrored(self) -> "Played":
+        """The same two-player games, from the other side."""
+        sums = [-each for each in self.block_sums]
+        changes = {"margin": -self.margin, "win_rate": 1 - self.win_rate, "block_sums": sums}
+        return self.model_copy(update=changes)
+
+
+@dataclasses.dataclass
+class Referee:
+    """Plays pairings on the same deals. With a `folder`, it plays none of them twice."""
+
+    table: Table
+    deals: int
+    seed: int
+    estimator: str | None
+    folder: Path | None
+    played: int = 0
+    kept: int = 0
+
+    def __post_init__(self) -> None:
+        self.estimator, self._critic = choose_estimator(self.estimator, self.table)
+        self._settings = {
+            "env_version": ENV_VERSION,
+            "num_players": self.table.num_players,
+            "rules": self.table.rules.to_dict(),
+            "capture": self.table.capture,
+            "deals": self.deals,
+            "seed": self.seed,
+            "estimator": self.estimator,
+            "critic": None if self._critic is None else weights_hash(self._critic),
+        }
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    def result(self, agent: Entrant, other: Entrant, advance: Callable[[float], None]) -> Played:
+        """`advance` is told what share of the pairing is done."""
+        key, path = self._settings | {"agent": agent.identity, "against": other.identity}, None
+        if self.folder and agent.identity and other.identity:
+            digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+            path = self.folder / f"{digest[:32]}.json"
+            if (found := read_played(path)) and found.key == key:
+                self.kept += 1
+                advance(1)
+                return found
+        players = [
+            entrant.player(player_seed(self.seed, Stream.EVALUATION, place))
+            for place, entrant in enumerate((agent, other))
+        ]
+        measurement = Measurement(
+            self.table, players, str(self.estimator), self._critic, seed=self.seed
+        )
+        result = measurement.run(self.deals, progress=lambda now: advance(now.deals / self.deals))
+        played = Played(**vars(result), key=key, block_sums=measurement.tally.block_sums.tolist())
+        if path:
+            write_atomically(path, played.model_dump_json() + "\n")
+        self.played += 1
+        return played
+
+
+def read_played(path: Path) -> Played | None:
+    """None where the file is missing or damaged: the pairing can always be played again."""
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format_version"] <= FORMAT_VERSION:
+            return Played.model_validate(data)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
+        return None
+    raise ValueError(
+        f"{path} is from a newer release: its format is version {data['format_version']}, "
+        f"and this release reads up to {FORMAT_VERSION}"
+    )

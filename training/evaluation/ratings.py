@@ -1,0 +1,143 @@
+"""From the margins of all pairs to ratings, to groups of seeds, and to what ratings leave out."""
+
+import dataclasses
+import itertools
+import json
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from training.evaluation.entrants import Entrant
+from training.evaluation.statistics import Estimate, estimate, half_width
+
+_ANCHOR = "greedy"
+_MAX_NOTES = 10
+
+Floats = NDArray[np.float64]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rating:
+    """In points a game. `lead` is over the next in the ranking, and NaN for the last."""
+
+    name: str
+    rating: float
+    rating_ci95: float
+    lead: float
+    lead_ci95: float
+    run: str | None
+    training_deals: int | None
+    training_seconds: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Finished runs that differ only in their seed. Its intervals are over seeds and deals."""
+
+    name: str
+    rating: float
+    rating_ci95: float
+    lead: float
+    lead_ci95: float
+    members: tuple[str, ...]
+
+
+class Ratings:
+    """The least-squares fit of `margin[i, j] = rating[i] - rating[j]`, which is a row's mean.
+
+    Every figure is linear in the margins, so it is computed for each block of deals. Its interval
+    comes from the spread over blocks, and so allows for all pairings having the same deals.
+    """
+
+    def __init__(self, entrants: Sequence[Entrant], block_sums: Floats, deals: int) -> None:
+        """`block_sums[i, j]` is the `Tally.block_sums` of entrant i against a table of j."""
+        self.entrants = entrants
+        self._sizes = (deals - 1 - np.arange(min(block_sums.shape[2], deals))) // block_sums.shape[
+            2
+        ]
+        self._sizes += 1
+        margins = block_sums[:, :, : len(self._sizes)] / self._sizes
+        self._margins = (margins - margins.transpose(1, 0, 2)) / 2
+        self._ratings = self._margins.mean(axis=1)
+        identities = [entrant.identity for entrant in entrants]
+        self.anchor = None
+        if _ANCHOR in identities:
+            self.anchor = entrants[identities.index(_ANCHOR)].name
+            self._ratings = self._ratings - self._ratings[identities.index(_ANCHOR)]
+        self._means = np.average(self._ratings, axis=1, weights=self._sizes)
+        self._order = sorted(range(len(entrants)), key=lambda index: -self._means[index])
+
+    def ranking(self) -> tuple[Rating, ...]:
+        found = []
+        for index, below in itertools.zip_longest(self._order, self._order[1:]):
+            entrant, lead = self.entrants[index], Estimate(math.nan, math.nan)
+            if below is not None:
+                lead = self._estimate(self._ratings[index] - self._ratings[below])
+            rating = self._estimate(self._ratings[index])
+            training = entrant.run, entrant.deals, entrant.seconds
+            found.append(Rating(entrant.name, *rating, *lead, *training))
+        return tuple(found)
+
+    def notes(self) -> tuple[str, ...]:
+        """Cycles, and other wins against the ranking, that stand out even among so many pairs."""
+        names, order = [entrant.name for entrant in self.entrants], self._order
+        error, beats = 0.05 / math.comb(len(order), 2), {}
+        for pair in itertools.permutations(order, 2):
+            margin = self._estimate(self._margins[pair], error)
+            if margin.mean > margin.ci95 + 1e-6:
+                beats[pair] = margin.mean
+        notes = []
+        for high, low in itertools.combinations(order, 2):
+            if (low, high) in beats:
+                note = f"Not transitive: {names[low]} beats {names[high]} by {beats[low, high]:.2f}"
+                links = [link for link in order if (high, link) in beats and (link, low) in beats]
+                if links:
+                    link = names[links[0]]
+                    notes.append(f"{note}, which beats {link}, which beats {names[low]}.")
+                else:
+                    notes.append(f"{note}, although it is rated lower.")
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more results go against the ranking."]
+        return tuple(notes)
+
+    def groups(self) -> tuple[Group, ...]:
+        by_method: dict[str, dict[str, int]] = {}
+        for index, entrant in enumerate(self.entrants):
+            if entrant.method is not None:
+                seeds = by_method.setdefault(json.dumps(entrant.method, sort_keys=True), {})
+                seeds.setdefault(str(entrant.training_seed), index)
+        groups = [list(seeds.values()) for seeds in by_method.values() if len(seeds) > 1]
+        groups.sort(key=lambda members: -self._means[members].mean())
+        found = []
+        for members, below in itertools.zip_longest(groups, groups[1:]):
+            over_deals = self._estimate(self._ratings[members].mean(axis=0))
+            ci95 = math.hypot(estimate(self._means[members]).ci95, over_deals.ci95)
+            lead = self._lead(members, below) if below else Estimate(math.nan, math.nan)
+            names = tuple(self.entrants[index].name for index in members)
+            found.append(Group(self._label(members, groups), over_deals.mean, ci95, *lead, names))
+        return tuple(found)
+
+    def _lead(self, members: list[int], others: list[int]) -> Estimate:
+        """Welch's interval over the two groups' seeds, widened by that over the deals."""
+        lead = self._estimate(self._ratings[members].mean(0) - self._ratings[others].mean(0))
+        sizes = np.array([len(members), len(others)])
+        variances = np.array([self._means[each].var(ddof=1) for each in (members, others)]) / sizes
+        if not variances.any():
+            return lead
+        freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+        return Estimate(lead.mean, math.hypot(half_width(variances.sum(), freedom), lead.ci95))
+
+    def _label(self, members: list[int], groups: list[list[int]]) -> str:
+        """The settings in which a group differs from any other."""
+        mine = self.entrants[members[0]].method or {}
+        methods = [self.entrants[group[0]].method or {} for group in groups]
+        keys = sorted({key for method in methods for key in method})
+        differing = [key for key in keys if any(each.get(key) != mine.get(key) for each in methods)]
+        return ", ".join(f"{key}={mine.get(key)}" for key in differing) or "all seeds"
+
+    def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
+        mean, freedom = float(np.average(by_block, weights=self._sizes)), len(self._sizes) - 1
+        variance = float(np.average((by_block - mean) ** 2, weights=self._sizes)) / freedom
+        return Estimate(mean, half_width(variance, freedom, error))

@@ -1,0 +1,233 @@
+import math
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import training
+from ten_chinese_env import Match, Rules, baseline, read_records, views
+from tests.training.evaluation import players
+from training.evaluation.statistics import estimate
+
+
+def evaluate(*agents, estimator="duplicate", **settings):
+    return training.evaluate(*agents, estimator=estimator, **settings)
+
+
+@pytest.mark.parametrize(("num_players", "margin"), [(2, 23.9), (3, 21.3), (4, 17.9)])
+def test_greedy_beats_random_by_the_published_margin(num_players, margin):
+    result = evaluate("greedy", "random", num_players=num_players, capture="best", deals=4000)
+    assert abs(result.margin - margin) < 1.5 * result.margin_ci95 + 0.1 < 0.7
+    assert (result.deals, result.games, result.partial) == (4000, 4000 * num_players, False)
+    assert np.mean([seat.margin for seat in result.by_seat]) == pytest.approx(result.margin)
+
+
+@pytest.mark.parametrize("estimator", ["plain", "duplicate"])
+@pytest.mark.parametrize(("num_players", "rules"), [(2, "optional_capture"), (3, "standard")])
+def test_every_figure_follows_from_the_recorded_games(tmp_path, estimator, num_players, rules):
+    path, n = tmp_path / "games.jsonl", num_players
+    settings = {"num_players": n, "rules": rules, "deals": 70, "record": path}
+    result = evaluate("greedy", "random", estimator=estimator, **settings)
+    records = list(read_records(path))
+    seats = np.array([record.names.index("greedy") for record in records])
+    assert seats.tolist() == list(range(n)) * 70
+    assert len({str(record.deal) for record in records}) == (70 * n if estimator == "plain" else 70)
+
+    scores = np.array([record.scores for record in records])
+    own, top, par = scores[np.arange(70 * n), seats], scores.max(axis=1), Rules.load(rules).par(n)
+    expected = {
+        "margin": own - scores.mean(axis=1),
+        "win_rate": (own == top) / (scores == top[:, None]).sum(axis=1),
+        "par_rate": own > par if n == 2 else own >= par,
+    }
+    for name, games in expected.items():
+        samples = games if estimator == "plain" else games.reshape(70, n).mean(axis=1)
+        for figures, part in [(result, samples), (result.by_seat[1], games[1::n])]:
+            found = getattr(figures, name), getattr(figures, f"{name}_ci95")
+            assert found == pytest.approx(estimate(part))
+    plain_ci95 = estimate(expected["margin"]).ci95
+    worth = result.games * (plain_ci95 / result.margin_ci95) ** 2
+    assert result.plain_games == pytest.approx(worth, rel=0.04)
+
+
+def test_a_mixed_table_keeps_its_order_of_play(tmp_path):
+    path, order = tmp_path / "games.jsonl", ["greedy", "First", "random", "search:1"]
+    others = [players.First(), "random", "search:1"]
+    result = evaluate("greedy", others, num_players=4, deals=1, record=path)
+    assert result.against == tuple(order[1:])
+    for seat, record in enumerate(read_records(path)):
+        assert list(record.names) == np.roll(order, seat).tolist()
+        first = (seat + 1) % 4
+        played = [play["card"] for play in record.plays[::2][first::4]]
+        assert played == sorted(played, key=lambda card: ("A23456789TJQK".index(card[0]), card[1]))
+
+
+def test_the_seed_fixes_the_result():
+    first, again, other = (evaluate("search:2", deals=50, seed=seed) for seed in (1, 1, 2))
+    assert repr(first) == repr(again)
+    assert first.margin != other.margin
+
+
+@pytest.mark.parametrize("name", ["greedy", "random"])
+def test_two_sides_with_one_seed_break_their_ties_apart(name):
+    for sides in ([name, name], [baseline(name, 0), baseline(name, 0)]):
+        result = evaluate(*sides, deals=3000, capture="best")
+        assert abs(result.margin) < 1.6 * result.margin_ci95 + 1e-9
+    assert evaluate(name, name, deals=100).margin_ci95 > 0.5
+
+
+def test_a_deterministic_agent_ties_with_itself():
+    result = evaluate(players.First(), players.First(), num_players=3, deals=100)
+    assert (result.margin, result.margin_ci95) == pytest.approx((0, 0), abs=1e-9)
+    assert result.win_rate == pytest.approx(1 / 3)
+    assert math.isnan(result.plain_games)
+
+
+def test_evaluation_does_not_play_the_deals_of_the_same_seeds_env(tmp_path):
+    from ten_chinese_env import BatchEnv
+
+    watcher = players.Watcher()
+    evaluate(watcher, deals=50, seed=0)
+    seen = {row.tobytes() for row in views(watcher.seen[0])["hand"].astype(np.int16)}
+    hands = views(BatchEnv(50, seed=0).reset().observation)["hand"]
+    assert len(seen) == 50
+    assert not seen & {row.tobytes() for row in hands}
+
+
+def test_precision_stops_soon_after_it_is_reached():
+    steps = []
+    result = evaluate("greedy", "random", precision=0.5, progress=steps.append)
+    assert result.margin_ci95 <= 0.5 < steps[-2].margin_ci95
+    assert result.margin_ci95 > 0.43
+    assert [step.partial for step in steps] == [True] * (len(steps) - 1) + [False]
+    assert evaluate("greedy", "random", precision=0.01, deals=300).deals == 300
+
+
+def test_memory_does_not_grow_with_the_deals():
+    def peak(deals):
+        tracemalloc.start()
+        evaluate("random", "random", deals=deals)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    evaluate("random", "random", deals=1)
+    assert peak(25_000) < 1.1 * peak(5000)
+
+
+@pytest.mark.parametrize(
+    "match", [Match(3), Match(target=2, by="deals"), Match(target=200)], ids=str
+)
+def test_match_figures_follow_from_the_recorded_games(tmp_path, match):
+    path = tmp_path / "games.jsonl"
+    result = training.evaluate(
+        "greedy", "random", num_players=3, deals=60, match=match, record=path
+    )
+    matches, margins = {}, []
+    for record in read_records(path):
+        (number, deal), seat = divmod(record.info["deal"], 1000), record.info["agent_seat"]
+        scores = np.roll(record.scores, -seat)
+        margins.append(scores[0] - scores.mean())
+        gain = (
+            scores if match.by == "points" else (scores == max(scores)) / sum(scores == max(scores))
+        )
+        key = number, (seat + deal) % 3  # the deal passes on, so the agent moves up a seat
+        matches[key] = matches.get(key, 0) + gain
+    totals = np.array([matches[key] for key in sorted(matches)]).round(6)
+    leaders = totals == totals.max(axis=1, keepdims=True)
+    shares = (leaders[:, 0] / leaders.sum(axis=1)).reshape(-1, 3)
+    found = result.match_win_rate, result.match_win_rate_ci95
+    assert found == pytest.approx(estimate(shares.mean(axis=1)))
+    assert (result.matches, result.games, result.estimator) == (
+        shares.size,
+        len(margins),
+        "duplicate",
+    )
+    assert result.margin == pytest.approx(np.mean(margins))
+    assert 60 <= result.deals < 75
+    assert (totals.max(axis=1) >= (match.target or 0)).all()
+
+
+def test_an_agent_sees_the_standings_of_its_match():
+    watcher = players.Watcher()
+    evaluate(watcher, "random", deals=20, match=Match(2))
+    seen = views(np.concatenate(watcher.seen))
+    last = seen["deals_left"] == 1
+    assert 0.4 < last.mean() < 0.6
+    assert (seen["standings"].sum(axis=1) == 210 * last).all()
+    assert seen["standings"][last, 0].mean() > 115
+
+
+@pytest.mark.parametrize(
+    ("by", "expected"), [(20, "better"), (30, "not better"), (25.2, "undecided")]
+)
+def test_compare_stops_when_the_answer_is_known(by, expected):
+    result = training.compare("greedy", "random", by=by, deals=2000, estimator="duplicate")
+    assert (result.verdict, result.partial) == (expected, False)
+    assert result.deals == (2000 if expected == "undecided" else 256)
+
+
+def test_compare_is_not_misled_by_agents_that_have_not_differed_yet():
+    same = players.First(), players.First()
+    assert training.compare(*same, by=0.01, deals=600, estimator="duplicate").verdict == "undecided"
+    assert training.compare(*same, by=1, estimator="duplicate").verdict == "not better"
+
+
+@pytest.mark.parametrize(
+    ("agent", "error", "words"),
+    [
+        ("Raises", RuntimeError, r"raised KeyError.*the position: turn 2[34], seat \d, hand AH,"),
+        ("Exits", RuntimeError, "raised SystemExit"),
+        ("Illegal", ValueError, r"illegal action \d+ .*the position: turn \d, seat \d, hand"),
+        ("OutOfRange", ValueError, "not a card"),
+        ("WrongShape", ValueError, r"shape \[64\], not \[64, 52\].*first of its 64 positions"),
+        ("Floats", ValueError, "integers"),
+        ("Silent", ValueError, "shape"),
+    ],
+)
+def test_a_failing_agent_is_named_with_the_position(agent, error, words):
+    name = f"{players.__name__}:{agent}"
+    for sides in ([name, "greedy"], ["greedy", name]):
+        with pytest.raises(error, match=f"^agent {name} .*{words}"):
+            evaluate(*sides, deals=100)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"deals": 0}, "deals"),
+        ({"deals": 1.5}, "deals"),
+        ({"seed": -1}, "seed"),
+        ({"seed": None}, "seed"),
+        ({"num_players": 5}, "num_players"),
+        ({"estimator": "best"}, "estimator"),
+        ({"precision": 0}, "precision"),
+        ({"precision": math.nan}, "precision"),
+        ({"match": 4}, "Match"),
+        ({"against": []}, "one for each other seat"),
+        ({"against": ["greedy", "random"]}, "one for each other seat"),
+        ({"against": "gready"}, "did you mean 'greedy'"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(tmp_path, settings, words):
+    with pytest.raises(ValueError, match=words):
+        evaluate("greedy", record=tmp_path / "games.jsonl", **settings)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("settings", [{"alpha": 0}, {"beta": 0.5}, {"by": math.inf}, {"by": "1"}])
+def test_bad_settings_of_the_test_are_refused(settings):
+    with pytest.raises(ValueError, match=f"^{next(iter(settings))} must be"):
+        training.compare("greedy", "random", **settings)
+
+
+def test_baselines_on_duplicate_deals_need_no_torch():
+    code = (
+        "import sys, training; training.evaluate('search:1', deals=2, estimator='duplicate');"
+        "training.tournament(['greedy', 'random'], deals=2, estimator='duplicate');"
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,6 +11,13 @@ from typing import Any, BinaryIO
 
 MAX_TOML_BYTES = 1 << 16
 
+# What web pages, word processors and Chinese keyboards put in a file, and is hard to see there.
+_PASTED = {
+    "\xa0\u3000": "no-break or wide spaces",
+    "“”‘’": "curly quotes",
+    "＝": "wide equals signs",
+}
+
 StrPath = str | os.PathLike[str]
 
 
@@ -59,4 +66,6 @@ def read_toml(path: StrPath) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from error
+        pasted = next((name for marks, name in _PASTED.items() if set(marks) & set(text)), None)
+        hint = f"; it has {pasted}, where TOML needs plain ones" if pasted else ""
+        raise ValueError(f"{path} is not valid TOML: {error}{hint}") from error

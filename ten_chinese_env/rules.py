@@ -98,7 +98,8 @@ class Rules:
         looks_like_a_path = any(mark in str(source) for mark in "./\\")
         if str(source) in _PRESETS or not (looks_like_a_path or os.path.exists(source)):
             return cls.preset(str(source))
-        settings = read_toml(source)
+        if not (settings := read_toml(source)):
+            raise ValueError(f'{source} sets no rule; the standard game is preset = "standard"')
         try:
             return _from_mapping(settings)
         except ValueError as error:

@@ -20,16 +20,17 @@ from ten_chinese_env.core import arrays, results
 from ten_chinese_env.core.game import is_legal
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.play import step
-from ten_chinese_env.core.state import NUM_TURNS, OVER, Games
+from ten_chinese_env.core.state import OVER, Games
 from ten_chinese_env.deals import parse_deal
 from ten_chinese_env.files import StrPath
-from ten_chinese_env.matches import Match, Scoreboard
+from ten_chinese_env.match_episode import MatchEpisode
+from ten_chinese_env.matches import Match
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.rendering import RENDER_FPS, RENDER_MODES, Renderer
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.seeds import Stream, stream_key
 from ten_chinese_env.table import ENV_VERSION, Table, describe_illegal
-from ten_chinese_env.text import Captions
+from ten_chinese_env.text import NO_CAPTIONS
 
 Observation = dict[str, NDArray[Any]]
 
@@ -78,7 +79,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
             num_players, rules, reward=reward, dense=dense, capture=capture, on_illegal=on_illegal
         )
         self.render_mode = render_mode
-        self._renderer = Renderer(render_mode, self.metadata["render_fps"])
+        self._renderer = Renderer(render_mode)
         self.possible_agents = [f"player_{seat}" for seat in range(num_players)]
         self._viewer = checks.one_of("viewer", viewer, (None, *self.possible_agents))
         self.observation_spaces = {
@@ -96,7 +97,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         self._dealt = 0
         self._given_decks: list[NDArray[np.int8]] = []
         self._stepped = False
-        self._board = None if match is None else Scoreboard(match, num_players)
+        self._match = None if match is None else MatchEpisode(match, self.possible_agents)
         self._pays_early = dense or match is not None
         self._writer = None if record is None else RecordWriter(record, self._table)
 
@@ -129,7 +130,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
             self._leave(action)
             return
         if type(action) is not int or not 0 <= action < 1 << 62:
-            action = _card_index(action)
+            action = card_index(action)
         seat = _step(self._games, action, self._reward_code, self._owed)
         if seat >= 0:
             if self._pays_early:
@@ -152,8 +153,8 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         except (KeyError, TypeError):
             self._require_reset("observe")
             raise checks.unknown("agent", agent, self.possible_agents) from None
-        if self._board is not None:
-            self._board.fill(vector, 0)
+        if self._match is not None:
+            self._match.fill(vector, self._seats[agent])
         return {"observation": vector, "action_mask": mask}
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -176,8 +177,8 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         """The mover's observation, the other hands and the stock: for a critic, never a player."""
         self._require_reset("state")
         state = arrays.states(self._games)[0].astype(np.float32)
-        if self._board is not None:
-            self._board.fill(state, 0)
+        if self._match is not None:
+            self._match.fill(state, self._games["seat"][0])
         return state
 
     def history(self) -> NDArray[np.int8]:
@@ -198,17 +199,17 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
     @property
     def standings(self) -> dict[str, float]:
         """Each agent's points or deals won in the finished deals of the match; 0 without one."""
-        if self._board is None:
+        if self._match is None:
             return dict.fromkeys(self.possible_agents, 0.0)
-        return dict(zip(self.possible_agents, self._board.standings[0].tolist(), strict=True))
+        return dict(zip(self.possible_agents, self._match.board.standings[0].tolist(), strict=True))
 
     def render(self) -> Any:
         if self.render_mode is not None:
             self._require_reset("render")
-        captions = Captions()
-        if self._board is not None and self._seats:
-            standings = [self.standings[agent] for agent in self._seated]
-            captions = Captions(self._title, self._seated, standings)
+        if self._renderer.mode != self.render_mode:
+            self._renderer = Renderer(self.render_mode)
+        self._renderer.fps = self.metadata["render_fps"]
+        captions = NO_CAPTIONS if self._match is None else self._match.captions()
         return self._renderer.render(self._games[0], self._seats.get(self._viewer or ""), captions)
 
     def close(self) -> None:
@@ -223,7 +224,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         if "deal" not in options:
             return []
         given = options["deal"]
-        deals = given if self._board is not None and isinstance(given, list | tuple) else [given]
+        deals = given if self._match is not None and isinstance(given, list | tuple) else [given]
         return [parse_deal(deal, self._table.num_players) for deal in deals]
 
     def _deal(self) -> None:
@@ -243,9 +244,8 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
 
     def _begin(self, seat: int) -> None:
         self.agents = self.possible_agents[:]
-        if self._board is not None:
-            self._board = Scoreboard(self._board.match, self._table.num_players)
-            self._earned = np.zeros(self._table.num_players)  # in finished deals, by agent
+        if self._match is not None:
+            self._match = MatchEpisode(self._match.board.match, self.possible_agents)
         self._sit_down()
         self._stepped = True
         self.agent_selection = self._seated[seat]
@@ -256,11 +256,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         self.infos = {agent: {} for agent in self.agents}
 
     def _sit_down(self) -> None:
-        self._seated = self.possible_agents
-        if self._board is not None:
-            players = self._board.player_at(range(len(self.agents)), 0)
-            self._seated = [self.possible_agents[player] for player in players]
-            self._title = self._board.describe()
+        self._seated = self.possible_agents if self._match is None else self._match.seated
         self._seats = {agent: seat for seat, agent in enumerate(self._seated)}
 
     def _pay(self) -> None:
@@ -271,13 +267,16 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         self._accumulate_rewards()
 
     def _end_deal(self) -> None:
-        finished, seated = self._games.copy() if self._writer else self._games, self._seated
-        goes_on = self._board is not None and self._score_deal(self._board)
-        self._pay()
-        names, infos = (None, None) if self._board is None else ([seated], [{"title": self._title}])
-        if goes_on:
+        finished, goes_on = self._games, False
+        names = infos = None
+        if self._match is not None:
+            finished = finished.copy()
+            names, infos = [self._seated], [{"title": self._match.board.describe()}]
             if self.render_mode == "human":
                 self.render()
+            goes_on = self._match.settle(self._games[0], self._reward_code, self._owed)
+        self._pay()
+        if goes_on:
             self._deal()
             self._sit_down()
             self.agent_selection = self._seated[0]
@@ -286,23 +285,6 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
             self.agent_selection = self.agents[0]
         if self._writer is not None:  # last, so that a full disk leaves the episode whole
             self._writer.write(finished, names, infos)
-
-    def _score_deal(self, board: Scoreboard) -> bool:
-        """Count a deal of a match, set `_owed` to what that pays, and say if the match goes on."""
-        game, count = self._games[0], board.num_players
-        players = board.player_at(range(count), 0)
-        if game["turn"] < NUM_TURNS:  # a forfeit fixes the total of the whole episode
-            self._owed -= self._earned[players]
-            return False
-        board.add(game["scores"], 0)
-        if self._reward_code == results.WIN:
-            shares = board.win_shares()[0, players]
-            self._owed[:] = (
-                [results.win_reward(share, count) for share in shares] if board.over[0] else 0
-            )
-        else:
-            self._earned[players] += game["paid"][:count]
-        return not board.over[0]
 
     def _leave(self, action: Any) -> None:
         """The last step of an agent whose episode is over. Agents leave in order of name."""
@@ -334,7 +316,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
             raise RuntimeError(f"the episode is over; call reset() before {method}()")
 
 
-def _card_index(action: Any) -> int:
+def card_index(action: Any) -> int:
     """An action as an int that a kernel can take. It may still be illegal."""
     if not isinstance(action, bool | np.bool_):
         try:

@@ -9,9 +9,7 @@ from ten_chinese_env.records.record import Record
 _LAST_FRAME_SECONDS = 3
 
 
-def save_gif(
-    record: Record, path: StrPath, viewer: int | None = None, seconds_per_play: float = 0.8
-) -> None:
+def save_gif(record: Record, path: StrPath, viewer: int | None, seconds_per_play: float) -> None:
     """Write a frame for the deal and one for each play."""
     positions, captions = record.positions(), record.captions()
 
@@ -23,7 +21,7 @@ def save_gif(
     sheet = Image.new("RGB", (WIDTH, HEIGHT * len(samples)))
     for row, index in enumerate(samples):
         sheet.paste(picture(index), (0, row * HEIGHT))
-    palette = sheet.quantize(255, Image.Quantize.MAXCOVERAGE)
+    palette = sheet.quantize(255, Image.Quantize.FASTOCTREE)
     frames = [
         picture(index).quantize(palette=palette, dither=Image.Dither.NONE)
         for index in range(len(positions))

@@ -1,6 +1,5 @@
 """Where everything lies on the table. One seat is at the bottom, and the others along the top."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.game import legal, stock
 from ten_chinese_env.core.play import captured
-from ten_chinese_env.core.results import win_share
+from ten_chinese_env.core.results import margin, win_share
 from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, OVER, STOCK_START, Game
 from ten_chinese_env.pictures import sprites
 from ten_chinese_env.pictures.sprites import GOLD, Colour, Size, lettering
@@ -29,9 +28,9 @@ from ten_chinese_env.text import (
 
 WIDTH, HEIGHT = 1024, 688  # multiples of 16, as video encoders want
 
-FELT, FELT_EDGE = (30, 112, 80), (14, 68, 52)
+FELT = (24, 100, 72)  # flat, because a GIF would turn shading into bands
 WHITE, PALE = (244, 246, 240), (176, 210, 192)
-SHADE, OUTLINE = (0, 22, 14, 92), (255, 255, 255, 36)
+SHADE, SHEEN, OUTLINE = (0, 22, 14, 92), (255, 255, 255, 10), (255, 255, 255, 36)
 
 LARGE, MEDIUM, SMALL, CHIP = (60, 84), (52, 73), (43, 60), (19, 27)
 
@@ -40,6 +39,7 @@ _FAR_SEATS = Rect(_MARGIN, 44, WIDTH - 2 * _MARGIN, 174)
 _LAYOUT = Rect(200, 230, WIDTH - _MARGIN - 200, 204)
 _LAST_TURN = Rect(200, 444, _LAYOUT.width, 76)
 _NEAR_SEAT = Rect(_MARGIN, 532, WIDTH - 2 * _MARGIN, 140)
+_PILE_TRAY = Rect(0, 0, 13 * (CHIP[0] + 2) + 8, 4 * (CHIP[1] + 2) + 8)  # room for all 52
 # Card size, columns and rows. The standard game leaves at most 23 cards on the layout, and
 # optional_capture 47.
 _GRIDS = ((LARGE, 12, 2), (SMALL, 16, 3))
@@ -57,7 +57,8 @@ def draw(
     game: Game, viewer: int | None = None, captions: Captions = NO_CAPTIONS
 ) -> NDArray[np.uint8]:
     """The table as seat `viewer` sees it, or with all hands open: [HEIGHT, WIDTH, 3]."""
-    canvas = _felt().copy()
+    canvas = Surface((WIDTH, HEIGHT), depth=32)
+    canvas.fill(FELT)
     canvas.blits([(piece.sprite, piece.rect) for piece in pieces(game, viewer, captions)])
     pixels = np.frombuffer(pygame.image.tobytes(canvas, "RGB"), np.uint8)
     return pixels.reshape(HEIGHT, WIDTH, 3).copy()
@@ -82,28 +83,30 @@ def pieces(game: Game, viewer: int | None, captions: Captions) -> Iterator[Piece
 def _seat(
     game: Game, seat: int, viewer: int | None, captions: Captions, area: Rect
 ) -> Iterator[Piece]:
-    if game["phase"] != OVER:
-        lit = seat == game["seat"]
-    else:
-        lit = game["turn"] == NUM_TURNS and win_share(game["scores"], game["players"], seat) > 0
+    """A seat is lit while it is to move, and at the end if it has the top score."""
+    scores, players, finished = game["scores"], game["players"], game["turn"] == NUM_TURNS
+    to_move = seat == game["seat"] and game["phase"] != OVER
+    lit = win_share(scores, players, seat) > 0 if finished else to_move
     yield Piece(sprites.plate(area.size, SHADE, GOLD if lit else None), area, is_plate=True)
-    inner = area.inflate(-2 * _PADDING + 4, -2 * _PADDING + 4)
-    pile = cards_in(game["piles"][seat])
+    inner = area.inflate(-20, -20)
     if area.width > WIDTH // 2:  # the pile lies beside the hand, and otherwise below it
         inner.height, inner.centery = 120, area.centery
-        beside = Rect(inner.right - 13 * (CHIP[0] + 2), inner.top + 2, 13 * (CHIP[0] + 2), 0)
-        inner.width -= beside.width + _PADDING
-        size, top, chips = MEDIUM, inner.top + 42, _rows(beside, CHIP, 2, len(pile))
+        tray = _PILE_TRAY.move_to(midright=inner.midright)
+        yield Piece(sprites.plate(tray.size, SHEEN, radius=8), tray, is_plate=True)
+        inner.width -= tray.width + 10
+        size, top, pile_area = MEDIUM, inner.top + 42, tray.inflate(-10, -10)
     else:
-        below = Rect(inner.left, inner.top + 98, inner.width, 0)
-        size, top, chips = SMALL, inner.top + 32, _rows(below, CHIP, 2, len(pile))
+        size, top, pile_area = SMALL, inner.top + 32, inner.move(0, 98)
     yield from _seat_heading(game, seat, captions, GOLD if lit else WHITE, inner)
-    hand = cards_in(game["hands"][seat])
-    places = _rows(Rect(inner.left, top, inner.width, 0), size, 5, len(hand))
-    for card, rect in zip(hand, places, strict=True):
+    hand, pile = cards_in(game["hands"][seat]), cards_in(game["piles"][seat])
+    for card, rect in zip(hand, _rows(inner.move_to(top=top), size, 5, len(hand)), strict=True):
         yield Piece(_face(game, card, size) if viewer in (None, seat) else sprites.back(size), rect)
-    for card, rect in zip(pile, chips, strict=True):
+    for card, rect in zip(pile, _rows(pile_area, CHIP, 2, len(pile)), strict=True):
         yield Piece(sprites.chip(card, CHIP, bool(game["values"][card])), rect)
+    if finished:
+        result = f"{'Top score, margin' if lit else 'Margin'} "
+        result += f"{round(margin(scores, players, seat), 1):+g}"
+        yield _text(result, 30, GOLD if lit else PALE, midleft=(inner.left + 2, top + 30))
 
 
 def _seat_heading(
@@ -130,7 +133,7 @@ def _stock(game: Game, viewer: int | None) -> Iterator[Piece]:
 
 def _layout(game: Game) -> Iterator[Piece]:
     """The cards that may be captured are marked during a choice, and otherwise the newest."""
-    yield Piece(sprites.plate(_LAYOUT.size, (255, 255, 255, 10), OUTLINE), _LAYOUT, is_plate=True)
+    yield Piece(sprites.plate(_LAYOUT.size, SHEEN, OUTLINE), _LAYOUT, is_plate=True)
     cards = cards_in(game["layout"])
     size, columns, rows = next(grid for grid in _GRIDS if len(cards) <= grid[1] * grid[2])
     spots = _spots(game)
@@ -214,11 +217,3 @@ def _rows(area: Rect, size: Size, gap: int, count: int) -> list[Rect]:
         Rect((area.left + index % columns * across, area.top + index // columns * down), size)
         for index in range(count)
     ]
-
-
-@functools.cache
-def _felt() -> Surface:
-    x, y = np.meshgrid(np.linspace(-1, 1, WIDTH), np.linspace(-1, 1, HEIGHT), indexing="ij")
-    shade = ((x * x + y * y) / 2)[..., None]
-    colours = np.array(FELT) * (1 - shade) + np.array(FELT_EDGE) * shade
-    return pygame.surfarray.make_surface(colours.round().astype(np.uint8))

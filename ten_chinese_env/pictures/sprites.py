@@ -29,12 +29,14 @@ def lettering(text: str, size: int, colour: Colour, width: int = 2000) -> Surfac
     """One line of text, which ends in dots if it would be wider than `width`."""
     if not pygame.font.get_init():
         pygame.font.init()
-    font = pygame.font.Font(None, size)  # not kept: a font does not survive pygame.quit()
-    shown = text = "".join(letter if letter <= "\u052f" else "?" for letter in text[:200])
-    while text and font.size(shown)[0] > width:
+    # Small type is spaced unevenly. The font is not kept, as it would not survive pygame.quit().
+    font = pygame.font.Font(None, size * _ZOOM)
+    shown = text = "".join(letter if letter <= "\u052f" else "?" for letter in text[:100])
+    while text and font.size(shown)[0] > width * _ZOOM:
         text = text[:-1]
         shown = text.rstrip() + "..."
-    return font.render(shown, True, colour)
+    large = font.render(shown or " ", True, colour)
+    return pygame.transform.smoothscale_by(large, 1 / _ZOOM)
 
 
 @functools.lru_cache(maxsize=64)

@@ -37,6 +37,8 @@ class Record:
     def __post_init__(self) -> None:
         if self.games["phase"].tolist() != [OVER]:
             raise ValueError("only a finished game can be recorded")
+        if self.games["deck"][0, 0] == NO_CARD:
+            raise ValueError("a game that was resampled without its history cannot be recorded")
 
     @property
     def num_players(self) -> int:
@@ -45,6 +47,10 @@ class Record:
     @property
     def rules(self) -> Rules:
         return self.table.rules
+
+    @property
+    def capture(self) -> str:
+        return self.table.capture
 
     @property
     def deal(self) -> dict[str, Any]:
@@ -111,7 +117,7 @@ class Record:
             "version": RECORD_VERSION,
             "players": self.num_players,
             "rules": self.rules.to_dict(),
-            "capture": self.table.capture,
+            "capture": self.capture,
             **self.deal,
             "plays": self.plays,
             "scores": self.scores,

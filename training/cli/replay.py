@@ -1,5 +1,6 @@
 """`chinese-ten replay`"""
 
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,9 @@ def command(
     gif: Annotated[
         Path | None, typer.Option(help="Save one game, by default the first, as an animation.")
     ] = None,
+    pace: Annotated[
+        float, typer.Option(min=0.02, max=60, help="Seconds for each play of the animation.")
+    ] = 0.8,
     rules: Annotated[
         str | None, typer.Option(help="A preset or a TOML file, for lines that name no rules.")
     ] = None,
@@ -45,8 +49,10 @@ def command(
         raise ValueError("--json prints whole records: drop --seat, --tables, --check and --gif")
     if gif and gif.suffix.lower() != ".gif":
         raise ValueError(f"--gif needs a file name that ends in .gif, not {gif}")
+    if math.isnan(pace):
+        raise ValueError("--pace must be a number of seconds")
     animation = pictures("animation") if gif else None
-    good = bad = 0
+    good = bad = optional = 0
 
     def report(error: ValueError) -> None:
         nonlocal bad
@@ -61,18 +67,21 @@ def command(
             if as_json:
                 print("," if good else "[", record.to_json(), sep="\n", end="")
             elif animation:
-                animation.save_gif(record, gif, seat)
+                animation.save_gif(record, gif, seat, pace)
                 print(f"Saved game {number} to {gif}", file=sys.stderr)
             elif not check:
                 print(_heading(number, record), *transcript(record, seat, tables=tables), sep="\n")
                 print()
             good += 1
+            optional += record.rules.optional_capture
     finally:
         if as_json and good:
             print("\n]")
         sys.stdout.flush()  # the good games come before the error, in a shared log too
     if not as_json and not gif:
-        print(f"{good} {'game follows' if good == 1 else 'games follow'} the rules.")
+        # A line that names no rules may have been read as such a game, so this is always said.
+        note = f", {optional} with optional_capture" if optional else ""
+        print(f"{good} {'game follows' if good == 1 else 'games follow'} the rules{note}.")
     if bad:
         raise ValueError(f"{file} has {bad} bad {'line' if bad == 1 else 'lines'}")
 

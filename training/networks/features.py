@@ -24,6 +24,7 @@ from ten_chinese_env.core.state import (
 
 RANK_FEATURES = 12
 TOKEN_SIZE = 2 * RANK_FEATURES + 8
+MAX_OPTIONS = NUM_TURNS // 2  # the largest hand
 POINTS_UNIT = 21  # networks count in 21sts of the deck's points: tens, in the two-player game
 
 
@@ -75,13 +76,30 @@ def representatives(observations: NDArray[np.int16], masks: NDArray[np.int8]) ->
     return first
 
 
+@kernel
+def list_options(first: NDArray[np.int8]) -> NDArray[np.int8]:
+    """The distinct actions among `representatives` of true masks: [B, 12], padded with -1."""
+    options = np.full((len(first), MAX_OPTIONS + 1), -1, np.int8)
+    for index in range(len(first)):
+        size = 0
+        for card in range(4 * NUM_RANKS):
+            options[index, size] = card
+            size = min(size + (first[index, card] == card), MAX_OPTIONS)
+        options[index, size] = -1
+    return options[:, :MAX_OPTIONS].copy()
+
+
+@inlined
+def plays_alike(values: NDArray[Any], red_fives_bonus: int, card: int, other: int) -> bool:
+    """Whether it makes no difference to the game which of two cards of one rank is where."""
+    same_bonus = red_fives_bonus == 0 or holds(RED_FIVES, card) == holds(RED_FIVES, other)
+    return bool(values[card] == values[other] and same_bonus)
+
+
 @inlined
 def _alike(row: NDArray[Any], card: int, other: int) -> bool:
-    return bool(
-        row[fields.VALUES + card] == row[fields.VALUES + other]
-        and row[fields.PENDING + card] == row[fields.PENDING + other]
-        and (row[fields.RED_FIVES_BONUS] == 0 or holds(RED_FIVES, card) == holds(RED_FIVES, other))
-    )
+    alike = plays_alike(row[fields.VALUES :], row[fields.RED_FIVES_BONUS], card, other)
+    return bool(alike and row[fields.PENDING + card] == row[fields.PENDING + other])
 
 
 @inlined

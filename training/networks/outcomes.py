@@ -1,0 +1,225 @@
+"""Every way that a turn could go, listed as input for the critic.
+
+A card can only ever meet its own rank and its partner, so the deck falls into nine *groups*: A-9,
+2-8, 3-7, 4-6, and 5, 10, J, Q and K alone. A position is nine tokens, one for each group, and an
+action or a flip changes just one of them. So each further outcome costs one token.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.bits import (
+    FIVE,
+    NO_CARD,
+    TEN,
+    holds,
+    only,
+    partner,
+    rank_of,
+    whole_rank,
+    without_lowest,
+)
+from ten_chinese_env.core.game import best_capture, flip, move, peeked, put_on_top, stock
+from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.observe import seat_at
+from ten_chinese_env.core.results import MARGIN, payoff
+from ten_chinese_env.core.state import (
+    FLIP,
+    MAX_PLAYERS,
+    NUM_TURNS,
+    OVER,
+    STOCK_START,
+    Game,
+    Games,
+)
+from training.networks.features import MAX_OPTIONS, POINTS_UNIT, plays_alike
+
+NUM_GROUPS = 9
+_WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock
+_RANK_FEATURES = 3 * _WHERE
+GROUP_TOKEN_SIZE = 2 * _RANK_FEATURES + 12
+_TOKEN_BLOCK = 256  # torch compiles a bfloat16 product anew for each shape, so keep shapes few
+RESULT_UNIT = 2  # a won game, in critic units: about as wide a spread as the margin has
+
+OUTCOME = np.dtype(
+    [
+        ("row", np.int32),
+        ("option", np.int8),  # which of the row's options this is; -1 for a flip
+        ("group", np.int8),  # the one that it changes
+        ("happened", np.bool_),
+        ("after_flip", np.bool_),
+        ("settled", np.bool_),  # False where a capture choice follows, taken here as the richest
+        ("final", np.bool_),  # the deal is over, and `banked` is exact
+        ("chance", np.float32),  # of a flip
+        ("banked", np.float32, (MAX_PLAYERS,)),  # the payoff so far, by place from the mover
+    ],
+    align=True,
+)
+
+
+class Outcomes(NamedTuple):
+    tokens: NDArray[np.float32]  # [T, GROUP_TOKEN_SIZE]; token 0, all zero, is a group played out
+    groups: NDArray[np.int32]  # [K, 9]: each outcome's tokens
+    outcomes: NDArray[Any]  # [K] of OUTCOME, row by row, a row's options before its flips
+
+
+@kernel
+def list_outcomes(
+    games: Games, options: NDArray[np.int8], actions: NDArray[np.int64], reward: int, scratch: Games
+) -> Outcomes:
+    """The outcome of each legal option [B, 12], then of each flip that can follow the action taken.
+
+    A game in phase FLIP has only flips, and one whose action is NO_CARD only options. Flips come in
+    card order, so nothing depends on the order of the stock. `scratch` holds two games.
+    """
+    most = MAX_OPTIONS + NUM_TURNS
+    found = Outcomes(
+        np.empty((_TOKEN_BLOCK + len(games) * (NUM_GROUPS + most), GROUP_TOKEN_SIZE), np.float32),
+        np.empty((len(games) * most, NUM_GROUPS), np.int32),
+        np.empty(len(games) * most, OUTCOME),
+    )
+    found.tokens[0] = 0
+    current = np.empty(NUM_GROUPS, np.int32)
+    num_tokens, size = 1, 0
+    for row in range(len(games)):
+        root, scratch[0] = games[row], games[row]
+        game, after, in_stock = scratch[0], scratch[1], stock(root)
+        for group in range(NUM_GROUPS):
+            live = _describe(root, root, in_stock, group, found.tokens[num_tokens])
+            current[group] = num_tokens * live
+            num_tokens += live
+
+        taken = -1
+        for option in range(MAX_OPTIONS if root.phase != FLIP else 0):
+            card = options[row, option]
+            if card == NO_CARD:
+                break
+            scratch[1] = game
+            move(after, card)
+            outcome = found.outcomes[size]
+            outcome.row, outcome.option, outcome.chance = row, option, 0
+            outcome.happened = card == actions[row]
+            taken = size if outcome.happened else taken
+            _record(found, size, num_tokens, current, root, after, in_stock, card, reward)
+            num_tokens, size = num_tokens + 1, size + 1
+        if taken >= 0:
+            move(game, actions[row])
+            current[:] = found.groups[taken]
+        if game.phase != FLIP:
+            continue
+
+        top = game.deck[STOCK_START + game.turn]
+        possible = (in_stock & ~peeked(game, game.players - 1)) or in_stock
+        waiting = possible
+        while waiting:
+            card = lowest(waiting)
+            alike = _alike_among(game, card, waiting)
+            waiting &= ~alike
+            scratch[1] = game
+            put_on_top(after, card)
+            flip(after)
+            outcome = found.outcomes[size]
+            outcome.row, outcome.option, outcome.chance = row, -1, count(alike) / count(possible)
+            outcome.happened = holds(alike, top)
+            left = in_stock & ~only(card)
+            _record(found, size, num_tokens, current, root, after, left, card, reward)
+            num_tokens, size = num_tokens + 1, size + 1
+    padded = num_tokens + -num_tokens % _TOKEN_BLOCK
+    found.tokens[num_tokens:padded] = 0
+    return Outcomes(found.tokens[:padded], found.groups[:size], found.outcomes[:size])
+
+
+@inlined
+def _alike_among(game: Game, card: int, cards: int) -> int:
+    alike, cards = 0, cards & whole_rank(rank_of(card))
+    while cards:
+        other = lowest(cards)
+        alike |= only(other) * plays_alike(game.values, game.red_fives_bonus, card, other)
+        cards = without_lowest(cards)
+    return alike
+
+
+@inlined
+def _record(
+    found: Outcomes,
+    index: int,
+    token: int,
+    current: NDArray[np.int32],
+    root: Game,
+    after: Game,
+    in_stock: int,
+    card: int,
+    reward: int,
+) -> None:
+    outcome, rank = found.outcomes[index], rank_of(card)
+    outcome.settled = after.pending == NO_CARD
+    if not outcome.settled:
+        move(after, lowest(best_capture(after, after.pending)))
+    outcome.group = min(rank, partner(rank)) if rank < TEN else rank - TEN + FIVE + 1
+    outcome.after_flip, outcome.final = after.phase != FLIP, after.phase == OVER
+    for group in range(NUM_GROUPS):
+        found.groups[index, group] = current[group]
+    _describe(root, after, in_stock, outcome.group, found.tokens[token])
+    found.groups[index, outcome.group] = token
+    total = after.scores[0] + after.scores[1] + after.scores[2] + after.scores[3]
+    for place in range(MAX_PLAYERS):
+        seat = seat_at(root, root.seat, place)
+        banked = (after.scores[seat] - total / root.players) * (POINTS_UNIT / root.total)
+        if reward != MARGIN:  # until the end, a rough guess that the critic corrects
+            share = payoff(after, reward, seat) if outcome.final else banked / (2 + abs(banked))
+            banked = RESULT_UNIT * share
+        outcome.banked[place] = banked * (place < root.players)
+
+
+@kernel
+def _describe(root: Game, game: Game, in_stock: int, group: int, out: NDArray[np.float32]) -> bool:
+    """Write a group's token, as the mover of `root` would see it with all hands open.
+
+    Returns whether any of its cards is still in play; if not, the token is all zero.
+    """
+    rank = group if group <= FIVE else group - FIVE - 1 + TEN
+    first, second = whole_rank(rank), whole_rank(partner(rank))
+    mine, live = game.hands[root.seat], game.layout | in_stock
+    for seat in range(MAX_PLAYERS):
+        live |= game.hands[seat]
+    live &= first | second
+    for column in range(GROUP_TOKEN_SIZE):
+        out[column] = 0
+    if not live:
+        return False
+    # The two ranks are interchangeable, so put first the one with more on the layout, or in hand.
+    if 8 * count(game.layout & second) + count(mine & second) > 8 * count(
+        game.layout & first
+    ) + count(mine & first):
+        first, second = second, first
+    scale = np.float32(POINTS_UNIT / root.total)
+    next_hand = game.hands[seat_at(root, root.seat, 1)]
+    third, fourth = game.hands[seat_at(root, root.seat, 2)], game.hands[seat_at(root, root.seat, 3)]
+    ones, twos, fours = next_hand | fourth | in_stock, third | fourth, game.layout | in_stock
+    while live:
+        card = lowest(live)
+        where = holds(ones, card) + 2 * holds(twos, card) + 4 * holds(fours, card)
+        column = 3 * where + (0 if holds(first, card) else _RANK_FEATURES)
+        worth = game.values[card] * scale
+        out[column] += 1
+        out[column + 1] += worth
+        out[column + 2] = max(out[column + 2], worth)
+        live = without_lowest(live)
+
+    table, left = 2 * _RANK_FEATURES, NUM_TURNS - root.turn
+    out[table] = 1
+    out[table + 1] = first == second
+    out[table + 2] = left / (NUM_TURNS / 2) - 1
+    out[table + 3] = 2 / (left + 1)
+    out[table + 4] = root.players == 3
+    out[table + 5] = root.players == 4
+    out[table + 6] = game.triple & first != 0
+    out[table + 7] = root.optional_capture
+    out[table + 8] = (rank == FIVE) * root.red_fives_bonus * scale
+    out[table + 9] = root.seat == 0
+    out[table + 10] = root.seat == root.players - 1
+    out[table + 11] = count(game.layout) / 4 * 0
+    return True

@@ -14,6 +14,7 @@ from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation.contest import Contest
 from training.evaluation.games import LuckMeter
+from training.evaluation.interrupts import clean_interrupts
 from training.evaluation.players import Player, load_player
 from training.evaluation.results import Evaluation, Tally
 
@@ -74,6 +75,7 @@ class Measurement:
         )
         self.tally = Tally(table.num_players, duplicate=duplicate)
 
+    @clean_interrupts()
     def run(
         self,
         deals: float,

@@ -1,6 +1,8 @@
 import math
+import signal
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -231,3 +233,23 @@ def test_baselines_on_duplicate_deals_need_no_torch():
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_ctrl_c_inside_numba_waits_until_it_is_outside():
+    inside, passed = {"__name__": "numba.core.serialize", "signal": signal}, []
+
+    class Interrupted(players.First):
+        def act(self, observations, masks):
+            exec("signal.raise_signal(signal.SIGINT)", inside)
+            passed.append(True)
+            for _ in range(1000):
+                time.sleep(0.01)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            evaluate(Interrupted())
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert passed == [True]

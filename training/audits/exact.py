@@ -21,25 +21,38 @@ from ten_chinese_env.table import Table
 from training.audits.questioning import has_probabilities, observed_policy, stated_policy
 from training.evaluation.games import play_out
 from training.evaluation.players import Player
-from training.evaluation.statistics import Estimate, RunningMean
+from training.evaluation.statistics import RunningMean, half_width
 from training.planning.beliefs import certainty, first_turn, possible_worlds, weigh
 from training.planning.ending import best_response, expected_margins, set_names
+from training.planning.lookahead import TOLERANCE
 from training.planning.policies import Policy
-from training.planning.settled import TOLERANCE
 
-_BATCH = 32  # deals
-_PILOT_DEALS = 128
+# Seat 0 starts its ending a turn before seat 1, which makes a tree some 20 times as large and a
+# gain that varies less. So it responds in one deal of five.
+_SEATS = np.array([0, 1, 1, 1, 1])
+MIN_DEALS = 2 * len(_SEATS)  # two for each seat make an interval
+_LARGEST_BATCH = 160  # deals
+_PILOT_DEALS = 200
 _MOST_SURPRISES = 0.02  # of the pilot's positions: rounding can turn a network's near tie
 _DOUBT, _LEAST_WEIGHT = 0.25, 0.05  # beliefs about an agent whose moves cannot be predicted
 
 METHODS = {
-    "probabilities": "the agent's `probabilities` weighed its hands and its replies",
-    "actions": "the agent has no `probabilities`, so all weight went to the action that it took",
+    "probabilities": "The exact audit weighed the agent's hands and moves by its `probabilities`.",
+    "actions": (
+        "The agent has no `probabilities`, so the exact audit put all weight on the action taken."
+    ),
     "sampled": (
-        "the agent's moves vary in a way that no `probabilities` of its own describe, so the "
-        "response was planned on one sample of them and scored on another; it is not the best one"
+        "The agent's moves vary in a way that no `probabilities` of its own describe. So the "
+        "ending was planned on one sample of them and scored on another, and is not the best one."
     ),
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class SeatGain:
+    margin: float
+    margin_ci95: float
+    deals: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +64,7 @@ class EndgameAudit:
 
     margin: float
     margin_ci95: float
-    by_seat: tuple[Estimate, ...]
+    by_seat: tuple[SeatGain, ...]
     deals: int
     turns: int
     method: str
@@ -60,30 +73,40 @@ class EndgameAudit:
 def audit_endgame(
     player: Player, table: Table, *, deals: int, turns: int, seed: int
 ) -> Iterator[EndgameAudit]:
-    """The result so far, after each batch. A deal gives one position for each seat."""
+    """The result so far, after each batch. Each deal is one ending, and each seat counts half."""
     method = _choose_method(player, table, turns, seed)
     policy = stated_policy(player) if method == "probabilities" else observed_policy(player)
     measure = sampled_gains if method == "sampled" else exact_gains
     key = stream_key(seed, Stream.AUDIT)
-    both, seats = RunningMean(), (RunningMean(), RunningMean())
-    for first in range(0, deals, _BATCH):
-        numbers = np.arange(first, min(first + _BATCH, deals))
-        gains = measure(ending_positions(player, table, key, numbers, turns), policy).reshape(2, -1)
-        both.add(gains.mean(axis=0))
-        for seat, running in enumerate(seats):
-            running.add(gains[seat])
-        by_seat = tuple(running.estimate() for running in seats)
-        yield EndgameAudit(*both.estimate(), by_seat, both.count, turns, method)
+    by_seat, done = (RunningMean(), RunningMean()), 0
+    while done < deals:
+        size = min(max(done // 2, MIN_DEALS), _LARGEST_BATCH, deals - done)
+        numbers = np.arange(done, done + size)
+        done += size
+        seats = _SEATS[numbers % len(_SEATS)]
+        gains = measure(ending_positions(player, table, key, numbers, seats, turns), policy)
+        for seat, running in enumerate(by_seat):
+            running.add(gains[seats == seat])
+        variance = sum(running.variance / running.count for running in by_seat) / 4
+        yield EndgameAudit(
+            margin=sum(running.mean for running in by_seat) / 2,
+            margin_ci95=half_width(variance, by_seat[0].count - 1),
+            by_seat=tuple(SeatGain(*running.estimate(), running.count) for running in by_seat),
+            deals=done,
+            turns=turns,
+            method=method,
+        )
 
 
-def ending_positions(player: Player, table: Table, key: int, numbers: Rows, turns: int) -> Games:
-    """The agent's deals against itself, where seat 0 has `turns` turns left, then where seat 1 has."""
+def ending_positions(
+    player: Player, table: Table, key: int, numbers: Rows, seats: Rows, turns: int
+) -> Games:
+    """The agent's deals against itself, each at the point where its seat has `turns` turns left."""
     games = table.new_games(len(numbers))
     deal_numbered(games, all_rows(games), key, numbers)
     play_out(games, [player], np.zeros((len(games), 2), np.int64))
-    positions = games.take(np.tile(all_rows(games), 2))
-    _rewind(positions, first_turn(turns) + np.repeat([0, 1], len(games)))
-    return positions
+    _rewind(games, first_turn(turns) + seats)
+    return games
 
 
 def exact_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
@@ -128,7 +151,8 @@ def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:
     """Try, on deals of its own, whether the agent's answers explain the moves that it makes."""
     stated = has_probabilities(player)
     key = stream_key(seed, Stream.AUDIT, 0)
-    positions = ending_positions(player, table, key, np.arange(_PILOT_DEALS), turns)
+    numbers = np.arange(_PILOT_DEALS)
+    positions = ending_positions(player, table, key, numbers, numbers % 2, turns)
     policy = stated_policy(player) if stated else observed_policy(player)
     if len(weigh(certainty(positions), policy)[1]) > _MOST_SURPRISES * len(positions):
         return "sampled"

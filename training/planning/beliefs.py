@@ -51,13 +51,12 @@ def possible_worlds(games: Games) -> Beliefs:
 
 
 def weigh(beliefs: Beliefs, opponent: Policy, least: float = 0.0) -> tuple[Beliefs, Rows]:
-    """Bayes' rule over every choice that the opponent has made since the deal.
+    """Bayes' rule, from equal weights, over every choice that the opponent has made in the deal.
 
-    A world is dropped as soon as its weight is zero, and at the end if it has under `least` times
-    the weight of the likeliest. A choice that no world explains is ignored; the positions where
-    that happened are returned too.
+    A world is dropped as soon as it has no more than `least` times the weight of the likeliest. A
+    choice that no world explains is ignored; the positions where that happened are returned too.
     """
-    worlds, positions, weights = beliefs.worlds, beliefs.positions, beliefs.weights.copy()
+    worlds, positions, weights = beliefs.worlds, beliefs.positions, np.ones(len(beliefs.worlds))
     size = positions[-1] + 1
     surprised = np.zeros(size, np.bool_)
     past = worlds.copy()
@@ -66,15 +65,15 @@ def weigh(beliefs: Beliefs, opponent: Policy, least: float = 0.0) -> tuple[Belie
     while len(rows := _replay_to_choice(past, worlds, rows)):
         taken = worlds["actions"][rows, past["num_actions"][rows]]
         updated = weights[rows] * opponent(past, rows)[np.arange(len(rows)), taken]
-        totals = np.bincount(positions[rows], updated, size)[positions[rows]]
-        explained = totals > 0
-        weights[rows[explained]] = updated[explained] / totals[explained]
-        surprised[positions[rows[~explained]]] = True
+        likeliest = np.zeros(size)
+        np.maximum.at(likeliest, positions[rows], updated)
+        scale = likeliest[positions[rows]]
+        surprised[positions[rows[scale == 0]]] = True
+        updated = np.divide(updated, scale, out=weights[rows], where=scale > 0)
+        weights[rows] = np.where(updated > least, updated, 0)
         rows = rows[weights[rows] > 0]
         _replay_one(past, worlds, rows)
-    likeliest = np.zeros(size)
-    np.maximum.at(likeliest, positions, weights)
-    kept = np.flatnonzero(weights > least * likeliest[positions])
+    kept = np.flatnonzero(weights)
     positions, weights = positions[kept], weights[kept]
     weights /= np.bincount(positions, weights)[positions]
     return Beliefs(worlds.take(kept), positions, weights), np.flatnonzero(surprised)

@@ -11,9 +11,8 @@ from ten_chinese_env.core.game import legal
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import FLIP, Games
-from training.planning.settled import follow, options, settled_margin
+from training.planning.lookahead import STACK_SIZE, follow, look_ahead, options
 
-STACK_SIZE = 64  # six turns have at most 21 flips waiting, under a line of at most 24 branchings
 _MOST_CHILDREN = 64  # a choice has at most five actions, and each leads to at most six choices
 
 # What the tree knows of a node besides its game.
@@ -69,7 +68,7 @@ def expand(
                 if stack[top].phase == FLIP:
                     top = _push_flips(stack, weights, top, responder)
                     continue
-                result = settled_margin(stack, top, responder, position, frames, memo)
+                result = look_ahead(stack, top, responder, position, frames, memo)
                 if math.isnan(result):
                     children[size], child_links[size] = stack[top], link
                     child_links[size].weight, child_links[size].sequence = weights[top], sequence

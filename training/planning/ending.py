@@ -16,9 +16,9 @@ from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import GAME, Games
 from training.planning.beliefs import MAX_TURNS, Beliefs, first_turn
-from training.planning.branching import LINK, STACK_SIZE, Links, expand
+from training.planning.branching import LINK, Links, expand
+from training.planning.lookahead import NOBODY, new_scratch
 from training.planning.policies import Policy, distinct
-from training.planning.settled import FRAME, MEMO, MEMO_BITS, NOBODY
 
 _CHUNK = 4096  # nodes
 _FIRST_PLAY = 2 * first_turn(MAX_TURNS)
@@ -57,7 +57,7 @@ def set_names(games: Games, rows: Rows, positions: Rows) -> tuple[list[bytes], R
 
 
 class _Tree:
-    """One walk over all the lines of play. Without a responder, a line's sequence is its position."""
+    """One walk over all lines of play. With no responder, a line's sequence is its position."""
 
     def __init__(self, beliefs: Beliefs, policy: Policy, *, responds: bool) -> None:
         self.margins = np.zeros(beliefs.positions[-1] + 1)  # seat 0's, by sequence
@@ -65,11 +65,7 @@ class _Tree:
         self.found: list[tuple[Rows, Rows, NDArray[np.int8]]] = []  # parents, positions and masks
         self._policy = policy
         self._spare: list[tuple[Games, Links]] = []
-        self._scratch = (
-            np.empty(STACK_SIZE, GAME),
-            np.empty(STACK_SIZE, FRAME),
-            np.zeros(1 << MEMO_BITS, MEMO),
-        )
+        self._scratch = new_scratch()
         links = np.empty(len(beliefs.worlds), LINK)
         links["weight"], links["position"] = beliefs.weights, beliefs.positions
         links["sequence"] = -1 if responds else beliefs.positions
@@ -83,10 +79,14 @@ class _Tree:
             sets[rows] = self._identify(nodes, links, rows)
         if len(rows := np.flatnonzero(~responds)):
             chances[rows] = self._policy(nodes, rows)
-        room = self._spare.pop() if self._spare else (np.empty(_CHUNK, GAME), np.empty(_CHUNK, LINK))
+        room = (
+            self._spare.pop() if self._spare else (np.empty(_CHUNK, GAME), np.empty(_CHUNK, LINK))
+        )
         done = 0
         while done < len(nodes):
-            done, size = expand(nodes, links, sets, chances, done, self.margins, *room, *self._scratch)
+            done, size = expand(
+                nodes, links, sets, chances, done, self.margins, *room, *self._scratch
+            )
             if size:
                 self._grow(room[0][:size], room[1][:size])
         self._spare.append(room)

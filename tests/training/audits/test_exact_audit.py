@@ -38,7 +38,9 @@ class Quirky:
             if self.wants_history:
                 seen.append([card for card in histories[row, :, 1] if card >= 0])
             legal = card_names(np.flatnonzero(mask))
-            for card, chance in quirks(legal, *map(card_names, seen), turn=parts["turn"][row]).items():
+            for card, chance in quirks(
+                legal, *map(card_names, seen), turn=parts["turn"][row]
+            ).items():
                 chances[row, CARD_NAMES.index(card)] = chance
         return chances
 
@@ -57,7 +59,9 @@ def by_brute_force(game, policy, capture="choose", **rules):
 
 
 def positions_of(agent, table, deals, turns):
-    return ending_positions(Player("agent", agent), table, 5, np.arange(deals), turns)
+    """So many for seat 0, and then as many for seat 1."""
+    numbers = np.arange(2 * deals)
+    return ending_positions(Player("agent", agent), table, 5, numbers, numbers // deals, turns)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +89,9 @@ def test_last_two_turns_agree_with_brute_force(rules, capture, wants_history):
 def test_last_three_turns_agree_with_brute_force():
     class Lowest(GreedyAgent):
         def _candidates(self, observations, masks):
-            return np.eye(52, dtype=np.int8)[super()._candidates(observations, masks).argmax(axis=1)]
+            return np.eye(52, dtype=np.int8)[
+                super()._candidates(observations, masks).argmax(axis=1)
+            ]
 
     def lowest(game):
         return {min(game.greedy(), key=reference.INDEX.get): 1}
@@ -122,17 +128,17 @@ def audit(agent, deals, turns=2):
 
 
 def test_an_agent_without_probabilities_is_taken_at_its_action():
-    silent, stated = audit(FirstCard(), 40), audit(FirstCardSaysSo(), 40)
+    silent, stated = audit(FirstCard(), 100), audit(FirstCardSaysSo(), 100)
     assert (silent.method, stated.method) == ("actions", "probabilities")
     assert silent.margin == pytest.approx(stated.margin) and silent.margin > silent.margin_ci95
-    assert silent.deals == 40
+    assert silent.deals == 100
 
 
 def test_unstated_randomness_is_not_mistaken_for_a_weakness():
     class RandomInSilence:
         act = staticmethod(baseline("random", 0).act)
 
-    silent, stated = audit(RandomInSilence(), 120), audit(baseline("random", 0), 120)
+    silent, stated = audit(RandomInSilence(), 300), audit(baseline("random", 0), 300)
     assert silent.method == "sampled"
     assert silent.margin_ci95 < silent.margin < stated.margin + silent.margin_ci95
 
@@ -153,4 +159,4 @@ def test_bad_probabilities_name_the_agent_and_the_position(answer, message):
             return answer(masks)
 
     with pytest.raises((ValueError, RuntimeError), match=f"agent mine .*{message}.*turn .*hand"):
-        audit(Broken(), 1)
+        audit(Broken(), 10)

@@ -1,0 +1,185 @@
+"""A search of one world of a two-player ending, over every flip, with both hands known.
+
+It answers two questions. Is the result *settled*, so that no choice to come can change it? Most
+late choices are like that, and no policy needs to be asked about them. And what does each action
+lead to if both seats go on to play their best with open hands?
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.arrays import Rows
+from ten_chinese_env.core.bits import NUM_CARDS, RED_FIVES, without_lowest
+from ten_chinese_env.core.game import best_capture, flip, legal, peeked, put_on_top, stock
+from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.play import decide
+from ten_chinese_env.core.results import margin
+from ten_chinese_env.core.state import (
+    CHOOSE_FOR_FLIP,
+    CHOOSE_FOR_PLAY,
+    FLIP,
+    GAME,
+    NUM_TURNS,
+    Game,
+    Games,
+)
+
+TOLERANCE = 1e-9  # points: smaller differences are rounding
+
+# A responder is a seat that plays its best, or one of these.
+NOBODY, BOTH = -1, 2
+
+STACK_SIZE = 64  # six turns have at most 21 flips waiting, under a line of at most 24 branchings
+
+# A branching that the search has not finished.
+FRAME = np.dtype([("untried", np.int64), ("tried", np.int64), ("value", np.float64)])
+
+# A position that was searched before, in a table where a newcomer takes an older one's place.
+MEMO = np.dtype([("key", np.int64, (5,)), ("to_come", np.float64)])
+_MEMO_BITS = 15
+_UNKNOWN = math.inf
+
+
+def new_scratch() -> tuple[Games, NDArray[Any], NDArray[Any]]:
+    """The `stack`, `frames` and `memo` that a search works in."""
+    return np.empty(STACK_SIZE, GAME), np.empty(STACK_SIZE, FRAME), np.zeros(1 << _MEMO_BITS, MEMO)
+
+
+@kernel
+def open_hand_values(
+    worlds: Games, tables: Rows, stack: Games, frames: NDArray[Any], memo: NDArray[Any]
+) -> NDArray[np.float64]:
+    """The mover's expected margin after each legal action, with the hands open; 0 elsewhere.
+
+    Worlds that have the same number in `tables` must have the same rules. They share their work.
+    """
+    values = np.zeros((len(worlds), NUM_CARDS))
+    for row in range(len(worlds)):
+        actions, sign = legal(worlds[row]), 1 - 2 * worlds[row].seat
+        while actions:
+            action, actions = lowest(actions), without_lowest(actions)
+            stack[0] = worlds[row]
+            follow(stack[0], action, BOTH)
+            values[row, action] = sign * look_ahead(stack, 0, BOTH, tables[row], frames, memo)
+    return values
+
+
+@inlined
+def options(game: Game, responder: int) -> int:
+    """The cards that can come next: the flips, of which a peeked one is last, or the actions."""
+    if game.phase == FLIP:
+        return (stock(game) & ~peeked(game, 1)) or stock(game)
+    choosing = game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP)
+    last_turn = responder in (np.int64(game.seat), BOTH) and game.turn >= NUM_TURNS - 2
+    plain = not (game.optional_capture or game.any_four_to_dealer or game.red_fives_bonus)
+    if choosing and last_turn and plain:  # what it leaves, the other seat takes
+        return best_capture(game, game.pending)
+    return legal(game)
+
+
+@kernel
+def follow(game: Game, card: int, responder: int) -> None:
+    """Take one option, and play on for as long as there is only one."""
+    while True:
+        if game.phase == FLIP:
+            put_on_top(game, card)
+            flip(game)
+        else:
+            decide(game, card)
+        cards = options(game, responder)
+        if count(cards) != 1:
+            return
+        card = lowest(cards)
+
+
+@inlined
+def look_ahead(
+    stack: Games, base: int, responder: int, context: int, frames: NDArray[Any], memo: NDArray[Any]
+) -> float:
+    """Seat 0's expected margin from `stack[base]`. Unless BOTH respond, NaN if it is not settled.
+
+    A depth-first search in the rest of `stack`, because numba cannot cache a recursive function.
+    Games that share a `context` must share their rules and their responder.
+    """
+    depth = base
+    while True:
+        frame = frames[depth]
+        frame.untried, frame.tried = options(stack[depth], responder), 0
+        to_come = _recall(stack[depth], context, memo) if frame.untried else 0.0
+        result = _margin(stack[depth]) + to_come
+        finished = to_come != _UNKNOWN
+        while finished:
+            if frame.tried:
+                _remember(stack[depth], context, memo, result - _margin(stack[depth]))
+            if depth == base:
+                return result
+            depth -= 1
+            frame = frames[depth]
+            frame.tried += 1
+            if frame.tried > 1:
+                result = _combine(stack[depth], responder, frame.value, result, frame.tried)
+            frame.value = result
+            finished = not frame.untried or math.isnan(result)
+        stack[depth + 1] = stack[depth]
+        depth += 1
+        follow(stack[depth], lowest(frame.untried), responder)
+        frame.untried = without_lowest(frame.untried)
+
+
+@inlined
+def _combine(game: Game, responder: int, so_far: float, latest: float, tried: int) -> float:
+    """What a branching is worth, after one more of its options."""
+    if game.phase == FLIP:
+        return so_far + (latest - so_far) / tried
+    if responder == BOTH:
+        return max(so_far, latest) if game.seat == 0 else min(so_far, latest)
+    return so_far if abs(latest - so_far) <= TOLERANCE else math.nan
+
+
+@inlined
+def _margin(game: Game) -> float:
+    return margin(game.scores, 2, 0)
+
+
+@inlined
+def _key(game: Game, context: int) -> tuple[int, int, int, int, int]:
+    """All that the points still to come depend on. Small numbers ride above the card sets."""
+    return (
+        game.hands[0] | game.phase << NUM_CARDS,
+        game.hands[1] | (game.pending + 1) << NUM_CARDS,
+        game.layout | count(game.piles[0] & RED_FIVES) << NUM_CARDS,
+        stock(game) | lowest(peeked(game, 1)) << NUM_CARDS,
+        context,
+    )
+
+
+@inlined
+def _slot(key: tuple[int, int, int, int, int]) -> int:
+    digest = 0
+    for word in key:
+        digest = (digest + word) * 0x1E3779B97F4A7C15
+        digest ^= digest >> 32
+    return (digest * 0x1E3779B97F4A7C15 >> 64 - _MEMO_BITS) & (1 << _MEMO_BITS) - 1
+
+
+@inlined
+def _recall(game: Game, context: int, memo: NDArray[Any]) -> float:
+    key = _key(game, context)
+    entry = memo[_slot(key)]
+    for index in range(len(key)):
+        if entry.key[index] != key[index]:
+            return _UNKNOWN
+    return float(entry.to_come)
+
+
+@inlined
+def _remember(game: Game, context: int, memo: NDArray[Any], to_come: float) -> None:
+    key = _key(game, context)
+    entry = memo[_slot(key)]
+    entry.to_come = to_come
+    for index in range(len(key)):
+        entry.key[index] = key[index]

@@ -54,6 +54,10 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         viewer: the agent whose view is rendered; None shows all hands.
     """
 
+    agent_selection: str
+    terminations: dict[str, bool]
+    infos: dict[str, dict[str, Any]]
+
     metadata: ClassVar[dict[str, Any]] = {
         "name": f"chinese_ten_v{ENV_VERSION}",
         "render_modes": list(RENDER_MODES),

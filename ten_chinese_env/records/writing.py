@@ -10,7 +10,7 @@ from typing import Any
 from ten_chinese_env.core.state import Games
 from ten_chinese_env.files import StrPath
 from ten_chinese_env.records.parsing import check_size
-from ten_chinese_env.records.record import Record
+from ten_chinese_env.records.record import MAX_LINE_LENGTH, Record
 from ten_chinese_env.table import Table
 
 _GAMES_PER_WRITE = 256
@@ -30,8 +30,8 @@ class RecordWriter:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+b") as file:
             file.seek(0)
-            start = file.read(256).removeprefix(codecs.BOM_UTF8).lstrip()
-        if start and not start.startswith(b"{"):
+            start = file.read(MAX_LINE_LENGTH).removeprefix(codecs.BOM_UTF8).lstrip()
+        if start and not (start.startswith(b"{") and b'"players"' in start.splitlines()[0]):
             raise ValueError(f"{path} is not a record file in UTF-8, so no games are added to it")
 
     def write(

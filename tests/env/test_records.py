@@ -131,10 +131,11 @@ def test_writing_adds_to_a_file_and_never_spoils_one(tmp_path):
     with pytest.raises(ValueError, match="one name for each seat"):
         writer.write(record.games, [["a"]])
     assert path.read_bytes() == before
-    path.write_text("my notes")
-    with pytest.raises(ValueError, match="not a record file"):
-        ten_chinese_env.env(record=path)
-    assert path.read_text() == "my notes"
+    for other in (b"my notes", b'{\n  "players": 2\n}', b'{"a": 1}', TEXT.encode("utf-16")):
+        path.write_bytes(other)
+        with pytest.raises(ValueError, match="not a record file"):
+            ten_chinese_env.env(record=path)
+        assert path.read_bytes() == other
 
 
 def test_a_write_that_fails_midway_leaves_whole_lines(tmp_path):

@@ -63,7 +63,7 @@ def _live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
 
         def show(entry: dict[str, Any]) -> None:
             speed = f"{entry['decisions_per_second'] or 0:,.0f} decisions/s"
-            state = f"{entry['deals']:,} deals, {speed}, entropy {entry['entropy']:.2f}"
+            state = f"{entry['deals']:,} deals, {speed}, entropy {entry.get('entropy', 0):.2f}"
             bar.update(task, completed=entry["progress"], description=state)
             for name, result in entry.get("evaluation", {}).items():
                 console.print(

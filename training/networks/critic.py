@@ -144,7 +144,7 @@ def save_critic(path: StrPath, critic: Critic, made: Made) -> None:
 
 
 def load_critic(path: StrPath | None = None) -> Critic:
-    """A run's `critic.weights`, or the critic that ships with the package."""
+    """A run's `final.critic`, or the critic that ships with the package."""
     path = released_file("critic.safetensors") if path is None else path
     with torch.device("meta"):
         critic = Critic(read_header(path, CriticHeader).width)

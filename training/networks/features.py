@@ -20,11 +20,15 @@ from ten_chinese_env.core.state import (
     MAX_PLAYERS,
     NUM_TURNS,
     PASSED,
+    PLAYED,
 )
 
-RANK_FEATURES = 12
-TOKEN_SIZE = 2 * RANK_FEATURES + 8
+# A rank's features. The first few have names because the features of a pairing are built on them.
+_HELD, _HELD_HIGH, _HELD_LOW, _LYING, _LYING_HIGH, _UNSEEN_MEAN, _AT_LARGE, _FLIPS = range(8)
+_RANK_FEATURES, _PAIR_FEATURES, _TABLE_FEATURES = 23, 8, 10
+TOKEN_SIZE = 2 * _RANK_FEATURES + _PAIR_FEATURES + _TABLE_FEATURES
 MAX_OPTIONS = NUM_TURNS // 2  # the largest hand
+_FAR = 1 << 20
 POINTS_UNIT = 21  # networks count in 21sts of the deck's points: tens, in the two-player game
 
 
@@ -37,28 +41,26 @@ def encode(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArra
     """
     tokens = np.empty((NUM_RANKS, len(observations), TOKEN_SIZE), np.float32)
     grades = np.zeros((len(observations), NUM_RANKS, 4), np.float32)
-    ranks = np.empty((NUM_RANKS, RANK_FEATURES), np.float32)
+    ranks = np.empty((NUM_RANKS, _RANK_FEATURES), np.float32)
+    table = np.empty(_TABLE_FEATURES, np.float32)
+    odds = np.empty((2, 5), np.float32)
     for index in range(len(observations)):
         row = observations[index]
-        scale = POINTS_UNIT / max(deck_points(row), 1)
+        scale = np.float32(POINTS_UNIT / max(_total(row, fields.VALUES), 1))
+        _describe_table(row, scale, table)
+        _work_out_odds(row, odds)
         for rank in range(NUM_RANKS):
-            _describe_rank(row, rank, scale, ranks[rank])
+            _describe_rank(row, rank, scale, odds, ranks[rank])
             _grade(row, rank, grades[index, rank])
         for rank in range(NUM_RANKS):
-            token = tokens[rank, index]
-            for column in range(RANK_FEATURES):
-                token[column] = ranks[rank, column]
-                token[RANK_FEATURES + column] = ranks[partner(rank), column]
-            _describe_table(row, rank, scale, token[2 * RANK_FEATURES :])
+            token, own, other = tokens[rank, index], ranks[rank], ranks[partner(rank)]
+            for column in range(_RANK_FEATURES):
+                token[column] = own[column]
+                token[_RANK_FEATURES + column] = other[column]
+            _describe_pair(row, rank, scale, own, other, token[2 * _RANK_FEATURES :])
+            for column in range(_TABLE_FEATURES):
+                token[TOKEN_SIZE - _TABLE_FEATURES + column] = table[column]
     return tokens, grades
-
-
-@inlined
-def deck_points(row: NDArray[Any]) -> int:
-    total = 0
-    for index in range(fields.VALUES, fields.VALUES + 4 * NUM_RANKS):
-        total += row[index]
-    return total
 
 
 @kernel
@@ -108,14 +110,22 @@ def _choosing(row: NDArray[Any]) -> bool:
 
 
 @inlined
+def _total(row: NDArray[Any], start: int) -> int:
+    total = 0
+    for card in range(4 * NUM_RANKS):
+        total += row[start + card]
+    return total
+
+
+@inlined
 def _summary(row: NDArray[Any], start: int, rank: int) -> tuple[int, int, int, int]:
     """Of a set's cards of one rank: how many, and their total, highest and lowest points."""
-    number, total, high, low = 0, 0, -fields.MAX_SCORE, fields.MAX_SCORE
-    for card in range(4 * rank, 4 * rank + 4):
-        if row[start + card]:
-            value = row[fields.VALUES + card]
-            number, total, high, low = number + 1, total + value, max(high, value), min(low, value)
-    return (number, total, high, low) if number else (0, 0, 0, 0)
+    number, total, high, low = 0, 0, -_FAR, _FAR
+    for suit in range(4):  # arithmetic in place of branches, which could not be predicted
+        present, value = row[start + 4 * rank + suit] != 0, row[fields.VALUES + 4 * rank + suit]
+        number, total = number + present, total + present * value
+        high, low = max(high, value - (1 - present) * _FAR), min(low, value + (1 - present) * _FAR)
+    return number, total, high * (number > 0), low * (number > 0)
 
 
 @inlined
@@ -124,35 +134,78 @@ def _note(row: NDArray[Any], kind: int, place: int, rank: int) -> int:
 
 
 @inlined
-def _describe_rank(row: NDArray[Any], rank: int, scale: float, out: NDArray[np.float32]) -> None:
-    held, _, held_high, held_low = _summary(row, fields.HAND, rank)
-    lying, lying_total, lying_high, _ = _summary(row, fields.LAYOUT, rank)
-    unseen, unseen_total, _, _ = _summary(row, fields.UNSEEN, rank)
-    pending, pending_total, _, _ = _summary(row, fields.PENDING, rank)
-    out[0], out[1], out[2] = held / 2, held_high * scale, held_low * scale
-    out[3], out[4], out[5] = lying, lying_high * scale, (lying_total - lying_high) * scale
-    out[6], out[7] = unseen / 2, unseen_total * scale / 2
-    out[8] = pending * (1 + pending_total * scale)
-    out[9] = min(_note(row, PASSED, 1, rank), 2) / 2
-    out[10] = _note(row, FORGONE, 1, rank) * scale
-    out[11] = _note(row, DISCARDED, 1, rank)
+def _work_out_odds(row: NDArray[Any], odds: NDArray[np.float32]) -> None:
+    """For k unseen cards of a rank, the chances that an opponent holds one, and of flipping one."""
+    unseen = max(_total(row, fields.UNSEEN), 1)
+    in_stock, missing = min(max(NUM_TURNS - row[fields.TURN], 0), unseen), 1.0
+    for number in range(5):
+        odds[0, number], odds[1, number] = 1 - missing, min(number / unseen, 1)
+        missing *= max(in_stock - number, 0) / max(unseen - number, 1)
 
 
 @inlined
-def _describe_table(row: NDArray[Any], rank: int, scale: float, out: NDArray[np.float32]) -> None:
-    out[0] = 1
-    out[1] = partner(rank) == rank
-    out[2] = row[fields.TURN] / (NUM_TURNS / 2) - 1
-    out[3] = row[fields.PLAYERS] - 2
-    out[4] = _choosing(row)
-    out[5] = row[fields.TRIPLE] == rank + 1
-    out[6] = row[fields.OPTIONAL_CAPTURE]
+def _describe_rank(
+    row: NDArray[Any], rank: int, scale: Any, odds: NDArray[np.float32], out: NDArray[np.float32]
+) -> None:
+    held, _, held_high, held_low = _summary(row, fields.HAND, rank)
+    lying, lying_total, lying_high, _ = _summary(row, fields.LAYOUT, rank)
+    unseen, unseen_total, unseen_high, _ = _summary(row, fields.UNSEEN, rank)
+    pending, pending_total, _, _ = _summary(row, fields.PENDING, rank)
+    peeked, peeked_total, _, _ = _summary(row, fields.PEEKED, rank)
+    out[_HELD], out[_HELD_HIGH], out[_HELD_LOW] = held > 0, held_high * scale, held_low * scale
+    out[_LYING], out[_LYING_HIGH] = lying > 0, lying_high * scale
+    out[_UNSEEN_MEAN] = unseen_total * scale / np.float32(max(unseen, 1))
+    out[_AT_LARGE], out[_FLIPS] = odds[0, unseen], 4 * odds[1, unseen]
+    out[8], out[9] = max(held - 1, 0), max(lying - 1, 0)
+    out[10] = (lying_total - lying_high) * scale
+    out[11], out[12], out[13] = unseen / 2, unseen_total * scale / 2, unseen_high * scale
+    out[14] = pending + pending_total * scale - peeked - peeked_total * scale
+    # What the next seat has shown of its hand, then the other opponents, then the observer.
+    out[15], out[16] = _note(row, PASSED, 1, rank) > 0, min(_note(row, PASSED, 1, rank), 6) / 4
+    out[17], out[18] = _note(row, FORGONE, 1, rank) * scale, _note(row, DISCARDED, 1, rank)
+    out[19] = _note(row, PLAYED, 1, rank) - _note(row, DISCARDED, 1, rank)
+    out[20] = (_note(row, FORGONE, 2, rank) > 0) / 2 + (_note(row, FORGONE, 3, rank) > 0) / 2
+    out[20] += (_note(row, PASSED, 2, rank) > 0) / 2 + (_note(row, PASSED, 3, rank) > 0) / 2
+    out[21] = _note(row, DISCARDED, 2, rank) + _note(row, DISCARDED, 3, rank)
+    out[22] = _note(row, DISCARDED, 0, rank)
+
+
+@inlined
+def _describe_pair(
+    row: NDArray[Any],
+    rank: int,
+    scale: Any,
+    own: NDArray[np.float32],
+    other: NDArray[np.float32],
+    out: NDArray[np.float32],
+) -> None:
+    """What playing this rank would win or put at risk."""
+    captures, discards = own[_HELD] * other[_LYING], own[_HELD] * (1 - other[_LYING])
+    out[0], out[1] = captures, captures * (own[_HELD_HIGH] + other[_LYING_HIGH])
+    out[2] = captures * own[_AT_LARGE] * (other[_LYING_HIGH] + own[_UNSEEN_MEAN])  # if it waits
+    out[3] = discards * other[_AT_LARGE] * (own[_HELD_LOW] + other[_UNSEEN_MEAN])
+    out[4] = discards * other[_HELD]
+    out[5] = partner(rank) == rank
+    out[6] = row[fields.TRIPLE] == rank + 1
     out[7] = (rank == FIVE) * row[fields.RED_FIVES_BONUS] * scale
+
+
+@inlined
+def _describe_table(row: NDArray[Any], scale: Any, out: NDArray[np.float32]) -> None:
+    players, left = row[fields.PLAYERS], max(NUM_TURNS - row[fields.TURN], 0)
+    best_other = row[fields.SCORES + 1]
+    for place in range(2, min(players, MAX_PLAYERS)):
+        best_other = max(best_other, row[fields.SCORES + place])
+    out[0], out[1], out[2] = 1, left / (NUM_TURNS / 2) - 1, 4 / (left + 2)
+    out[3], out[4] = players == 3, players == 4
+    out[5] = row[fields.SEAT] / max(players - 1, 1) - 0.5
+    out[6], out[7] = _choosing(row), row[fields.OPTIONAL_CAPTURE]
+    out[8], out[9] = row[fields.SCORES] * scale / 16, best_other * scale / 16
 
 
 @inlined
 def _grade(row: NDArray[Any], rank: int, out: NDArray[np.float32]) -> None:
     _, _, high, low = _summary(row, fields.LAYOUT if _choosing(row) else fields.HAND, rank)
+    step = np.float32((high > low) / max(high - low, 1))
     for suit in range(4):
-        if high > low:
-            out[suit] = (high - row[fields.VALUES + 4 * rank + suit]) / (high - low)
+        out[suit] = (high - row[fields.VALUES + 4 * rank + suit]) * step

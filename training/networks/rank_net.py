@@ -30,7 +30,7 @@ class RankNet(nn.Module):
     `forward` maps observations [..., D] to logits [..., 52], not yet masked, and a value [...].
     """
 
-    def __init__(self, width: int = 64, blocks: int = 2) -> None:
+    def __init__(self, width: int = 32, blocks: int = 1) -> None:
         super().__init__()
         self.width = checks.whole_number("width", width, 1, MAX_WIDTH)
         self.blocks = checks.whole_number("blocks", blocks, 1, MAX_BLOCKS)

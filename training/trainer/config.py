@@ -41,26 +41,30 @@ class TrainConfig(pydantic.BaseModel):
         0, ge=0, lt=1, description="The share of games that stay self-play beside opponents."
     )
 
-    width: int = Field(64, ge=1, le=1024, description="The per-rank network's width.")
-    blocks: int = Field(2, ge=1, le=16, description="Its residual blocks.")
+    width: int = Field(32, ge=1, le=1024, description="The per-rank network's width.")
+    blocks: int = Field(1, ge=1, le=16, description="Its residual blocks.")
+    critic_width: int = Field(32, ge=1, le=1024, description="The width of the critic.")
 
     num_envs: int = Field(512, ge=1, le=1 << 16, description="Games at once, in each process.")
     rollout_steps: int = Field(16, ge=1, le=256, description="Decisions in each game per update.")
     minibatches: int = Field(
-        8, ge=1, le=4096, description="Gradient steps per pass over a rollout."
+        4, ge=1, le=4096, description="Gradient steps per pass over a rollout."
     )
     epochs: int = Field(1, ge=1, le=100, description="Passes over a rollout.")
-    learning_rate: float = Field(3e-3, gt=0, description="At the start; it falls to zero.")
-    entropy_start: float = Field(0.05, ge=0, description="The entropy bonus at the start.")
+    learning_rate: float = Field(0.02, gt=0, description="At the start; it falls to zero.")
+    weight_decay: float = Field(0.01, ge=0, le=1, description="Times the learning rate, each step.")
+    entropy_start: float = Field(0.03, ge=0, description="The entropy bonus at the start.")
     entropy_end: float = Field(0.01, ge=0, description="The entropy bonus at the end.")
-    gae_lambda: float = Field(0.5, ge=0, le=1, description="0 trusts the critic, 1 the result.")
+    gae_lambda: float = Field(0.8, ge=0, le=1, description="0 trusts the critic, 1 the result.")
     clip: float = Field(0.2, gt=0, description="PPO's bound on the change of a probability.")
 
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         "auto", description="auto takes bfloat16 where the hardware has instructions for it."
     )
-    threads: int = Field(1, ge=1, le=256, description="CPU threads in each process.")
+    threads: int = Field(
+        2, ge=1, le=2, description="With 2, a lone CPU process runs the critic beside the policy."
+    )
     save_every: float = Field(60, ge=0, description="Seconds between saves of the resume state.")
     snapshots: int = Field(10, ge=0, le=1000, description="Evenly spaced checkpoints to keep.")
 

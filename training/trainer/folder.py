@@ -61,6 +61,7 @@ class RunFolder:
         self.path = path
         self.config_file = path / "config.toml"
         self.state_file = path / "resume.state"
+        self.critic_file = path / "final.critic"
 
     def checkpoint(self, name: str) -> Path:
         return self.path / f"{name}.safetensors"

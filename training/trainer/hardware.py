@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import torch
@@ -22,6 +23,15 @@ class Hardware:
     dtype: torch.dtype
     rank: int = 0
     workers: int = 1
+    pool: ThreadPoolExecutor | None = None
+
+    def submit(self, function: Callable[..., Value], *arguments: Any) -> Future[Value]:
+        """Call a function in another thread, or at once if there is none."""
+        if self.pool:
+            return self.pool.submit(function, *arguments)
+        done: Future[Value] = Future()
+        done.set_result(function(*arguments))
+        return done
 
     def autocast(self) -> Any:
         if self.dtype == torch.float32:
@@ -63,12 +73,17 @@ def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
     workers = int(os.environ.get("WORLD_SIZE", 1))
     with contextlib.ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(config.threads)
+        # Splitting such small operations gains little, and loses much on a busy machine.
+        torch.set_num_threads(1)
         stack.enter_context(torch.random.fork_rng(devices=[]))
         if workers > 1 and not dist.is_initialized():
             dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
             stack.callback(dist.destroy_process_group)
-        yield Hardware(device, dtype, worker_rank(), workers)
+        pool = None
+        if config.threads > 1 and workers == 1 and device.type == "cpu":
+            pool = ThreadPoolExecutor(config.threads, None, torch.set_num_threads, (1,))
+            stack.enter_context(pool)
+        yield Hardware(device, dtype, worker_rank(), workers, pool)
 
 
 def _device(name: str) -> torch.device:

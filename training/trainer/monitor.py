@@ -77,18 +77,18 @@ class Monitor:
     def add_time(self, phase: str, seconds: float) -> None:
         self._sums[f"time/{phase}"] += seconds
 
-    def save(self, path: Path) -> None:
-        clock = self._clock
-        made = Made(
+    def made(self) -> Made:
+        return Made(
             config=self._config.to_dict(),
-            deals=clock.deals,
-            seconds=clock.seconds,
-            cpu_seconds=clock.cpu_seconds,
+            deals=self._clock.deals,
+            seconds=self._clock.seconds,
+            cpu_seconds=self._clock.cpu_seconds,
             versions=self._versions,
         )
-        save_checkpoint(
-            path, self._network, [Rules.load(each) for each in self._config.rules], made
-        )
+
+    def save(self, path: Path) -> None:
+        rules = [Rules.load(each) for each in self._config.rules]
+        save_checkpoint(path, self._network, rules, self.made())
 
     def _evaluate(self, games: float) -> dict[str, Entry]:
         tables, results = self._config.tables(), {}

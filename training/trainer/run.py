@@ -17,6 +17,7 @@ from ten_chinese_env.files import StrPath
 from ten_chinese_env.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, load_agent, network_class
 from training.networks.checkpoints import Architecture, load_network
+from training.networks.critic import save_critic
 from training.networks.rank_net import RankNet
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.folder import Clock, RunFolder, SavedState, StateHeader
@@ -133,6 +134,7 @@ class _Run:
             self._save()
             if self.monitor:
                 if self.clock.progress(self.config) == 1:
+                    save_critic(self.folder.critic_file, self.learner.critic, self.monitor.made())
                     self.monitor.save(self.folder.checkpoint("final"))
                 self.monitor.log.plot()
         if self.clock.progress(self.config) < 1:

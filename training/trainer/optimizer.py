@@ -1,0 +1,89 @@
+"""Muon for weight matrices and Adam for the rest, on one flat gradient.
+
+Muon (Jordan et al., 2024) steps along the orthogonalised momentum. torch has both optimisers, but
+runs them one matrix at a time, which for matrices this small takes longer than the backward pass.
+"""
+
+import collections
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from training.trainer.hardware import Hardware
+
+_MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
+_MIN_SIDE = 16  # a thinner matrix is an output head, which Adam suits better
+_MUON_GAIN = 1.3  # lets one learning rate serve both optimisers
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+
+class Optimizer:
+    """Averages a module's gradients over the workers, and applies them."""
+
+    def __init__(self, module: nn.Module, hardware: Hardware) -> None:
+        self._weights = [each for each in module.parameters() if each.requires_grad]
+        self._hardware = hardware
+        sizes = [each.numel() for each in self._weights]
+        self._update = torch.zeros(sum(sizes), device=hardware.device)
+        self._updates = [
+            part.view(each.shape)
+            for part, each in zip(self._update.split(sizes), self._weights, strict=True)
+        ]
+        self.state = {
+            "mean": torch.zeros_like(self._update),
+            "square": torch.zeros_like(self._update),
+            "steps": torch.zeros((), dtype=torch.int64),
+        }
+        # Where in the flat vector the matrices of each shape lie, none taller than it is wide.
+        by_shape = collections.defaultdict(list)
+        places = torch.arange(sum(sizes), device=hardware.device).split(sizes)
+        for part, each in zip(places, self._weights, strict=True):
+            if each.ndim == 2 and min(each.shape) >= _MIN_SIDE:
+                matrix = part.view(each.shape)
+                matrix = matrix.T if each.shape[0] > each.shape[1] else matrix
+                by_shape[matrix.shape].append(matrix)
+        self._matrices = [torch.stack(group) for group in by_shape.values()]
+
+    def step(self, loss: Tensor | None, learning_rate: float, weight_decay: float = 0) -> None:
+        """Descend `loss`. A worker with no data passes None, and still follows the others."""
+        found: tuple[Tensor | None, ...] = (None,) * len(self._weights)
+        if loss is not None:
+            found = torch.autograd.grad(loss, self._weights, allow_unused=True)
+        with torch.no_grad():
+            for part, each in zip(self._updates, found, strict=True):
+                part.zero_() if each is None else part.copy_(each)
+            gradient = self._hardware.sum_(self._update).div_(self._hardware.workers)
+            if not gradient.square().sum().isfinite():
+                raise RuntimeError(
+                    "the loss is not finite, so training stopped; the last save is untouched. "
+                    "A lower learning_rate may help"
+                )
+            self._turn_into_update(gradient)
+            torch._foreach_mul_(self._weights, 1 - learning_rate * weight_decay)
+            torch._foreach_add_(self._weights, self._updates, alpha=-learning_rate)
+
+    def load(self, tensors: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.state.items():
+            tensor.copy_(tensors[name].view(tensor.shape))
+
+    def _turn_into_update(self, gradient: Tensor) -> None:
+        steps = int(self.state["steps"].add_(1))
+        mean = self.state["mean"].lerp_(gradient, 1 - _MOMENTUM)
+        square = self.state["square"].lerp_(gradient.square(), 1 - _SQUARE_MOMENTUM)
+        nesterov = gradient.lerp(mean, _MOMENTUM)
+        spread = (square / (1 - _SQUARE_MOMENTUM**steps)).sqrt_().add_(1e-8)
+        torch.div(mean / (1 - _MOMENTUM**steps), spread, out=self._update)
+        for places in self._matrices:
+            self._update.put_(places, _MUON_GAIN * _orthogonalise(nesterov.take(places)))
+
+
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring every singular value near 1, for a batch of matrices."""
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(4):
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+    return matrices

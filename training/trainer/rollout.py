@@ -1,0 +1,216 @@
+"""Playing a rollout, and turning it into the policy's and the critic's training data."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ten_chinese_env.core.arrays import all_rows, observe_rows, step_rows
+from ten_chinese_env.core.bits import NO_CARD
+from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.results import margin
+from ten_chinese_env.core.state import MAX_PLAYERS, OVER, Games
+from ten_chinese_env.table import describe_illegal
+from training.networks.critic import Judgement
+from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
+from training.networks.outcomes import NUM_GROUPS
+from training.trainer.advantages import compute_returns
+from training.trainer.arena import Arena
+from training.trainer.policy import Policy
+
+
+class Step(NamedTuple):
+    """One decision in each of B games, of which the policy made `chosen`."""
+
+    games: Games  # as they were before it
+    options: NDArray[np.int8]  # [B, 12] distinct actions, padded with -1
+    probabilities: NDArray[np.float32]  # [B, 12]
+    picks: NDArray[np.int64]  # [B] which option was taken
+    done: NDArray[np.bool_]  # [B]
+    chosen: NDArray[np.bool_]  # [B] False for an opponent's move, and for a forced one
+    inputs: tuple[Tensor, Tensor]  # of the policy, for the chosen rows
+
+    @property
+    def actions(self) -> NDArray[np.int64]:
+        return self.options[all_rows(self.games), self.picks].astype(np.int64)
+
+
+class Judged(NamedTuple):
+    """The critic's view of a step. Its two positions, before and after the flip, share 8 tokens."""
+
+    verdicts: NDArray[Any]  # [B]
+    tokens: Tensor  # [10, B, F]: the first nine before the flip, the last nine after it
+    banked: NDArray[np.float32]  # [B, 2, 4] by place
+    known: NDArray[np.bool_]  # [B, 2] whether the game really passed through each position
+    flipped: NDArray[np.bool_]  # [B]
+
+
+class Decisions(NamedTuple):
+    """N decisions of the policy."""
+
+    tokens: Tensor  # [13, N, F], or a user's network's observations as [1, N, D]
+    grades: Tensor  # [N, 13, 4]
+    options: Tensor  # [N, 12]
+    probabilities: Tensor  # [N, 12] when the decision was made
+    advantages: Tensor  # [N, 12] the critic's, for every option
+    picks: Tensor  # [N, 1]
+    surprise: Tensor  # [N, 1] what the critic missed, for the option taken
+    value: Tensor  # [N] the payoff still to come
+
+
+class Positions(NamedTuple):
+    """M steps for the critic, by place from the mover."""
+
+    tokens: Tensor  # [10, M, F]
+    banked: Tensor  # [M, 2, 4]
+    targets: Tensor  # [M, 2, 4] the payoff still to come
+    weights: Tensor  # [M, 2, 4] zero for an empty place, or a position that has no target
+
+
+def play_step(arena: Arena, policy: Policy, generator: np.random.Generator) -> Step:
+    games, rows = arena.games, all_rows(arena.games)
+    observations, masks = observe_rows(games, rows)
+    options, mine = list_options(representatives(observations, masks)), arena.learner_moves()
+    for player, theirs in arena.opponent_moves(~mine):
+        actions = player.choose(games, theirs)
+        if (index := step_rows(games[theirs], all_rows(theirs), actions)) >= 0:
+            what = "chose " + describe_illegal(games[theirs[index]], actions[index])
+            raise ValueError(player.blame(what, games, theirs[index : index + 1]))
+        options[theirs], options[theirs, 0] = NO_CARD, actions
+    chosen = options[:, 1] != NO_CARD
+    inputs, logits = policy.decide(observations, np.flatnonzero(chosen))
+    probabilities, picks = _sample(logits, options, generator.random(len(rows)))
+    step = Step(
+        _copy(games), options, probabilities, picks, np.empty(len(rows), bool), chosen, inputs
+    )
+    step_rows(games, rows, step.actions)
+    step.done[:] = games["phase"] == OVER
+    return step
+
+
+def keep_what_happened(judgement: Judgement) -> Judged:
+    found = judgement.outcomes
+    ids, banked, known, flipped = _what_happened(
+        found.outcomes, found.groups, len(judgement.verdicts)
+    )
+    index = torch.from_numpy(ids).to(judgement.tokens.device)
+    tokens = judgement.tokens.index_select(0, index.flatten()).unflatten(0, index.shape)
+    return Judged(judgement.verdicts, tokens, banked, known, flipped)
+
+
+def assemble(
+    steps: list[Step], judged: list[Judged], gae_lambda: float
+) -> tuple[Decisions, Positions]:
+    def stacked(pick: Callable[[Any], Any], items: list[Any] = steps) -> NDArray[Any]:
+        return np.stack([pick(item) for item in items])
+
+    def on_device(*arrays: NDArray[Any]) -> list[Tensor]:
+        return [torch.from_numpy(array).to(judged[0].tokens.device) for array in arrays]
+
+    verdicts = stacked(lambda each: each.verdicts, judged)
+    seats, players = stacked(lambda s: s.games["seat"]), stacked(lambda s: s.games["players"])
+    done, flipped = stacked(lambda s: s.done), stacked(lambda each: each.flipped, judged)
+    returns = compute_returns(verdicts, seats, flipped, done, gae_lambda)
+
+    chosen = stacked(lambda s: s.chosen)
+    options, probabilities = (
+        stacked(lambda s: s.options)[chosen],
+        stacked(lambda s: s.probabilities)[chosen],
+    )
+    values, surprise = verdicts["options"][chosen], returns.surprise[chosen]
+    expected = (probabilities * values).sum(axis=1)
+    decisions = Decisions(
+        torch.cat([step.inputs[0] for step in steps], 1),
+        torch.cat([step.inputs[1] for step in steps]),
+        *on_device(
+            options.astype(np.int64),
+            probabilities,
+            values - expected[:, None],
+            stacked(lambda s: s.picks)[chosen][:, None],
+            surprise[:, None],
+            expected + surprise - stacked(lambda s: _margins(s.games))[chosen],
+        ),
+    )
+
+    places = np.arange(MAX_PLAYERS)
+    seat_by_place = ((seats[..., None] + places) % players[..., None])[:, :, None]
+    targets = np.take_along_axis(np.stack(returns[:2], axis=2), seat_by_place, axis=3)
+    banked, known = (
+        stacked(lambda each: each.banked, judged),
+        stacked(lambda each: each.known, judged),
+    )
+    known[-1, :, 1] = False  # its target would be the critic's own value
+    weights = (
+        known[..., None]
+        * ((places < players[..., None]) / players[..., None].astype(np.float32))[:, :, None]
+    )
+    flat = (array.reshape(-1, 2, MAX_PLAYERS) for array in (banked, targets - banked, weights))
+    return decisions, Positions(torch.cat([each.tokens for each in judged], 1), *on_device(*flat))
+
+
+@kernel
+def _copy(games: Games) -> Games:
+    """NumPy copies records field by field, which is slow."""
+    return games.copy()
+
+
+@kernel
+def _margins(games: Games) -> NDArray[np.float32]:
+    """The mover's margin so far, in the networks' units."""
+    margins = np.empty(len(games), np.float32)
+    for row in range(len(games)):
+        game = games[row]
+        margins[row] = margin(game.scores, game.players, game.seat) * POINTS_UNIT / game.total
+    return margins
+
+
+@kernel
+def _sample(
+    logits: NDArray[np.float32], options: NDArray[np.int8], uniform: NDArray[np.float64]
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Draw from a softmax over each row's options. `logits` has no rows for lone options."""
+    probabilities = np.zeros(options.shape, np.float32)
+    picks, source = np.zeros(len(options), np.int64), 0
+    for row in range(len(options)):
+        weights, size, top = probabilities[row], 0, -np.inf
+        if options[row, 1] == NO_CARD:
+            weights[0] = 1
+            continue
+        while size < MAX_OPTIONS and options[row, size] != NO_CARD:
+            weights[size] = logits[source, options[row, size]]
+            size, top = size + 1, max(top, weights[size])
+        source, total, below = source + 1, 0.0, 0.0
+        for option in range(size):
+            weights[option] = np.exp(np.float32(max(weights[option] - top, -30)))
+            total += weights[option]
+        for option in range(size):
+            picks[row] = option if below <= uniform[row] else picks[row]
+            weights[option] /= total
+            below += weights[option]
+    return probabilities, picks
+
+
+@kernel
+def _what_happened(
+    outcomes: NDArray[Any], groups: NDArray[np.int32], size: int
+) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
+    ids = np.zeros((NUM_GROUPS + 1, size), np.int64)
+    banked = np.zeros((size, 2, MAX_PLAYERS), np.float32)
+    known, flipped = np.zeros((size, 2), np.bool_), np.zeros(size, np.bool_)
+    action = 0
+    for index in range(len(outcomes)):
+        outcome = outcomes[index]
+        if not outcome.happened:
+            continue
+        row, changed, phase = outcome.row, outcome.group, int(outcome.after_flip)
+        action, flipped[row] = (action, True) if outcome.option < 0 else (index, False)
+        for slot in range(NUM_GROUPS):
+            ids[slot, row] = groups[action, (changed + slot) % NUM_GROUPS]
+        ids[NUM_GROUPS, row] = groups[index, changed]
+        known[row, phase] = outcome.settled and not outcome.final
+        for place in range(MAX_PLAYERS):
+            banked[row, phase, place] = outcome.banked[place]
+    return ids, banked, known, flipped

@@ -1,0 +1,207 @@
+"""The OpenSpiel game, against OpenSpiel's own checks and the AEC env."""
+
+import itertools
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import ten_chinese_env
+from ten_chinese_env import CARD_NAMES, parse_cards, views
+from tests import reference
+
+pyspiel = pytest.importorskip("pyspiel")
+openspiel = pytest.importorskip("ten_chinese_env.openspiel")
+pytestmark = pytest.mark.slow
+
+TABLES = [
+    {"players": 2},
+    {"players": 3, "rules": "peek_bottom", "reward": "win"},
+    {"players": 4, "rules": "optional_capture", "reward": "par"},
+    {"players": 2, "rules": "red_fives", "capture": "best"},
+]
+
+
+def load(**params):
+    return pyspiel.load_game("chinese_ten", params)
+
+
+def walk(game, seed=0):
+    """Yield one state at every node of a random deal, the last included."""
+    state, generator = game.new_initial_state(), np.random.default_rng(seed)
+    while not state.is_terminal():
+        yield state
+        state.apply_action(generator.choice(state.legal_actions()))
+    yield state
+
+
+def knowledge(state, seat):
+    return (
+        state.information_state_string(seat),
+        state.information_state_tensor(seat),
+        state.observation_string(seat),
+        state.observation_tensor(seat),
+    )
+
+
+def decision(game, move):
+    return next(s for s in walk(game) if s.move_number() >= move and s.is_player_node())
+
+
+@pytest.mark.parametrize("params", TABLES, ids=str)
+def test_random_sim_test(params):
+    pyspiel.random_sim_test(load(**params), num_sims=3, serialize=True, verbose=False)
+
+
+@pytest.mark.parametrize("params", TABLES, ids=str)
+def test_it_plays_as_the_aec_env_does(params):
+    options, generator = dict(params), np.random.default_rng(0)
+    players, peek = options.pop("players"), options.get("rules") == "peek_bottom"
+    for _ in range(5):
+        deck = generator.permutation(reference.DECK).tolist()
+        env, state = ten_chinese_env.env(players, **options), load(**params).new_initial_state()
+        env.reset(options={"deal": reference.deal_from(deck, players)})
+        for card in parse_cards(deck[:28] + deck[51:] * peek):
+            state.apply_action(card)
+        stock = parse_cards(deck[28:])
+        while not state.is_terminal():
+            if state.is_chance_node():
+                possible = sorted(stock[:-1] if peek and len(stock) > 1 else stock)
+                assert state.chance_outcomes() == [(card, 1 / len(possible)) for card in possible]
+                state.apply_action(stock.pop(0))
+                continue
+            for seat, agent in enumerate(env.agents):
+                seen = env.observe(agent)
+                assert state.observation_tensor(seat) == seen["observation"].tolist()
+                assert state.legal_actions(seat) == np.flatnonzero(seen["action_mask"]).tolist()
+            env.step(action := generator.choice(state.legal_actions()))
+            state.apply_action(action)
+        assert state.returns() == list(env.rewards.values())
+
+
+@pytest.mark.parametrize("params", TABLES, ids=str)
+def test_resampling_keeps_all_that_the_seat_knows_at_every_node(params):
+    game, sampler = load(**params), pyspiel.UniformProbabilitySampler(0, 0.0, 1.0)
+    for state in walk(game):
+        for seat in range(game.num_players()):
+            world = state.resample_from_infostate(seat, sampler)
+            assert knowledge(world, seat) == knowledge(state, seat)
+            assert world.current_player() == state.current_player()
+            assert (len(world.history()), world.returns()) == (state.move_number(), state.returns())
+
+
+def test_resampled_hands_are_uniform():
+    state, generator, held = decision(load(), 60), np.random.default_rng(0), Counter()
+    for _ in range(400):
+        world = state.resample_from_infostate(0, generator.random)
+        held.update(np.flatnonzero(views(np.array(world.observation_tensor(1)))["hand"]).tolist())
+    assert (
+        sorted(held)
+        == np.flatnonzero(views(np.array(state.observation_tensor(0)))["unseen"]).tolist()
+    )
+    assert stats.chisquare(list(held.values())).pvalue > 1e-3
+
+
+def test_information_states_recall_the_order_that_observations_forget():
+    """The black queens are flipped in either order, and end in the same pile."""
+    hands = "2C 2D 2H 2S 3C 3D 3H 3S 4C 4D 4H 4S AC AD AH AS 6C 6D 6H 6S 7C 7D 7H 7S 5C TC JC KC"
+    states = []
+    for first, second in (("QC", "QS"), ("QS", "QC")):
+        states.append(state := load().new_initial_state())
+        for card in parse_cards(hands) + parse_cards(["2C", first, "AC", second]):
+            state.apply_action(card)
+    one, other = (knowledge(state, 0) for state in states)
+    assert one[3] == other[3]
+    assert one[0] != other[0]
+    assert one[1] != other[1]
+
+
+def test_an_information_state_extends_the_earlier_ones():
+    told = [state.information_state_string(1) for state in walk(load())][28:]
+    for earlier, later in itertools.pairwise(told):
+        assert later.startswith(earlier + " ")
+
+
+@pytest.mark.parametrize(
+    "copy", [lambda state: state.clone(), lambda s: pickle.loads(pickle.dumps(s))]
+)
+def test_a_copy_continues_alike_and_apart(copy):
+    state = decision(load(players=3), 45)
+    twin, before = copy(state), str(state)
+    for each in (twin, state):
+        assert str(each) == before
+        while not each.is_terminal():
+            each.apply_action(each.legal_actions()[0])
+    assert (twin.history(), twin.returns()) == (state.history(), state.returns())
+
+
+def test_an_illegal_action_raises_and_changes_nothing():
+    for state in walk(load()):
+        before = str(state), state.history()
+        for action in (52, -3, min(set(range(53)) - set(state.legal_actions()))):
+            with pytest.raises(ValueError, match="illegal action"):
+                state.apply_action(action)
+        assert (str(state), state.history()) == before
+
+
+def test_a_state_is_drawn_from_an_envs_observation():
+    env = ten_chinese_env.env(3, "peek_bottom")
+    env.reset(seed=0)
+    for _ in range(8):
+        env.step(env.last()[0]["action_mask"].argmax())
+    seen = env.last()[0]
+    state = load(players=3, rules="peek_bottom").resample(seen, env.history(), seed=0)
+    assert state.observation_tensor() == seen["observation"].tolist()
+    with pytest.raises(ValueError, match="differs from this game in: peek_bottom"):
+        load(players=3).resample(seen, env.history())
+
+
+def test_bad_parameters_are_named():
+    with pytest.raises(ValueError, match="num_players"):
+        load(players=5)
+    with pytest.raises(ValueError, match="did you mean 'players'"):
+        openspiel.ChineseTenGame({"player": 3})
+
+
+def test_the_evaluator_averages_greedy_playouts_over_the_stocks_orders():
+    game = load()
+    state = next(s for s in walk(game, 3) if views(np.array(s.observation_tensor(0)))["turn"] == 22)
+    evaluator = openspiel.GreedyEvaluator(rollouts=4000, seed=0)
+
+    def expected(state):
+        if state.is_terminal():
+            return np.array(state.returns())
+        prior = dict(evaluator.prior(state))
+        assert sum(prior.values()) == pytest.approx(1)
+        best = [action for action in prior if prior[action] == max(prior.values())]
+        return np.mean([expected(state.child(action)) for action in best], axis=0)
+
+    assert evaluator.evaluate(state) == pytest.approx(expected(state), abs=0.005)
+    assert evaluator.evaluate(state).any()
+
+
+def test_the_evaluators_prior_favours_what_greedy_plays():
+    state = decision(load(), 40)
+    prior = dict(openspiel.GreedyEvaluator().prior(state))
+    mask = np.array([state.legal_actions_mask()])
+    greedy = ten_chinese_env.baseline("greedy").probabilities([state.observation_tensor()], mask)
+    mixed = (greedy + mask / mask.sum())[0] / 2
+    assert [prior.get(card, 0) for card in range(len(CARD_NAMES))] == pytest.approx(mixed)
+
+
+def test_outcome_sampling_cfr_runs():
+    from open_spiel.python.algorithms.outcome_sampling_mccfr import OutcomeSamplingSolver
+
+    np.random.seed(0)
+    solver = OutcomeSamplingSolver(load())
+    solver.iteration()
+    assert any(regrets.any() for regrets, _ in solver._infostates.values())
+
+
+def test_the_ismcts_example_runs_and_is_seeded():
+    from examples import openspiel_ismcts
+
+    first, again = (openspiel_ismcts.main(["--simulations=20", "--deals=2"]) for _ in range(2))
+    assert (first.games, first.margin) == (4, again.margin)

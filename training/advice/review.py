@@ -1,0 +1,95 @@
+"""A finished deal from one seat: what each move cost, and how much the flips were worth."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from ten_chinese_env import checks
+from ten_chinese_env.agents import Agent
+from ten_chinese_env.cards import CARD_NAMES
+from ten_chinese_env.core.bits import NO_CARD
+from ten_chinese_env.core.results import margin
+from ten_chinese_env.core.state import FLIP
+from ten_chinese_env.records.record import Record
+from training.advice.opinion import Method, Move, ask
+from training.advice.timeline import timeline
+from training.evaluation.games import LuckMeter
+
+NOTABLE = 0.5  # points; smaller costs are within an agent's own error
+
+
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    moment: int  # of the game's timeline, before the move
+    turn: int  # from 0
+    card: str
+    moves: tuple[Move, ...]  # best first
+    cost: float  # the points by which it falls short of the agent's choice
+
+
+@dataclasses.dataclass(frozen=True)
+class Flip:
+    moment: int  # after the flip
+    turn: int
+    seat: int  # whose flip it was
+    card: str
+    luck: float  # for the seat under review, over the mean of the cards that it could have been
+
+
+@dataclasses.dataclass(frozen=True)
+class Review:
+    margin: float
+    decisions: list[Decision]
+    flips: list[Flip]
+    method: Method
+
+    @property
+    def luck(self) -> float:
+        return sum(flip.luck for flip in self.flips)
+
+    @property
+    def cost(self) -> float:
+        return sum(decision.cost for decision in self.decisions)
+
+    def costliest(self, count: int = 4) -> list[Decision]:
+        notable = (decision for decision in self.decisions if decision.cost >= NOTABLE)
+        return sorted(notable, key=lambda decision: -decision.cost)[:count]
+
+    def swings(self, count: int = 3) -> list[Flip]:
+        notable = (flip for flip in self.flips if abs(flip.luck) >= NOTABLE)
+        return sorted(notable, key=lambda flip: -abs(flip.luck))[:count]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {
+            "luck": self.luck,
+            "cost": self.cost,
+            "costliest": [decision.moment for decision in self.costliest()],
+            "swings": [flip.moment for flip in self.swings()],
+        }
+
+
+def review(record: Record, seat: int, agent: Agent, critic: LuckMeter) -> Review:
+    """Moves are judged on what the seat could see at the time; only the luck uses all hands."""
+    seat = checks.whole_number("seat", seat, 0, record.num_players - 1)
+    moments, actions = timeline(record.games)
+    turns = moments["turn"].tolist()
+
+    own = np.flatnonzero((moments["seat"] == seat) & (actions != NO_CARD))
+    decisions, method = [], Method(has_probabilities=True, worlds=0)
+    if len(own):  # a forfeit can come before a seat's first move
+        opinion = ask(agent, moments[own])
+        method = opinion.method
+        for row, moment in enumerate(own.tolist()):
+            moves, action = opinion.moves(moments[moment], row), actions[moment]
+            cost = max(moves[0].expected_points - float(opinion.points[row, action]), 0.0)
+            decisions.append(Decision(moment, turns[moment], CARD_NAMES[action], moves, cost))
+
+    waiting = np.flatnonzero(moments["phase"] == FLIP).astype(np.int64)
+    luck = critic.flip_luck(moments, waiting)[:, seat].tolist() if len(waiting) else []
+    flips = []
+    for moment, worth in zip(waiting.tolist(), luck, strict=True):
+        card = CARD_NAMES[moments["shown"][moment + 1, 2 * turns[moment] + 1]]
+        flips.append(Flip(moment + 1, turns[moment], int(moments["seat"][moment]), card, worth))
+    final = margin(record.games["scores"][0], record.num_players, seat)
+    return Review(final, decisions, flips, method)

@@ -1,0 +1,64 @@
+"""`chinese-ten advise`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from training.cli import options
+
+
+def _position(help_text: str, *names: str) -> Any:
+    return typer.Option(*names, help=help_text, rich_help_panel="A position of your own")
+
+
+def _recorded(help_text: str) -> Any:
+    return typer.Option(help=help_text, rich_help_panel="A position from a record")
+
+
+def command(
+    hand: Annotated[str | None, _position('Your cards, as in "9S 10H KC".')] = None,
+    layout: Annotated[str | None, _position('The cards face up; "" if there are none.')] = None,
+    piles: Annotated[
+        list[str] | None,
+        _position("Captured cards. Repeat it: yours, then the next players'; ? skips.", "--pile"),
+    ] = None,
+    players: Annotated[int | None, _position("Players at the table; 2 by default.")] = None,
+    rules: Annotated[str | None, _position("House rules: a preset or a TOML file.")] = None,
+    seat: Annotated[int | None, _position("Your seat, from 0; else the first that fits.")] = None,
+    played: Annotated[str | None, _position("Ask what this card, just played, takes.")] = None,
+    flipped: Annotated[str | None, _position("Ask what this card, just flipped, takes.")] = None,
+    bottom: Annotated[str | None, _position("The stock's last card, under peek_bottom.")] = None,
+    record: Annotated[Path | None, _recorded("A record file.")] = None,
+    game: Annotated[int | None, _recorded("Which of its games; the first by default.")] = None,
+    turn: Annotated[int | None, _recorded("The turn, from 1 to 24.")] = None,
+    agent: Annotated[str, typer.Option(help=options.AGENT_HELP)] = "pretrained",
+    network: options.Network = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Ask an agent about a position: its legal moves, best first."""
+    from training.advice.advise import advise
+    from training.advice.text import describe_moves
+
+    advice = advise(
+        hand,
+        layout,
+        agent=agent,
+        num_players=players,
+        rules=rules,
+        piles=[None if pile.strip() == "?" else pile for pile in piles or ()],
+        seat=seat,
+        played=played,
+        flipped=flipped,
+        bottom=bottom,
+        record=record,
+        game=game,
+        turn=turn,
+        network=network,
+    )
+    if as_json:
+        options.print_json(advice.to_dict())
+        return
+    print(f"{advice.agent}, turn {advice.turn}, seat {advice.seat}, {advice.num_players} players\n")
+    print(describe_moves(advice.moves))
+    print("\nExpected points are the final margin over par.", *advice.assumptions, sep="\n")

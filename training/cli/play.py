@@ -1,0 +1,85 @@
+"""`chinese-ten play`."""
+
+import contextlib
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from training.cli import options
+
+
+def _match(help_text: str) -> Any:
+    return typer.Option(help=help_text, rich_help_panel="A match")
+
+
+def _browser(help_text: str, *names: str, **limits: int) -> Any:
+    return typer.Option(*names, help=help_text, rich_help_panel="In the browser", **limits)
+
+
+def command(
+    agents: Annotated[
+        list[str] | None,
+        typer.Argument(help=f"Your opponents; pretrained by default. {options.AGENT_HELP}"),
+    ] = None,
+    terminal: Annotated[bool, typer.Option("--terminal", help="Play here, as text.")] = False,
+    players: options.Players = 2,
+    seat: Annotated[int | None, typer.Option(help="Your seat, from 0; drawn by default.")] = None,
+    rules: options.RulesName = "standard",
+    adviser: Annotated[
+        str | None,
+        typer.Option(help="Who gives hints; by default the first agent that is not a baseline."),
+    ] = None,
+    record: Annotated[Path | None, typer.Option(help="Add finished deals to this file.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Play the same deals again.")] = None,
+    network: options.Network = None,
+    deals: Annotated[int | None, _match("Play this many deals.")] = None,
+    target: Annotated[int | None, _match("Play until someone's standing reaches this.")] = None,
+    by: Annotated[str | None, _match("What decides it: points (the default) or deals.")] = None,
+    opened: Annotated[Path | None, _browser("Step through this record.", "--open")] = None,
+    port: Annotated[int | None, _browser("8010 if free, by default.", min=0, max=65535)] = None,
+    no_browser: Annotated[bool, _browser("Only print the address.", "--no-browser")] = False,
+) -> None:
+    """Play against agents, in the browser or in the terminal."""
+    import webbrowser
+
+    from ten_chinese_env.extras import require
+    from training.table.lobby import Lobby
+    from training.table.setup import Terms
+    from training.table.terminal import play_in_terminal
+
+    if terminal and opened:
+        raise ValueError("--open needs the browser; in a terminal, use chinese-ten replay")
+    if not terminal:
+        for module in ("fastapi", "uvicorn"):
+            require(module, "play")
+    is_match = (deals, target, by) != (None, None, None)
+    lobby = Lobby(
+        agents or (),
+        num_players=players,
+        seat=seat,
+        rules=rules,
+        match=Terms(deals=deals, target=target, by=by or "points") if is_match else None,
+        adviser=adviser,
+        seed=seed,
+        record=record,
+        network=network,
+    )
+    if terminal:
+        play_in_terminal(lobby)
+        return
+
+    from training.table.server import Server
+
+    fragment = f"#game={lobby.keep_file(opened)}" if opened else ""
+    server = Server(lobby, port)
+    address = server.address + fragment
+    print(address, flush=True)
+    print("The table is open at this address. Ctrl-C closes it.", file=sys.stderr)
+    if not no_browser:
+        # A text browser would keep this call, and so the server, waiting.
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    with contextlib.suppress(KeyboardInterrupt):
+        server.run()

@@ -1,0 +1,28 @@
+"""What a player chooses before a game. Agents and rules are names from a `Lobby`'s lists."""
+
+from pydantic import BaseModel, ConfigDict
+
+from ten_chinese_env.matches import Match
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+
+class Terms(Strict):
+    """The arguments of a `Match`, which checks them."""
+
+    deals: int | None = None
+    target: int | None = None
+    by: str = "points"
+
+    def match(self) -> Match:
+        return Match(self.deals, target=self.target, by=self.by)
+
+
+class Setup(Strict):
+    players: int
+    opponents: list[str]  # in playing order after the person
+    seat: int | None = None  # in the first deal; None draws for it
+    rules: str = "standard"
+    match: Terms | None = None  # None is a single deal

@@ -1,0 +1,36 @@
+// The review of a deal: how much was luck, and which moves cost most.
+
+import { nameOf } from "./board.js";
+import { chip } from "./cards.js";
+import { heading, html, signed } from "./dom.js";
+import { text } from "./language.js";
+import { methodNotes, note } from "./panels.js";
+
+const atMoments = (items, moments) => moments.map((wanted) => items.find(({ moment }) => moment === wanted));
+
+const amount = (points) => html("b", { class: points < 0 ? "loss" : "profit" }, signed(points));
+
+export function reviewPanel(deal, review, goTo) {
+  const line = (id, label, points, kind) => html("div", { id, class: `sum ${kind ?? ""}` }, html("span", {}, label), amount(points));
+  const link = (moment, turn, ...content) =>
+    html("li", {}, html("button", { type: "button", onclick: () => goTo(moment) }, html("span", { class: "verb" }, text.turnNumber(turn + 1)), content));
+  const costly = atMoments(review.decisions, review.costliest);
+  const swings = atMoments(review.flips, review.swings);
+  return [
+    heading(text.review),
+    line("final-margin", text.finalMargin, review.margin),
+    line("luck", text.luck, review.luck, "part"),
+    line("without-luck", text.withoutLuck, review.margin - review.luck, "part"),
+    line("total-cost", text.totalCost(deal.adviser), -review.cost),
+    html("h3", {}, text.costliest),
+    costly.length === 0 && note(text.noMistakes),
+    html("ol", { id: "costly" },
+      costly.map(({ moment, turn, card, moves, cost }) =>
+        link(moment, turn, chip(card), html("span", { class: "verb" }, text.insteadOf), chip(moves[0].card), amount(-cost)))),
+    swings.length > 0 && html("h3", {}, text.swings),
+    html("ol", { id: "swings" },
+      swings.map(({ moment, turn, seat, card, luck }) =>
+        link(moment, turn, chip(card), html("bdi", { class: "name" }, nameOf(deal, seat)), amount(luck)))),
+    methodNotes({ ...review.method, has_probabilities: true }),
+  ];
+}

@@ -13,7 +13,7 @@ from training.networks.checkpoints import read_metadata
 from training.trainer.config import TrainConfig
 from training.trainer.run import train
 
-_GENTLER = 3  # times smaller steps from the agent's weights, which full ones would first undo
+_GENTLER = 4  # times smaller steps from the agent's weights, which full ones would first undo
 
 
 @dataclasses.dataclass(frozen=True)

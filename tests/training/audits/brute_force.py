@@ -40,7 +40,7 @@ def gain(deal, actions, policy, **rules):
             stock = [*order, *peeked]
             game, weight = replay(hand, stock[-1])
             if weight:
-                worlds.append((_copy(game), weight))
+                worlds.append((copy_of(game), weight))
                 worlds[-1][0].stock = stock
     best, own = (_value(worlds, me, policy, responds) for responds in (True, False))
     return (best - own) / sum(weight for _, weight in worlds)
@@ -55,7 +55,7 @@ def _value(worlds, me, policy, responds):
     def after(moves):
         seen = defaultdict(list)
         for game, weight, action in moves:
-            game = _copy(game)
+            game = copy_of(game)
             game.act(action)
             seen[action, game.waiting, game.plays[-1].card].append((game, weight))
         return sum(_value(alike, me, policy, responds) for alike in seen.values())
@@ -70,7 +70,7 @@ def _value(worlds, me, policy, responds):
     )
 
 
-def _copy(game):
+def copy_of(game):
     twin = copy.copy(game)
     twin.hands, twin.piles = ([list(cards) for cards in sets] for sets in (game.hands, game.piles))
     twin.layout, twin.stock, twin.plays = list(game.layout), list(game.stock), list(game.plays)

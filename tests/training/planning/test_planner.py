@@ -1,0 +1,144 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import ten_chinese_env
+import training
+from ten_chinese_env import Rules
+from ten_chinese_env.agents import agent_inputs
+from ten_chinese_env.baselines import GreedyAgent
+from ten_chinese_env.cards import CARD_NAMES, card_names
+from ten_chinese_env.core.arrays import all_rows, observe_rows
+from ten_chinese_env.table import Table
+from tests import reference
+from tests.training.audits.brute_force import copy_of
+from training.audits.exact import ending_positions, exact_gains
+from training.audits.questioning import stated_policy
+from training.evaluation.players import Player
+from training.planning.beliefs import possible_worlds
+from training.planning.lookahead import new_scratch, open_hand_values
+from training.planning.planner import Planner
+from training.planning.policies import distinct
+
+
+def endings(agent, deals, turns, rules=None, seats=(0, 1)):
+    numbers = np.arange(deals)
+    seats = np.resize(seats, deals)
+    return ending_positions(Player("agent", agent), Table(2, rules), 3, numbers, seats, turns)
+
+
+@pytest.fixture(scope="module")
+def network():
+    return training.load_agent("pretrained")
+
+
+def open_value(orders, seat):
+    """Plain expectiminimax, over games that differ only in the order of their stocks."""
+    if orders[0].over:
+        return orders[0].margins()[seat]
+    best = max if orders[0].seat == seat else min
+    return best(value_after(orders, action, seat) for action in orders[0].legal())
+
+
+def value_after(orders, action, seat):
+    by_flip = {}
+    for game in map(copy_of, orders):
+        game.act(action)
+        by_flip.setdefault(frozenset(game.stock), []).append(game)
+    return np.mean([open_value(alike, seat) for alike in by_flip.values()])
+
+
+@pytest.mark.parametrize("rules", [{}, {"optional_capture": True}, {"red_fives_bonus": 20}])
+def test_open_hand_values_agree_with_plain_expectiminimax(rules):
+    games = endings(GreedyAgent(0), 12, 2, Rules(**rules))
+    found = open_hand_values(games, np.zeros(12, np.int64), *new_scratch())
+    for game, values in zip(games, found, strict=True):
+        plain = reference.Game(reference.deal_from(card_names(game["deck"]), 2), **rules)
+        for action in card_names(game["actions"][: game["num_actions"]]):
+            plain.act(action)
+        orders = []
+        for stock in itertools.permutations(plain.stock):
+            orders.append(copy_of(plain))
+            orders[-1].stock = list(stock)
+        for action in plain.legal():
+            expected = value_after(orders, action, plain.seat)
+            assert values[CARD_NAMES.index(action)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("rules", "counts"), [(None, [84, 21]), ("peek_bottom", [504, 15])])
+def test_worlds_are_all_different_and_look_like_the_real_one(rules, counts):
+    games = endings(GreedyAgent(0), 2, 3, rules)
+    worlds, positions, _ = possible_worlds(games)
+    assert np.bincount(positions).tolist() == counts
+    assert len({deck.tobytes() for deck in worlds["deck"]}) == sum(counts)
+    assert (np.sort(worlds["deck"]) == np.arange(52)).all()
+    seen = observe_rows(games, positions)[0]
+    assert (observe_rows(worlds, all_rows(worlds))[0] == seen).all()
+
+
+def test_distinct_groups_equal_rows_in_order():
+    table = np.random.default_rng(0).integers(3, size=(500, 5)).astype(np.uint32) << 30
+    firsts, groups = distinct(table)
+    assert (table[firsts][groups] == table).all()
+    assert firsts.tolist() == sorted(np.unique(table, axis=0, return_index=True)[1])
+
+
+def test_it_leaves_less_to_the_exact_audit_than_its_network(network):
+    def left(agent):
+        games = endings(network, 200, 2, seats=(1,))
+        return exact_gains(games, stated_policy(Player("agent", agent))).mean()
+
+    class LastChoiceOnly(Planner):
+        """The audit then sees the same past and the same opponent as it does for the network."""
+
+        def act(self, seen, masks, histories):
+            last = ten_chinese_env.views(seen)["turn"] == 21
+            actions = network.act(seen, masks)
+            actions[last] = super().act(seen[last], masks[last], histories[last])
+            return actions
+
+    assert left(LastChoiceOnly(network)) < left(network) / 2
+
+
+@pytest.mark.filterwarnings("ignore:.*trained under")
+def test_an_action_does_not_depend_on_the_batch(network):
+    planner = Planner(network)
+    rule_sets = (None, "thai", "peek_bottom", "optional_capture")
+    games = np.concatenate([endings(GreedyAgent(0), 6, 3, rules, (1,)) for rules in rule_sets])
+    games = games.astype(Table(2).new_games(1).dtype)
+    inputs = agent_inputs(planner, games, all_rows(games))
+    together = planner.act(*inputs)
+    alone = [planner.act(*(part[row : row + 1] for part in inputs))[0] for row in all_rows(games)]
+    assert together.tolist() == alone
+    assert (together != network.act(*inputs[:2])).any()
+    assert (planner.probabilities(*inputs).argmax(axis=1) == together).all()
+
+
+def test_it_plays_whole_deals_as_the_network_does_until_the_ending(network):
+    planner, batch = Planner(network), ten_chinese_env.BatchEnv(4, seed=0)
+    step, finished = batch.reset(), 0
+    while finished < 4:
+        actions = planner.act(step.observation, step.action_mask, batch.history())
+        early = ten_chinese_env.views(step.observation)["turn"] < 18
+        assert (actions == network.act(step.observation, step.action_mask))[early].all()
+        step = batch.step(actions)
+        finished += step.done.sum()
+
+
+def test_what_it_cannot_use_is_refused(network):
+    planner = Planner(network)
+    games = endings(GreedyAgent(0), 2, 3)
+    seen, masks, histories = agent_inputs(planner, games, all_rows(games))
+    with pytest.raises(ValueError, match="history does not lead"):
+        planner.act(seen, masks, histories[::-1])
+    with pytest.raises(ValueError, match="histories must have shape"):
+        planner.act(seen, masks, histories[:1])
+    with pytest.raises(ValueError, match="masks are not those"):
+        planner.act(seen, masks[::-1], histories)
+    batch = ten_chinese_env.BatchEnv(1, num_players=3, seed=0)
+    with pytest.raises(ValueError, match="two-player"):
+        planner.act(*batch.reset()[:2], batch.history())
+    for agent in (GreedyAgent(), training.load_agent("pretrained", sample=True)):
+        with pytest.raises(ValueError, match="network agent that takes its best action"):
+            Planner(agent)

@@ -17,7 +17,7 @@ from training.released import released_file
 
 AgentLike = Agent | StrPath
 
-_RELEASED = ("pretrained",)
+PRETRAINED, PLANNER = "pretrained", "planner"
 _IMPORT_NAME = re.compile(r"[\w.]+:[\w.]+")
 
 
@@ -29,7 +29,7 @@ def load_agent(
     sample: bool = False,
     network: Any = None,
 ) -> Any:
-    """A player: `random`, `greedy`, `search:N`, `pretrained`, a path or `module:attribute`.
+    """A player: `random`, `greedy`, `search:N`, `pretrained`, `planner`, a path, `module:name`.
 
     A built-in name comes first, then a checkpoint or run folder that exists. An attribute is an
     agent, or a callable without arguments that returns one. An agent is returned as it is.
@@ -45,20 +45,24 @@ def load_agent(
         return _as_agent(spec, repr(spec)[:60])
     if isinstance(spec, str) and is_baseline(spec):
         return baseline(spec, seed)
+    if spec == PLANNER:
+        return _load_planner(num_players)
     if path := checkpoint_path(spec, num_players):
         return _load_checkpoint(path, str(spec), seed, sample, network)
     if _IMPORT_NAME.fullmatch(str(spec)):
         return _as_agent(import_attribute(str(spec)), str(spec))
     if isinstance(spec, os.PathLike) or re.search(r"[./\\]", spec):
         raise FileNotFoundError(f"there is no checkpoint at {spec}")
-    raise checks.unknown("agent", spec, [*BASELINES, *_RELEASED, "a path", "module:attribute"])
+    raise checks.unknown("agent", spec, [*BASELINES, PRETRAINED, PLANNER, "a path", "module:attribute"])
 
 
 def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:
     """The file behind an agent's name, if it has one."""
     if not isinstance(spec, str | os.PathLike) or (isinstance(spec, str) and is_baseline(spec)):
         return None
-    if spec in _RELEASED:
+    if spec == PLANNER:
+        return None
+    if spec == PRETRAINED:
         return released_file(f"pretrained-{num_players}p.safetensors")
     if not os.fspath(spec) or not os.path.exists(spec):
         return None
@@ -107,6 +111,14 @@ def _as_agent(found: Any, name: str) -> Any:
     if not isinstance(found, Agent):
         raise ValueError(f"{name} is not an agent: it has no act(observations, action_masks)")
     return found
+
+
+def _load_planner(num_players: int) -> Any:
+    from training.planning.planner import Planner
+
+    if num_players != 2:
+        raise ValueError(f"{PLANNER} plays two-player games only; use {PRETRAINED}")
+    return Planner(load_agent(PRETRAINED))
 
 
 def _load_checkpoint(path: Path, name: str, seed: int | None, sample: bool, network: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-AGENT_HELP = "random, greedy, search:N, pretrained, a checkpoint's path, or module:attribute."
+AGENT_HELP = "random, greedy, search:N, pretrained, planner, a checkpoint, or module:attribute."
 
 Players = Annotated[int, typer.Option("--players", min=2, max=4, help="Players at the table.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Fixes the deals and all random choices.")]

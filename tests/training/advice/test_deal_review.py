@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from ten_chinese_env import baseline, parse_card
+from ten_chinese_env.core.state import FLIP, OVER, STOCK_START
+from ten_chinese_env.records.record import Record
+from ten_chinese_env.table import Table
+from tests.training.advice.played import dealt, play, recorded
+from training import load_agent
+from training.advice.review import review
+from training.networks.critic import load_critic
+
+
+class HighCards:
+    """Values an action at its card's index, and so prefers the highest."""
+
+    def act(self, observations, masks):
+        return np.nanargmax(self.values(observations, masks), axis=1)
+
+    def values(self, observations, masks):
+        return np.where(masks, np.arange(52.0), np.nan)
+
+
+class TopCard:
+    """Calls a flip worth its card's index, times one more than the seat."""
+
+    def flip_luck(self, games, rows):
+        assert (games["phase"][rows] == FLIP).all()
+        top = games["deck"][rows, STOCK_START + games["turn"][rows]]
+        return top[:, None] * np.arange(1.0, 5.0)
+
+
+def test_costs_and_luck_belong_to_the_right_moves_and_seat():
+    record = recorded(Table(3))
+    found = review(record, 1, HighCards(), TopCard())
+    games, actions = record.decisions()
+    assert [parse_card(each.card) for each in found.decisions] == list(actions[games["seat"] == 1])
+    for decision in found.decisions:
+        best = max(parse_card(move.card) for move in decision.moves)
+        assert decision.cost == best - parse_card(decision.card)
+    costs = sorted((decision.cost for decision in found.decisions), reverse=True)
+    assert [decision.cost for decision in found.costliest()] == costs[:4]
+    assert [flip.card for flip in found.flips] == record.deal["stock"]
+    assert [flip.seat for flip in found.flips] == [0, 1, 2] * 8
+    assert [flip.luck for flip in found.flips] == [2 * parse_card(c) for c in record.deal["stock"]]
+    assert found.margin == record.scores[1] - 80
+
+
+def test_an_agents_own_moves_cost_nothing_and_luck_explains_margins():
+    table, agent, critic = Table(), load_agent("pretrained"), load_critic()
+    games = dealt(table, 30)
+    play(games, agent)
+    reviews = [review(Record(table, games[row : row + 1]), 0, agent, critic) for row in range(30)]
+    assert max(each.cost for each in reviews) < 1e-3
+    assert np.corrcoef([(each.margin, each.luck) for each in reviews], rowvar=False)[0, 1] > 0.3
+
+
+def test_a_deal_forfeited_before_any_move():
+    games = dealt(Table(), 1)
+    games["phase"] = OVER
+    found = review(Record(Table(), games), 1, baseline("greedy"), TopCard())
+    assert (found.decisions, found.flips, found.luck) == ([], [], 0)
+    with pytest.raises(ValueError, match="seat must be"):
+        review(Record(Table(), games), 2, baseline("greedy"), TopCard())

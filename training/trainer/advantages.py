@@ -28,7 +28,7 @@ def compute_returns(
     done: NDArray[np.bool_],
     gae_lambda: float,
 ) -> Returns:
-    """All arguments are [T, B]. Where the rollout ends within a deal, the critic has the last word."""
+    """All arguments are [T, B]. Where a rollout ends within a deal, the critic's value stands."""
     flipped, done = flipped[..., None], done[..., None]
     taken = verdicts["action_taken"]
     reached = np.where(flipped, verdicts["flip_drawn"], taken)

@@ -24,7 +24,7 @@ _SELF = -1
 
 
 class Arena:
-    """Each row keeps one table and one opponent. Against one, the learner's seat moves each deal."""
+    """Each row keeps one table and one opponent, against which the learner's seat moves on."""
 
     def __init__(
         self,

@@ -122,7 +122,7 @@ class Learner:
         )
 
     def _minibatches(self, data: Any, generator: np.random.Generator) -> Iterator[Any]:
-        """Always the same number of them, since the workers step together; None for an empty one."""
+        """Always equally many, since the workers step together; None for an empty one."""
         config, total = self._config, len(data[-1])
         size = total // config.minibatches
         size -= size % ROW_BLOCK if size > 8 * ROW_BLOCK else 0

@@ -1,7 +1,6 @@
 """A training run from start to end: `train` and `resume`."""
 
 import contextlib
-import os
 import signal
 import threading
 import time
@@ -14,16 +13,19 @@ from torch import nn
 
 from ten_chinese_env.agents import Agent
 from ten_chinese_env.files import StrPath
-from ten_chinese_env.seeds import Stream, stream_key
-from training.agents.loading import checkpoint_path, load_agent, network_class
-from training.networks.checkpoints import Architecture, load_network
+from training.networks.checkpoints import Architecture
 from training.networks.critic import save_critic
-from training.networks.rank_net import RankNet
-from training.trainer.config import PAST, TrainConfig
+from training.trainer.config import TrainConfig
 from training.trainer.folder import Clock, RunFolder, SavedState, StateHeader
 from training.trainer.hardware import Hardware, open_hardware, worker_rank
 from training.trainer.learner import Learner
 from training.trainer.monitor import Monitor, Progress
+from training.trainer.preparation import (
+    new_network,
+    refuse_changes,
+    refuse_other_company,
+    with_files_resolved,
+)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -52,14 +54,14 @@ def train(
     config = config or TrainConfig()
     if not isinstance(config, TrainConfig):
         raise ValueError(f"train takes a TrainConfig, not {config!r:.40}")
-    config = _with_files_resolved(config)
+    config = with_files_resolved(config)
     assert config.out is not None
     folder = RunFolder(config.out)
     if worker_rank() == 0:
         folder.require_unused()
     with contextlib.ExitStack() as stack:
         hardware = stack.enter_context(open_hardware(config))
-        module = _new_network(config, network)
+        module = new_network(config, network)
         if hardware.rank == 0:
             stack.enter_context(folder.locked())
             folder.require_unused()
@@ -82,10 +84,10 @@ def resume(
     """
     folder = RunFolder(Path(run))
     stored = folder.read_config()
-    config = _with_files_resolved(TrainConfig.load(folder.config_file, **{"out": run} | settings))
+    config = with_files_resolved(TrainConfig.load(folder.config_file, **{"out": run} | settings))
     if Path(str(config.out)).resolve() != folder.path.resolve():
         raise ValueError(f"cannot change out: a resumed run stays in {folder.path}")
-    _refuse_changes(stored.to_dict(), config.to_dict())
+    refuse_changes(stored.to_dict(), config.to_dict())
     with contextlib.ExitStack() as stack:
         hardware = stack.enter_context(open_hardware(config))
         state = None
@@ -93,10 +95,10 @@ def resume(
             stack.enter_context(folder.locked())
             state = folder.read_state()
         state = hardware.from_leader(state)
-        module = _new_network(config, network)
+        module = new_network(config, network)
         if state:
-            _refuse_changes(TrainConfig(**state.header.config).to_dict(), config.to_dict())
-            _refuse_other_company(state.header, module, hardware, opponent)
+            refuse_changes(TrainConfig(**state.header.config).to_dict(), config.to_dict())
+            refuse_other_company(state.header, module, hardware, opponent)
         running = _Run(config, folder, hardware, module, network, opponent, state, progress)
         if hardware.rank == 0:
             folder.write_config(config)
@@ -183,65 +185,6 @@ class _Run:
             self.folder.write_state(SavedState(header, tensors))
             self.monitor.save(self.folder.checkpoint("latest"))
             self.monitor.add_time("saving", time.perf_counter() - started)
-
-
-def _with_files_resolved(config: TrainConfig) -> TrainConfig:
-    """Name the folder, and make paths absolute so that the run resumes from anywhere."""
-    changes: dict[str, Any] = {"out": config.out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))}
-    changes["opponents"] = tuple(
-        name if name == PAST else _resolved(name) for name in config.opponents
-    )
-    if config.init is not None:
-        changes["init"] = Path(_resolved(str(config.init)))
-    return config.model_copy(update=changes)
-
-
-def _resolved(name: str) -> str:
-    path = checkpoint_path(name)
-    return os.path.abspath(path) if path and os.path.exists(name) and name != "pretrained" else name
-
-
-def _new_network(config: TrainConfig, network: Any) -> nn.Module:
-    """The network to train. It also loads the opponents once, to refuse a bad name early."""
-    for name in set(config.opponents) - {PAST}:
-        load_agent(name, config.players[0], network=network)
-    torch.manual_seed(stream_key(config.seed, Stream.TRAINING))
-    build = (lambda: network) if isinstance(network, nn.Module) else network_class(network)
-    if config.init is not None:
-        path = checkpoint_path(str(config.init), config.players[0])
-        if path is None:
-            raise FileNotFoundError(f"there is no checkpoint at {config.init} to start from")
-        return load_network(path, build)
-    module = build() if build else RankNet(config.width, config.blocks)
-    if not isinstance(module, nn.Module) or not any(
-        each.requires_grad for each in module.parameters()
-    ):
-        raise ValueError(f"network must be a torch.nn.Module with weights, not {module!r:.60}")
-    return module
-
-
-def _refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
-    for name in sorted(old.keys() | new.keys()):
-        was, now = old.get(name), new.get(name)
-        if was != now and not (name in ("deals", "seconds") and was and now and now > was):
-            raise ValueError(
-                f"cannot change {name} from {was} to {now}: "
-                "a resumed run may only be given a larger budget of the same kind"
-            )
-
-
-def _refuse_other_company(
-    header: StateHeader, module: nn.Module, hardware: Hardware, opponent: Agent | None
-) -> None:
-    if header.workers != hardware.workers:
-        raise ValueError(f"cannot change the workers from {header.workers} to {hardware.workers}")
-    if (header.architecture.name == "RankNet") != (type(module) is RankNet):
-        raise ValueError(
-            f"the run trains a {header.architecture.name}; "
-            "--network, or network= in Python, must be what it was at the start"
-        )
-    if header.given_opponent != (opponent is not None):
-        raise ValueError("opponent= must be what it was at the start of the run")
 
 
 @contextlib.contextmanager

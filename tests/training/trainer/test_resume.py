@@ -1,0 +1,129 @@
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+import training
+from tests.training.trainer.runs import Fuse, contents, flags, log_of, same_weights, tiny
+from training.networks.checkpoints import read_metadata
+from training.trainer.folder import RunFolder
+
+BUSY = {"opponents": ["past", "random"], "self_play": 0.3, "players": [2, 3], "deals": 150}
+COMMAND = [sys.executable, "-m", "training", "train"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return training.train(tiny(tmp_path_factory.mktemp("unbroken"), **BUSY), opponent=Fuse())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_the_run_ends_as_an_unbroken_one(tmp_path, unbroken, number):
+    with pytest.raises(KeyboardInterrupt, match="--resume"):
+        training.train(
+            tiny(tmp_path, **BUSY), opponent=Fuse(lambda: signal.raise_signal(number), 200)
+        )
+    assert 0 < read_metadata(tmp_path / "latest.safetensors").made.deals < 150
+    assert same_weights(training.resume(tmp_path, opponent=Fuse()), unbroken)
+    names = [sorted(os.listdir(run / "snapshots")) for run in (tmp_path, unbroken.parent)]
+    assert names[0] == names[1]
+
+
+@pytest.mark.parametrize("save_every", [0, 1000])
+def test_a_crash_before_or_after_the_first_save_loses_nothing(tmp_path, unbroken, save_every):
+    class PowerCut(BaseException):
+        pass
+
+    def cut():
+        raise PowerCut
+
+    with pytest.raises(PowerCut):
+        training.train(tiny(tmp_path, save_every=save_every, **BUSY), opponent=Fuse(cut, 200))
+    assert (tmp_path / "resume.state").exists() == (save_every == 0)
+    assert same_weights(training.resume(tmp_path, opponent=Fuse()), unbroken)
+    deals = [entry["deals"] for entry in log_of(tmp_path)]
+    assert deals == sorted(deals)
+
+
+def test_a_full_disk_stops_the_run_and_leaves_the_last_save_whole(tmp_path, unbroken, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    fuse = Fuse(lambda: monkeypatch.setattr(os, "fsync", full), 200)
+    with pytest.raises(OSError, match="No space left") as caught:
+        training.train(tiny(tmp_path, save_every=0, **BUSY), opponent=fuse)
+    assert str(tmp_path) in caught.value.filename
+    monkeypatch.undo()
+    assert same_weights(training.resume(tmp_path, opponent=Fuse()), unbroken)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_is_not_saved(tmp_path):
+    network = training.RankNet(16)
+    fuse = Fuse(lambda: network.head.weight.data.fill_(torch.nan), 100)
+    with pytest.raises(RuntimeError, match="not finite"):
+        training.train(tiny(tmp_path, save_every=0), network=network, opponent=fuse)
+    assert read_metadata(training.resume(tmp_path, opponent=Fuse())).made.deals >= 100
+
+
+def test_only_a_larger_budget_may_change(tmp_path, cli):
+    assert cli("train", *flags(deals=50, out=tmp_path)).code == 0
+    before = contents(tmp_path)
+    for flag, value in (
+        ("seed", 1),
+        ("deals", 40),
+        ("seconds", 9),
+        ("rules", "thai"),
+        ("out", "x"),
+    ):
+        result = cli("train", "--resume", tmp_path, f"--{flag}", value)
+        named = "deals" if flag == "seconds" else flag
+        assert (result.code, f"cannot change {named}" in result.err) == (1, True)
+    assert contents(tmp_path) == before
+    assert cli("train", "--resume", tmp_path, "--deals", 120, "--seed", 0).code == 0
+    assert read_metadata(tmp_path / "final.safetensors").made.deals >= 120
+    config = tmp_path / "config.toml"
+    config.write_text(config.read_text().replace("clip = 0.2", "clip = 0.3"))
+    assert "cannot change clip" in cli("train", "--resume", tmp_path).err
+
+
+def test_two_trainers_cannot_share_a_folder(unbroken):
+    with RunFolder(unbroken.parent).locked(), pytest.raises(RuntimeError, match="another trainer"):
+        training.resume(unbroken.parent, opponent=Fuse())
+
+
+def test_a_version_1_run_goes_on(tmp_path):
+    run = shutil.copytree(Path(__file__).parents[2] / "data" / "run_v1", tmp_path / "run")
+    stored = shutil.copy(run / "final.safetensors", tmp_path)
+    assert same_weights(training.resume(run), stored)
+    assert not same_weights(training.resume(run, deals=400), stored)
+    state = run / "resume.state"
+    state.write_bytes(state.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'))
+    with pytest.raises(ValueError, match="newer release"):
+        training.resume(run)
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.0005)
+
+
+@pytest.mark.slow
+def test_sigkill_during_saves_changes_no_bit(tmp_path):
+    settings = {"deals": 1500, "save_every": 0, "opponents": "past", "self_play": 0.5}
+    expected = training.train(tiny(tmp_path / "whole", **settings))
+    run = tmp_path / "killed"
+    arguments = flags(out=run, **settings)
+    for moment in ("config.toml", ".resume.state.*.part", ".latest.*.part"):
+        with subprocess.Popen([*COMMAND, *arguments]) as process:
+            wait_for(lambda moment=moment: any(run.glob(moment)), process)
+            process.kill()
+        arguments = ["--resume", str(run)]
+    assert same_weights(training.resume(run), expected)

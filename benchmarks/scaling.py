@@ -1,0 +1,47 @@
+"""Two processes under torchrun beside one process on one core: speed, and what they learn."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from common import cpu_name
+
+import training
+
+TRAIN = ["-m", "training", "train"]
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+SETUPS = {
+    "One process, one thread": [*TRAIN, "--threads", "1"],
+    "One process, two threads (the default)": TRAIN,
+    "Two processes under `torchrun`": [*TORCHRUN, "--master-port=29517", *TRAIN],
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--deals", type=int, default=60_000)
+    deals = parser.parse_args().deals
+    print(f"{cpu_name()}, {deals:,} deals\n")
+    print("| Set-up | Decisions a second | Speed-up | Points over `greedy` |\n|---|--:|--:|--:|")
+    speeds = []
+    for name, command in SETUPS.items():
+        with tempfile.TemporaryDirectory() as run:
+            subprocess.run(
+                [sys.executable, *command, "--deals", str(deals), "--out", run],
+                env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
+                check=True,
+                capture_output=True,
+            )
+            last = json.loads(Path(run, "log.jsonl").read_text().splitlines()[-1])
+            result = training.evaluate(run, deals=8000, seed=1)
+        speeds.append(last["decisions"] / last["seconds"])
+        strength = f"{result.margin:+.2f} ± {result.margin_ci95:.2f}"
+        print(f"| {name} | {speeds[-1]:,.0f} | {speeds[-1] / speeds[0]:.2f} | {strength} |")
+
+
+if __name__ == "__main__":
+    main()

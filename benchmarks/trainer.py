@@ -1,0 +1,86 @@
+"""The trainer beside sb3-contrib's MaskablePPO: decisions a second, and strength against time.
+
+Both get the same cores and the same wall time, one after the other. MaskablePPO has a 256x256
+network, 64 envs, 4 epochs and batches of 512, and learns against `greedy` on our native VecEnv.
+Needs the sb3 extra.
+"""
+
+import argparse
+import copy
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from common import cpu_name
+from matplotlib.figure import Figure
+from sb3_contrib import MaskablePPO
+
+import training
+from ten_chinese_env.sb3 import VecEnv
+from training.networks.checkpoints import read_metadata
+
+POINTS = 6  # on each curve
+
+
+class Sb3Player:
+    def __init__(self, policy):
+        self.policy = policy
+
+    def act(self, observations, action_masks):
+        return self.policy.predict(observations, action_masks=action_masks, deterministic=True)[0]
+
+
+def run_ours(seconds, folder):
+    entries = []
+    config = training.TrainConfig(seconds=seconds, snapshots=POINTS, out=folder)
+    training.train(config, progress=entries.append)
+    snapshots = sorted(Path(folder).glob("snapshots/*"))
+    curve = [(read_metadata(path).made.seconds, path) for path in snapshots]
+    return entries[-1]["decisions"] / entries[-1]["seconds"], curve
+
+
+def run_sb3(seconds):
+    env = VecEnv(64, 2, opponent="greedy", flat=True, dense=True, on_illegal="raise")
+    settings = {"n_steps": 128, "batch_size": 512, "n_epochs": 4, "gamma": 1.0, "seed": 0}
+    model = MaskablePPO("MlpPolicy", env, policy_kwargs={"net_arch": [256, 256]}, **settings)
+    model.learn(1)  # compiles the env, off the clock
+    curve, before, start = [], model.num_timesteps, time.perf_counter()
+    while len(curve) < POINTS:
+        model.learn(1, reset_num_timesteps=False)  # one rollout and its update
+        if (spent := time.perf_counter() - start) >= seconds * (len(curve) + 1) / POINTS:
+            curve.append((spent, Sb3Player(copy.deepcopy(model.policy))))
+    return (model.num_timesteps - before) / spent, curve
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--plot", default="training.png")
+    arguments = parser.parse_args()
+    print(f"{cpu_name()}, {torch.get_num_threads()} threads, {arguments.seconds:g} s each\n")
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {
+            "chinese-ten train": run_ours(arguments.seconds, folder),
+            "MaskablePPO": run_sb3(arguments.seconds),
+        }
+        figure = Figure(figsize=(6.5, 3.6), layout="constrained")
+        axes = figure.add_subplot(xlabel="seconds of training", ylabel="points over greedy")
+        print("| Trainer | Decisions a second | Ratio | Points over `greedy` at the end |")
+        print("|---|--:|--:|--:|")
+        for name, (speed, curve) in runs.items():
+            results = [training.evaluate(agent, deals=1500, seed=1) for _, agent in curve]
+            margins, errors = zip(*((r.margin, r.margin_ci95) for r in results), strict=True)
+            axes.errorbar([at for at, _ in curve], margins, errors, marker="o", label=name)
+            ratio = speed / runs["MaskablePPO"][0]
+            print(
+                f"| {name} | {speed:,.0f} | {ratio:.1f} | {margins[-1]:+.2f} ± {errors[-1]:.2f} |"
+            )
+    axes.axhline(0, color="grey", linewidth=0.8)
+    axes.set_xlim(left=0)
+    axes.legend()
+    figure.savefig(arguments.plot, dpi=110)
+
+
+if __name__ == "__main__":
+    main()

@@ -69,7 +69,9 @@ class Opinion:
             for array in (self.probabilities, self.preference, self.points)
         )
         options = legal_moves(game)
-        order = sorted(options, key=lambda card: (-round(preference[card], 2), -points[card]))
+        # Differences that round away in print do not count, except in picking the agent's choice.
+        liking = preference.round(2) + (preference >= preference.max() - 1e-6)
+        order = sorted(options, key=lambda card: (-liking[card], -points[card]))
         return tuple(
             Move(CARD_NAMES[card], *options[card], float(probabilities[card]), float(points[card]))
             for card in order
@@ -108,7 +110,7 @@ def ask(
     def call(name: str) -> Any:
         return getattr(agent, name)(seen.copy(), masks.copy(), *history)
 
-    source = next((name for name in ("policy", "probabilities") if hasattr(agent, name)), None)
+    source = _source_of_probabilities(agent)
     if source:
         probabilities = _by_action(source, call(source), masks)
     else:
@@ -119,13 +121,21 @@ def ask(
         preference = ((first[:, :, None] == first[:, None]) * probabilities[:, None]).sum(axis=2)
 
     worlds = 0
-    if hasattr(agent, "values"):
+    if callable(getattr(agent, "values", None)):
         points = _by_action("values", call("values"), masks)
     else:
         sharing = len(games) if guesses else 1
         search = SearchAgent(max(WORLDS // sharing, 1), seed=0, threads=1)
         points, worlds = search.values(seen, masks), search.worlds * sharing
     return Opinion(probabilities, preference, points, Method(source is not None, worlds))
+
+
+def _source_of_probabilities(agent: Agent) -> str | None:
+    """Only a NetworkAgent's `policy` is known to be one; a user's may be a network's logits."""
+    # By name, because importing the class would load torch for the baselines too.
+    if any(kind.__module__ == "training.agents.network_agent" for kind in type(agent).__mro__):
+        return "policy"
+    return "probabilities" if callable(getattr(agent, "probabilities", None)) else None
 
 
 def _by_action(method: str, answer: Any, masks: NDArray[Any]) -> NDArray[np.float64]:

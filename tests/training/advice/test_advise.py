@@ -13,7 +13,12 @@ FILLERS = ["2C", "3C", "4S", "6C", "QC", "KS", "JS", "TS", "2S", "3S", "4C"]
 
 
 class Lowest:
-    """Has nothing but `act`."""
+    """Has nothing but `act`, and attributes of its own that only look like more."""
+
+    values = (1, 2)
+
+    def policy(self, features):
+        return -features
 
     def act(self, observations, masks):
         return masks.argmax(axis=1)
@@ -62,16 +67,16 @@ def test_every_spelling_gets_the_same_answer(cli, agent):
     assert answers[0]["moves"][0]["card"] == "9S"
 
 
-def test_hand_and_layout_alone_mostly_give_the_move_of_the_true_position():
+def test_hand_and_layout_alone_lose_little_against_the_true_position():
     agent = training.load_agent("pretrained")
     positions = play(dealt(Table(), 4), agent)
     positions = positions[(positions["phase"] == PLAY) & (positions["turn"] < 22)][::3]
-    true_moves = agent.act(*agent_inputs(agent, positions, all_rows(positions)))
-    values, same = positions["values"][0], 0
-    for game, true in zip(positions, true_moves, strict=True):
-        card = parse_card(training.advise(**describe(game), agent=agent).moves[0].card)
-        same += (card // 4, values[card]) == (true // 4, values[true])
-    assert same >= 0.6 * len(positions)  # a random card would agree about a quarter of the time
+    inputs = agent_inputs(agent, positions, all_rows(positions))
+    values, rows = agent.values(*inputs), all_rows(positions)
+    advised = [training.advise(**describe(game), agent=agent).moves[0].card for game in positions]
+    true = values[rows, agent.act(*inputs)].mean()
+    loss = true - values[rows, list(map(parse_card, advised))].mean()
+    assert loss < 0.25 * (true - np.nanmean(values, axis=1).mean())  # of a random card's loss
 
 
 def test_the_agent_sees_whole_games():

@@ -44,7 +44,7 @@ class Player:
 def main(arguments: list[str] | None = None) -> Any:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=100, help="for each decision")
-    parser.add_argument("--deals", type=int, default=200, help="deals to evaluate on")
+    parser.add_argument("--deals", type=int, default=120, help="deals to evaluate on")
     parser.add_argument("--players", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(arguments)

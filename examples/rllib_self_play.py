@@ -34,6 +34,8 @@ OFFLINE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: use 127.0.0.1 without probing
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
+    "RAY_enable_worker_prestart": "0",  # none is used, and on a busy machine Ray hangs on them
+    "RAY_prestart_worker_first_driver": "0",
     "PYTHONHASHSEED": "0",  # RLlib keeps agents in sets
 }
 
@@ -50,7 +52,7 @@ class Env(PettingZooEnv):
 
 class Module(TorchRLModule, ValueFunctionAPI):
     def setup(self) -> None:
-        self.network = training.RankNet(width=32)
+        self.network = training.RankNet()
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         logits, _ = self.network(batch[Columns.OBS]["observation"])
@@ -125,7 +127,7 @@ def start_ray() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100_000, help="decisions to train on")
-    parser.add_argument("--deals", type=int, default=5_000, help="deals to evaluate on")
+    parser.add_argument("--deals", type=int, default=2_000, help="deals to evaluate on")
     parser.add_argument("--players", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--allow-network", action="store_true", help="run without the namespace")

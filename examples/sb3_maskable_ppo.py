@@ -27,7 +27,7 @@ class Policy(MaskableActorCriticPolicy):
     """RankNet gives logits and a value itself, so SB3's heads have nothing to add."""
 
     def _build(self, lr_schedule: Any) -> None:
-        self.mlp_extractor = Network(width=32)
+        self.mlp_extractor = Network()
         self.action_net, self.value_net = nn.Identity(), nn.Unflatten(0, (-1, 1))
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1))
 
@@ -73,7 +73,7 @@ def build(players: int, seed: int) -> MaskablePPO:
 def main(arguments: list[str] | None = None) -> Any:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=200_000, help="decisions to train on")
-    parser.add_argument("--deals", type=int, default=5_000, help="deals to evaluate on")
+    parser.add_argument("--deals", type=int, default=2_000, help="deals to evaluate on")
     parser.add_argument("--players", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(arguments)

@@ -71,7 +71,7 @@ def build(steps: int, players: int, seed: int) -> tuple[PPO, Collector]:
     np.random.seed(seed)
     envs = DummyVectorEnv([lambda: make_env(players)] * NUM_ENVS)
     envs.seed(seed * NUM_ENVS)
-    network = training.RankNet(width=32)
+    network = training.RankNet()
     policy = DiscreteActorPolicy(
         actor=Actor(network), action_space=envs.action_space[0], deterministic_eval=True
     )
@@ -108,7 +108,7 @@ def train(steps: int, players: int, seed: int) -> Player:
 def main(arguments: list[str] | None = None) -> Any:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=200_000, help="decisions to train on")
-    parser.add_argument("--deals", type=int, default=5_000, help="deals to evaluate on")
+    parser.add_argument("--deals", type=int, default=2_000, help="deals to evaluate on")
     parser.add_argument("--players", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(arguments)

@@ -68,7 +68,7 @@ def make_env(players: int, seed: int) -> TransformedEnv:
 
 def build(steps: int, players: int, seed: int) -> tuple[Collector, GAE, ClipPPOLoss]:
     torch.manual_seed(seed)
-    network = Network(width=32)
+    network = Network()
     actor = ProbabilisticActor(
         TensorDictModule(network, ["observation"], ["logits", "_"]),
         in_keys={"logits": "logits", "mask": "action_mask"},
@@ -112,7 +112,7 @@ def train(steps: int, players: int, seed: int) -> Player:
 def main(arguments: list[str] | None = None) -> Any:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=200_000, help="decisions to train on")
-    parser.add_argument("--deals", type=int, default=5_000, help="deals to evaluate on")
+    parser.add_argument("--deals", type=int, default=2_000, help="deals to evaluate on")
     parser.add_argument("--players", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(arguments)

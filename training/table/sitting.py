@@ -48,6 +48,7 @@ class Sitting:
         self.board = Scoreboard(setup.match.match() if setup.match else Match(1), len(players))
         self.records: list[Record] = []  # the finished deals
         self._seatings: list[list[int]] = []
+        self._hint: tuple[tuple[Move, ...], Method] | None = None
         self.version = 0  # rises with every change, so that a stale request can be told
         self._start_deal()
 
@@ -122,7 +123,7 @@ class Sitting:
 
     def _commit(self, games: Games) -> None:
         self.games = games
-        self._hint: tuple[tuple[Move, ...], Method] | None = None
+        self._hint = None
         self.version += 1
 
     def _play_opponents(self, games: Games, seating: list[int]) -> None:

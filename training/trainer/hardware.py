@@ -67,11 +67,13 @@ def worker_rank() -> int:
 @contextlib.contextmanager
 def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
     """Join the other workers, if any. torch's threads and random state are put back afterwards."""
-    device = _device(config.device)
+    workers = int(os.environ.get("WORLD_SIZE", 1))
+    device = choose_device(config.device, workers)
     fast = config.precision == "auto" and _has_fast_bfloat16(device)
     dtype = torch.bfloat16 if fast or config.precision == "bfloat16" else torch.float32
-    workers = int(os.environ.get("WORLD_SIZE", 1))
     with contextlib.ExitStack() as stack:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         # Splitting such small operations gains little, and loses much on a busy machine.
         torch.set_num_threads(1)
@@ -86,16 +88,24 @@ def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
         yield Hardware(device, dtype, worker_rank(), workers, pool)
 
 
-def _device(name: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+def choose_device(name: str, workers: int) -> torch.device:
+    """`auto` is CUDA if each worker on this machine can have a GPU, and otherwise the CPU.
+
+    It is never MPS, where older versions of torch lack operations that the critic needs.
+    """
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    local_workers = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if name == "auto":
-        name = next((kind for kind, present in available.items() if present), "cpu")
-    if not available.get(name, True):
+        name = "cuda" if gpus >= local_workers else "cpu"
+    if not {"cpu": True, "cuda": gpus, "mps": torch.backends.mps.is_available()}[name]:
         raise ValueError(f"device {name!r} is not available to torch {torch.__version__} here")
+    if name == "mps" and workers > 1:
+        raise ValueError("device 'mps' takes one process; several can share the CPU")
     if name != "cuda":
         return torch.device(name)
-    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device("cuda", torch.cuda.current_device())
+    if gpus < local_workers:
+        raise ValueError(f"{local_workers} workers need a GPU each, and this machine has {gpus}")
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 
 
 def _has_fast_bfloat16(device: torch.device) -> bool:

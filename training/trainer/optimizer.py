@@ -74,8 +74,8 @@ class Optimizer:
         nesterov = gradient.lerp(mean, _MOMENTUM)
         spread = (square / (1 - _SQUARE_MOMENTUM**steps)).sqrt_().add_(1e-8)
         torch.div(mean / (1 - _MOMENTUM**steps), spread, out=self._update)
-        for places in self._matrices:
-            self._update.put_(places, _MUON_GAIN * _orthogonalise(nesterov.take(places)))
+        for places in self._matrices:  # not `take` and `put_`, which torch lacks on MPS
+            self._update[places] = _MUON_GAIN * _orthogonalise(nesterov[places])
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:

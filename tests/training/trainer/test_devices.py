@@ -1,0 +1,66 @@
+"""The choice of a device, on machines that are only pretended."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from training.trainer.hardware import Hardware, choose_device
+from training.trainer.optimizer import Optimizer
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def pretend(gpus=0, mps=False, workers=1):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+        monkeypatch.setenv("LOCAL_WORLD_SIZE", str(workers))
+        monkeypatch.setenv("LOCAL_RANK", str(workers - 1))
+        return workers
+
+    return pretend
+
+
+@pytest.mark.parametrize(
+    ("name", "hardware", "expected"),
+    [
+        ("auto", {}, "cpu"),
+        ("auto", {"mps": True}, "cpu"),
+        ("mps", {"mps": True}, "mps"),
+        ("auto", {"gpus": 1}, "cuda:0"),
+        ("auto", {"gpus": 2, "workers": 2}, "cuda:1"),
+        ("auto", {"gpus": 1, "workers": 8}, "cpu"),
+    ],
+)
+def test_the_device_suits_the_machine(machine, name, hardware, expected):
+    assert str(choose_device(name, machine(**hardware))) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "hardware", "message"),
+    [
+        ("cuda", {}, "not available"),
+        ("mps", {}, "not available"),
+        ("cuda", {"gpus": 1, "workers": 2}, "a GPU each"),
+        ("mps", {"mps": True, "workers": 2}, "one process"),
+    ],
+)
+def test_a_device_that_cannot_serve_is_refused(machine, name, hardware, message):
+    with pytest.raises(ValueError, match=message):
+        choose_device(name, machine(**hardware))
+
+
+def test_the_optimizer_avoids_what_mps_lacks():
+    used = set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            used.add(function.overloadpacket.__name__)
+            return function(*args, **kwargs or {})
+
+    layer = torch.nn.Linear(16, 16)
+    optimizer = Optimizer(layer, Hardware(torch.device("cpu"), torch.float32))
+    with Watch():
+        optimizer.step(layer(torch.ones(2, 16)).sum(), 0.1)
+    assert "baddbmm" in used
+    assert not used & {"take", "put", "put_"}

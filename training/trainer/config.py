@@ -3,6 +3,7 @@
 This module imports the game only to check a value, so that `--help` stays quick.
 """
 
+import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -79,13 +80,17 @@ class TrainConfig(pydantic.BaseModel):
         """The settings of a TOML file, with `changes` in place of what it says."""
         from ten_chinese_env.files import read_toml
 
-        settings = read_toml(path)
-        if changes.keys() & {"deals", "seconds"}:
-            settings = {key: settings[key] for key in settings.keys() - {"deals", "seconds"}}
+        settings, no_budget = read_toml(path), {"deals": None, "seconds": None}
+        budget = no_budget | {key: changes.pop(key) for key in no_budget.keys() & changes.keys()}
         try:
-            return cls(**settings | changes)
+            return cls(**settings | changes | ({} if budget == no_budget else budget))
         except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+            try:
+                cls(**settings)
+            except ValueError as alone:
+                if str(alone) == str(error):
+                    raise ValueError(f"{path}: {error}") from error
+            raise  # the file is not to blame
 
     def to_dict(self) -> dict[str, Any]:
         """What makes the run what it is, as JSON or TOML data: all but its folder."""
@@ -119,6 +124,12 @@ class TrainConfig(pydantic.BaseModel):
         if settings.get("seconds") is None and settings.get("deals") is None:
             settings["deals"] = DEFAULT_DEALS
         return settings
+
+    @pydantic.field_validator("out", "init")
+    @classmethod
+    def _expand_home(cls, path: Path | None) -> Path | None:
+        """No shell does this for a TOML file."""
+        return path and Path(os.path.expanduser(path))
 
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:

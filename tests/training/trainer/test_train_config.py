@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -37,6 +39,18 @@ def test_changes_go_over_a_file_as_windows_saves_it(tmp_path, encoding):
     assert (config.players, config.seed, config.deals, config.seconds) == ((2, 3), 5, None, 3)
     assert config.rules == ({"card_values": {"9D": 9, "9H": 9}},)
     assert TrainConfig(**config.to_dict()) == config
+
+
+def test_a_budget_of_none_leaves_the_files_and_only_its_own_faults_name_the_file(tmp_path):
+    path = tmp_path / "run.toml"
+    path.write_text('seconds = 5\nout = "~/run"')
+    config = TrainConfig.load(path, deals=None, seconds=None)
+    assert (config.deals, config.seconds, config.out) == (None, 5, Path.home() / "run")
+    with pytest.raises(ValueError, match=r"^players must be"):
+        TrainConfig.load(path, players=5)
+    path.write_text("players = 5")
+    with pytest.raises(ValueError, match=r"run\.toml: players must be"):
+        TrainConfig.load(path, seed=1)
 
 
 VALUES = st.recursive(

@@ -42,7 +42,7 @@ def load_agent(
     """
     checks.whole_number("num_players", num_players, 2, MAX_PLAYERS)
     if not isinstance(spec, str | os.PathLike):
-        return _as_agent(spec, repr(spec)[:60])
+        return _as_agent(spec, " ".join(repr(spec).split())[:60])
     if isinstance(spec, str) and is_baseline(spec):
         return baseline(spec, seed)
     if spec == PLANNER:
@@ -52,8 +52,11 @@ def load_agent(
     if _IMPORT_NAME.fullmatch(str(spec)):
         return _as_agent(import_attribute(str(spec)), str(spec))
     if isinstance(spec, os.PathLike) or re.search(r"[./\\]", spec):
-        raise FileNotFoundError(f"there is no checkpoint at {spec}")
-    raise checks.unknown("agent", spec, [*BASELINES, PRETRAINED, PLANNER, "a path", "module:attribute"])
+        hint = "; name code as module:attribute, with dots and no .py" * (".py:" in str(spec))
+        raise FileNotFoundError(f"there is no checkpoint at {spec}{hint}")
+    raise checks.unknown(
+        "agent", spec, [*BASELINES, PRETRAINED, PLANNER, "a path", "module:attribute"]
+    )
 
 
 def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:
@@ -85,7 +88,7 @@ def import_attribute(name: str) -> Any:
         found = importlib.import_module(module)
         for attribute in path.split("."):
             found = getattr(found, attribute)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script may run, and exit, when it is imported
         shadowed = (
             "; `training` is this project's own package, so rename yours"
             if module.partition(".")[0] == "training"
@@ -103,6 +106,8 @@ def network_class(network: Any) -> Any:
 
 
 def _as_agent(found: Any, name: str) -> Any:
+    if hasattr(found, "state_dict") and not isinstance(found, Agent):
+        raise ValueError(f"{name} is a network; training.NetworkAgent(module) makes it an agent")
     if isinstance(found, type) or (callable(found) and not isinstance(found, Agent)):
         try:
             found = found()
@@ -127,5 +132,8 @@ def _load_checkpoint(path: Path, name: str, seed: int | None, sample: bool, netw
     from training.networks.checkpoints import load_network, read_metadata
 
     agent = NetworkAgent(load_network(path, network_class(network)), sample=sample, seed=seed)
-    agent.warn_unless([Rules.load(rules) for rules in read_metadata(path).rules], name)
+    metadata = read_metadata(path)
+    agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
+    if metadata.made.config.get("reward", "margin") != "margin":
+        vars(agent).pop("values", None)  # it has learned to value another payoff, not points
     return agent

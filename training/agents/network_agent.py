@@ -41,7 +41,7 @@ class NetworkAgent:
         self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
         self._known_rules: NDArray[np.int16] | None = None
         self._rules_warning = ""
-        if isinstance(module, RankNet):
+        if type(module) is RankNet:  # the trainer teaches a subclass its logits only
             self.values = self._values
 
     def act(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[np.int64]:
@@ -62,7 +62,7 @@ class NetworkAgent:
         logits, first = self._scores(*checked_batch(observations, action_masks))
         return share_among_alike(torch.from_numpy(logits).softmax(1).numpy(), first)
 
-    def warn_unless(self, rules: Sequence[Rules], name: str) -> None:
+    def _warn_unless(self, rules: Sequence[Rules], name: str) -> None:
         """Warn, once, on being asked to play under other rules than these."""
         known = []
         for each in rules:
@@ -117,7 +117,13 @@ class NetworkAgent:
     def _logits(self, rows: NDArray[np.int16]) -> torch.Tensor:
         if type(self.module) is RankNet:
             return self._heads(rows).logits
-        return logits_of(self.module, torch.from_numpy(rows))
+        learning = [each for each in self.module.modules() if each.training]
+        self.module.eval()  # no dropout, and batch norm neither mixes rows nor learns from them
+        try:
+            return logits_of(self.module, torch.from_numpy(rows))
+        finally:
+            for each in learning:
+                each.training = True
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
         if self._known_rules is not None and len(rows):

@@ -1,5 +1,6 @@
 """Checkpoints: a policy's weights, what network they belong to, and how they were made."""
 
+import copy
 from typing import Any
 
 import pydantic
@@ -79,8 +80,21 @@ def read_metadata(path: StrPath) -> Metadata:
     return metadata
 
 
+def build_network(network: Any) -> nn.Module:
+    """A new network of a user's own: a copy of a module, or what its class gives."""
+    if isinstance(network, nn.Module):
+        return copy.deepcopy(network)
+    try:
+        module = network()
+    except TypeError as error:
+        raise ValueError(f"cannot build {network!r:.60} without arguments: {error}") from error
+    if not isinstance(module, nn.Module):
+        raise ValueError(f"network must be a torch.nn.Module, not {module!r:.60}")
+    return module
+
+
 def load_network(path: StrPath, network: Any = None) -> nn.Module:
-    """A checkpoint's network. `network()` builds it where it is a user's own."""
+    """A checkpoint's network. `network` is for `build_network`, where it is a user's own."""
     architecture, tensors = read_metadata(path).architecture, read_tensors(path)
     module: nn.Module
     if architecture.name == "RankNet":
@@ -97,7 +111,7 @@ def load_network(path: StrPath, network: Any = None) -> nn.Module:
         )
     else:
         with torch.random.fork_rng(devices=[]):
-            module = network()
+            module = build_network(network)
         check_weights(path, module, tensors)
         module.load_state_dict(tensors)
     return module.eval()

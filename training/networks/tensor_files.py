@@ -1,6 +1,7 @@
 """safetensors files with versioned, checked metadata: the one way that tensors reach the disk."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,8 +39,9 @@ def read_header(path: StrPath, kind: type[Header]) -> Header:
     with _open(path) as file:
         metadata = file.metadata() or {}
     if metadata.get("format") != json.dumps(name):
-        found = f"a {metadata['format']:.60}" if "format" in metadata else "from another program"
-        raise ValueError(f"{path} is not a {name}: its format is {found}")
+        ours = re.fullmatch(r'"(chinese-ten [a-z ]{1,40})"', metadata.get("format", ""))
+        found = f"a {ours[1]}" if ours else "from another program"
+        raise ValueError(f"{path} is not a {name}: it is {found}")
     if sum(map(len, metadata.values())) > MAX_METADATA_CHARACTERS:
         raise ValueError(f"{path} has more than {MAX_METADATA_CHARACTERS} characters of metadata")
     try:
@@ -70,7 +72,7 @@ def read_tensors(path: StrPath) -> dict[str, torch.Tensor]:
 
 def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, Any]) -> None:
     """Refuse weights that do not fit `module`, which may be on the meta device."""
-    wanted = module.state_dict()
+    wanted, buffers = module.state_dict(), dict(module.named_buffers(remove_duplicate=False))
     for name in sorted(wanted.keys() | tensors.keys()):
         found, needed = (list(t[name].shape) if name in t else "missing" for t in (tensors, wanted))
         if found != needed:
@@ -80,7 +82,9 @@ def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, 
             )
         if tensors[name].is_floating_point() != wanted[name].is_floating_point():
             raise ValueError(f"{path} is damaged: {name!r} is of type {tensors[name].dtype}")
-        if not tensors[name].float().isfinite().all():
+        numbers = tensors[name].float()
+        # A buffer may well be infinite: an attention mask is.
+        if (numbers.isnan() if name in buffers else ~numbers.isfinite()).any():
             raise ValueError(f"{path} is damaged: {name!r} holds numbers that are not finite")
 
 

@@ -78,6 +78,9 @@ def test_a_built_in_name_comes_before_a_path_and_a_module_can_be_in_the_working_
         assert type(training.load_agent(f"my_players:{name}")).__name__ == "First"
     with pytest.raises(ValueError, match="not an agent"):
         training.load_agent("my_players:number")
+    (tmp_path / "my_script.py").write_text("raise SystemExit(0)")
+    with pytest.raises(ImportError, match="cannot load my_script:agent"):
+        training.load_agent("my_script:agent")
 
 
 @pytest.mark.parametrize(
@@ -85,6 +88,7 @@ def test_a_built_in_name_comes_before_a_path_and_a_module_can_be_in_the_working_
     [
         ("gready", "did you mean 'greedy'"),
         ("runs/none.safetensors", "no checkpoint at"),
+        ("code/mine.py:Agent", "module:attribute"),
         ("no_such_module:agent", "cannot load no_such_module:agent"),
         ("training:my_agent", "this project's own package"),
         ("search:many", "whole number"),

@@ -71,7 +71,7 @@ def test_cut_off_foreign_and_pickled_files_are_refused(tmp_path, cli):
         assert "cut off" in result.err
     torch.save({"weight": torch.zeros(2)}, tmp_path / "pickle.pt")
     assert "pickles are never opened" in cli("eval", tmp_path / "pickle.pt").err
-    safetensors.torch.save_file({"weight": torch.zeros(2)}, tmp_path / "foreign")
+    safetensors.torch.save_file({"weight": torch.zeros(2)}, tmp_path / "foreign", {"format": "pt"})
     assert "another program" in cli("eval", tmp_path / "foreign").err
     assert "resume state" in cli("eval", RUN / "resume.state").err
 

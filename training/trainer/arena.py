@@ -69,8 +69,9 @@ class Arena:
                 self._pool[stage] = copy.deepcopy(self._module.state_dict())
             self._past.module.load_state_dict(self._pool[generator.choice(sorted(self._pool))])
         for player in self._players:
-            if hasattr(player.agent, "generator"):
-                player.agent.generator = generator
+            agent: Any = player.agent
+            if isinstance(getattr(agent, "generator", None), np.random.Generator):
+                agent.generator = generator
 
     def redeal(self) -> int:
         """Deal again where a game is over, and return how many were."""

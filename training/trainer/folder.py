@@ -18,7 +18,11 @@ from training.networks.checkpoints import Architecture
 from training.networks.tensor_files import FileHeader, read_header, read_tensors, write_tensors
 from training.trainer.config import TrainConfig
 
-_RUN_FILES = ("config.toml", "log.jsonl", "curve.png", "snapshots", "tensorboard", "*.safetensors")
+_RUN_FILES = (
+    *("config.toml", "versions.json", "log.jsonl", "curve.png", "tensorboard"),
+    *("snapshots", "*.safetensors", "final.critic", "resume.state"),
+)
+_DRAFT = f".*.{'[0-9a-f]' * 8}.part"  # as `atomic_file` names them
 
 
 class Clock(pydantic.BaseModel):
@@ -73,7 +77,7 @@ class RunFolder:
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(f"{self.path} is a file; a run needs a folder")
-        for pattern in (*_RUN_FILES, self.state_file.name):
+        for pattern in _RUN_FILES:
             if found := next(self.path.glob(pattern), None):
                 raise FileExistsError(
                     f"{self.path} already holds an earlier run ({found.name}); "
@@ -90,7 +94,7 @@ class RunFolder:
         except Timeout:
             raise RuntimeError(f"another trainer is running in {self.path}") from None
         try:
-            for draft in (*self.path.glob(".*.part"), *self.path.glob("snapshots/.*.part")):
+            for draft in (*self.path.glob(_DRAFT), *self.path.glob(f"snapshots/{_DRAFT}")):
                 draft.unlink()  # left by a trainer that was killed during a save
             yield
         finally:

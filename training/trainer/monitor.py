@@ -33,17 +33,17 @@ class Monitor:
         self,
         config: TrainConfig,
         folder: RunFolder,
-        network: nn.Module,
+        module: nn.Module,
         clock: Clock,
         opponent: Any,
+        network: Any,
         progress: Progress | None,
     ) -> None:
-        self._config, self._folder, self._network, self._clock = config, folder, network, clock
-        self._progress = progress
+        self._config, self._folder, self._module, self._clock = config, folder, module, clock
+        self._network, self._progress = network, progress
         fixed = [name for name in config.opponents if name != PAST]
-        self._rival = opponent or (
-            fixed[0] if len(config.opponents) == len(fixed) == 1 else "greedy"
-        )
+        named = fixed[0] if len(config.opponents) == len(fixed) == 1 else "greedy"
+        self._rival = named if opponent is None else opponent
         self._versions = versions()
         self._snapshots_due = int(clock.progress(config) * config.snapshots)
         self._sums: dict[str, float] = collections.defaultdict(float)
@@ -88,15 +88,15 @@ class Monitor:
 
     def save(self, path: Path) -> None:
         rules = [Rules.load(each) for each in self._config.rules]
-        save_checkpoint(path, self._network, rules, self.made())
+        save_checkpoint(path, self._module, rules, self.made())
 
     def _evaluate(self, games: float) -> dict[str, Entry]:
         tables, results = self._config.tables(), {}
         rival = self._rival if isinstance(self._rival, str) else "the opponent"
-        self._network.eval()
+        self._module.eval()
         for table in tables:
             result = evaluate(
-                NetworkAgent(self._network),
+                NetworkAgent(self._module),
                 self._rival,
                 num_players=table.num_players,
                 deals=max(int(games / len(tables) / table.num_players), 10),
@@ -104,6 +104,7 @@ class Monitor:
                 rules=table.rules,
                 capture=table.capture,
                 estimator="duplicate",
+                network=self._network,
                 stream=Stream.MONITORING,
             )
             rules = "" if table.rules == Rules() else f", {table.rules}"
@@ -112,7 +113,7 @@ class Monitor:
                 for name in ("margin", "win_rate", "par_rate")
                 for suffix in ("", "_ci95")
             }
-        self._network.train()
+        self._module.train()
         return results
 
     def _keep_if_best(self, evaluation: dict[str, Entry]) -> None:

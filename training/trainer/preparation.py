@@ -1,7 +1,9 @@
 """What is settled and checked before a run touches its folder."""
 
 import os
+import secrets
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,18 @@ from ten_chinese_env.batch import BatchEnv
 from ten_chinese_env.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, load_agent, network_class
 from training.agents.network_agent import NetworkAgent
-from training.networks.checkpoints import load_network
+from training.networks.checkpoints import build_network, load_network
 from training.networks.rank_net import RankNet
+from training.networks.tensor_files import check_weights
 from training.trainer.config import PAST, TrainConfig
-from training.trainer.folder import StateHeader
+from training.trainer.folder import SavedState, StateHeader
 from training.trainer.hardware import Hardware
 
 
 def with_files_resolved(config: TrainConfig) -> TrainConfig:
     """Name the folder, and make paths absolute so that the run resumes from anywhere."""
-    changes: dict[str, Any] = {"out": config.out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))}
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"  # runs may start together
+    changes: dict[str, Any] = {"out": config.out or Path("runs", name)}
     changes["opponents"] = tuple(
         name if name == PAST else _resolved(name) for name in config.opponents
     )
@@ -36,24 +40,61 @@ def _resolved(name: str) -> str:
     return os.path.abspath(path) if path and os.path.exists(name) and name != "pretrained" else name
 
 
+def check_opponents(config: TrainConfig, network: Any, opponent: Agent | None) -> None:
+    """Load each for every player count, to refuse a bad one early."""
+    names: list[Any] = [name for name in config.opponents if name != PAST]
+    for each in names if opponent is None else [*names, opponent]:
+        for players in config.players:
+            load_agent(each, players, network=network)
+
+
 def new_network(config: TrainConfig, network: Any) -> nn.Module:
-    """The network to train. It also loads the opponents once, to refuse a bad name early."""
-    for name in set(config.opponents) - {PAST}:
-        load_agent(name, config.players[0], network=network)
+    """The network that a run starts with."""
     torch.manual_seed(stream_key(config.seed, Stream.TRAINING))
-    build = (lambda: network) if isinstance(network, nn.Module) else network_class(network)
-    if config.init is not None:
-        path = checkpoint_path(str(config.init), config.players[0])
-        if path is None:
-            raise FileNotFoundError(f"there is no checkpoint at {config.init} to start from")
-        return load_network(path, build)
-    module = build() if build else RankNet(config.width, config.blocks)
-    if not isinstance(module, nn.Module) or not any(
-        each.requires_grad for each in module.parameters()
-    ):
-        raise ValueError(f"network must be a torch.nn.Module with weights, not {module!r:.60}")
+    if config.init is None:
+        return RankNet(config.width, config.blocks) if network is None else _own(network, config)
+    path = checkpoint_path(str(config.init), config.players[0])
+    if path is None:
+        raise FileNotFoundError(f"there is no checkpoint at {config.init} to start from")
+    module = load_network(path, None if network is None else lambda: _own(network, config))
+    if type(module) is RankNet:
+        sizes = sorted(config.model_fields_set & {"width", "blocks"})
+        unused = [name for name in sizes if getattr(config, name) != getattr(module, name)]
+        unused += ["network"] * (network is not None and not config.opponents)
+        if unused:
+            warnings.warn(
+                f"{' and '.join(unused)} ignored: the run trains the RankNet of {config.init}",
+                stacklevel=3,
+            )
+    return module
+
+
+def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Path) -> nn.Module:
+    """A network that fits a resume state. The checkpoint of `init` may be gone by now."""
+    saved = state.header.architecture
+    ours = saved.name == "RankNet"
+    module = None
+    if ours and (network is None or config.init is not None):
+        module = RankNet(saved.width or config.width, saved.blocks or config.blocks)
+    elif network is not None:
+        module = _own(network, config)
+    if module is None or ours != (type(module) is RankNet):
+        raise ValueError(
+            f"the run trains a {saved.name}; "
+            "--network, or network= in Python, must be what it was at the start"
+        )
+    parts = ((*key.partition("/"), tensor) for key, tensor in state.tensors.items())
+    check_weights(file, module, {name: each for part, _, name, each in parts if part == "network"})
+    return module
+
+
+def _own(network: Any, config: TrainConfig) -> nn.Module:
+    """A user's network, tried once. A module is trained in place."""
+    module = network if isinstance(network, nn.Module) else build_network(network_class(network))
+    if not any(each.requires_grad for each in module.parameters()):
+        raise ValueError(f"the network {type(module).__name__} has no weights to train")
     sample = BatchEnv(2, config.players[0], seed=0).reset()
-    NetworkAgent(module.eval()).act(sample.observation, sample.action_mask)  # checks its output
+    NetworkAgent(module).act(sample.observation, sample.action_mask)
     return module
 
 
@@ -67,15 +108,8 @@ def refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
             )
 
 
-def refuse_other_company(
-    header: StateHeader, module: nn.Module, hardware: Hardware, opponent: Agent | None
-) -> None:
+def refuse_other_company(header: StateHeader, hardware: Hardware, opponent: Agent | None) -> None:
     if header.workers != hardware.workers:
         raise ValueError(f"cannot change the workers from {header.workers} to {hardware.workers}")
-    if (header.architecture.name == "RankNet") != (type(module) is RankNet):
-        raise ValueError(
-            f"the run trains a {header.architecture.name}; "
-            "--network, or network= in Python, must be what it was at the start"
-        )
     if header.given_opponent != (opponent is not None):
         raise ValueError("opponent= must be what it was at the start of the run")

@@ -1,6 +1,7 @@
 """A training run from start to end: `train` and `resume`."""
 
 import contextlib
+import math
 import signal
 import threading
 import time
@@ -21,11 +22,15 @@ from training.trainer.hardware import Hardware, open_hardware, worker_rank
 from training.trainer.learner import Learner
 from training.trainer.monitor import Monitor, Progress
 from training.trainer.preparation import (
+    check_opponents,
     new_network,
     refuse_changes,
     refuse_other_company,
+    saved_network,
     with_files_resolved,
 )
+
+_PATIENCE = 2.0  # seconds in which a second Ctrl-C is taken for an echo of the first
 
 
 class Interrupted(KeyboardInterrupt):
@@ -61,6 +66,7 @@ def train(
         folder.require_unused()
     with contextlib.ExitStack() as stack:
         hardware = stack.enter_context(open_hardware(config))
+        check_opponents(config, network, opponent)
         module = new_network(config, network)
         if hardware.rank == 0:
             stack.enter_context(folder.locked())
@@ -95,10 +101,13 @@ def resume(
             stack.enter_context(folder.locked())
             state = folder.read_state()
         state = hardware.from_leader(state)
-        module = new_network(config, network)
+        check_opponents(config, network, opponent)
         if state:
             refuse_changes(TrainConfig(**state.header.config).to_dict(), config.to_dict())
-            refuse_other_company(state.header, module, hardware, opponent)
+            refuse_other_company(state.header, hardware, opponent)
+            module = saved_network(config, network, state, folder.state_file)
+        else:
+            module = new_network(config, network)
         running = _Run(config, folder, hardware, module, network, opponent, state, progress)
         if hardware.rank == 0:
             folder.write_config(config)
@@ -128,7 +137,9 @@ class _Run:
                 raise ValueError(f"{folder.state_file} is damaged: {error}") from error
         self.monitor = None
         if hardware.rank == 0:
-            self.monitor = Monitor(config, folder, module, self.clock, opponent, progress)
+            self.monitor = Monitor(config, folder, module, self.clock, opponent, network, progress)
+        if state is None and (network is not None or opponent is not None):
+            self._save()  # config.toml knows of neither, so a resume from it alone could omit them
 
     def finish(self) -> Path:
         with _deferred_signals() as signals:
@@ -189,11 +200,23 @@ class _Run:
 
 @contextlib.contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM in a list, for the loop to act on between updates."""
+    """Collect Ctrl-C and SIGTERM in a list, for the loop to act on between updates.
+
+    A second Ctrl-C stops at once, without saving, in case an update does not end.
+    """
     received: list[int] = []
+    first = math.inf
+
+    def receive(number: int, frame: Any) -> None:
+        nonlocal first
+        if number == signal.SIGINT and time.monotonic() - first >= _PATIENCE:
+            raise KeyboardInterrupt
+        first = min(first, time.monotonic())
+        received.append(number)
+
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                previous = signal.signal(number, lambda number, frame: received.append(number))
+                previous = signal.signal(number, receive)
                 stack.callback(signal.signal, number, previous)
         yield received

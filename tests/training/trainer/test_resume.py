@@ -46,10 +46,41 @@ def test_a_crash_before_or_after_the_first_save_loses_nothing(tmp_path, unbroken
 
     with pytest.raises(PowerCut):
         training.train(tiny(tmp_path, save_every=save_every, **BUSY), opponent=Fuse(cut, 200))
-    assert (tmp_path / "resume.state").exists() == (save_every == 0)
+    if save_every:  # only the start was saved; a kill can come even before that
+        assert read_metadata(tmp_path / "latest.safetensors").made.deals == 0
+        for name in ("resume.state", "latest.safetensors"):
+            (tmp_path / name).unlink()
     assert same_weights(training.resume(tmp_path, opponent=Fuse()), unbroken)
     deals = [entry["deals"] for entry in log_of(tmp_path)]
     assert deals == sorted(deals)
+
+
+def test_a_second_ctrl_c_stops_an_update_that_does_not_end(tmp_path, monkeypatch):
+    def hang():
+        for _ in range(2):
+            signal.raise_signal(signal.SIGINT)
+        pytest.fail("the update went on")
+
+    monkeypatch.setattr("training.trainer.run._PATIENCE", 0)
+    with pytest.raises(KeyboardInterrupt):
+        training.train(tiny(tmp_path, **BUSY), opponent=Fuse(hang, 200))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_run_goes_on_without_the_checkpoint_that_it_started_from(tmp_path, unbroken):
+    start = Path(shutil.copy(unbroken, tmp_path))
+    with pytest.warns(UserWarning, match="width ignored"):
+        training.train(tiny(tmp_path / "run", init=start, width=8, deals=20))
+    start.unlink()
+    metadata = read_metadata(training.resume(tmp_path / "run", deals=80))
+    assert (metadata.architecture.width, metadata.made.deals >= 80) == (16, True)
+
+
+def test_only_our_own_drafts_are_cleared_away(tmp_path):
+    for name in (".download.part", ".resume.state.0123abcd.part"):
+        (tmp_path / name).touch()
+    with RunFolder(tmp_path).locked():
+        assert [path.name for path in tmp_path.glob(".*.part")] == [".download.part"]
 
 
 def test_a_full_disk_stops_the_run_and_leaves_the_last_save_whole(tmp_path, unbroken, monkeypatch):

@@ -13,6 +13,7 @@ from tests.training.trainer.runs import Fuse, contents, flags, log_of, same_weig
 from training.networks.checkpoints import read_metadata
 from training.trainer.hardware import Hardware
 from training.trainer.optimizer import Optimizer
+from training.trainer.preparation import with_files_resolved
 
 
 @pytest.mark.parametrize(("players", "floor"), [(2, 2.5), (4, 0.5)])
@@ -84,7 +85,8 @@ def test_one_network_trains_on_many_tables_against_a_pool(tmp_path, reward):
 
 
 def test_a_run_starts_from_a_checkpoint(tmp_path):
-    final = training.train(tiny(tmp_path, init="pretrained", learning_rate=1e-5))
+    with pytest.warns(UserWarning, match="width ignored"):
+        final = training.train(tiny(tmp_path, init="pretrained", learning_rate=1e-5))
     found, start = (training.load_agent(each).module.embed.weight for each in (final, "pretrained"))
     assert 0 < (found - start).abs().max() < 1e-3
 
@@ -93,6 +95,9 @@ def test_a_run_starts_from_a_checkpoint(tmp_path):
     ("arguments", "message"),
     [
         (["--opponents", "gready"], "did you mean 'greedy'"),
+        (["--opponents", "planner", "--players", "2", "--players", "3"], "two-player"),
+        (["--network", "torch.nn:Linear"], "without arguments"),
+        (["--network", "torch.nn:ReLU"], "no weights"),
         (["--init", "missing.safetensors"], "no checkpoint at"),
         (["--network", "json:JSONDecoder"], "torch.nn.Module"),
         (["--network", "torch.nn:PReLU"], "must return logits"),
@@ -104,6 +109,17 @@ def test_a_bad_start_leaves_no_folder(tmp_path, cli, arguments, message):
     result = cli("train", *arguments, "--out", tmp_path / "run")
     assert (result.code, message in result.err) == (1, True)
     assert not (tmp_path / "run").exists()
+
+
+def test_runs_that_start_together_get_folders_of_their_own():
+    assert len({with_files_resolved(training.TrainConfig()).out for _ in range(3)}) > 1
+
+
+@pytest.mark.parametrize("name", ["versions.json", "final.critic"])
+def test_no_file_is_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=name):
+        training.train(tiny(tmp_path))
 
 
 def test_an_opponents_illegal_action_names_the_position(tmp_path):

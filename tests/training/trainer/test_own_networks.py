@@ -1,0 +1,100 @@
+"""Networks and opponents that users bring."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+import training
+from tests.training.positions import observed, random_positions
+from tests.training.trainer.runs import Fuse, same_weights, tiny
+
+
+class Busy(nn.Module):
+    """Batch norm, dropout, a value head and a mask of infinities."""
+
+    def __init__(self, width=16):
+        super().__init__()
+        layers = nn.Linear(594, width), nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(0.3)
+        self.body, self.logits, self.value = (
+            nn.Sequential(*layers),
+            nn.Linear(width, 52),
+            nn.Linear(width, 1),
+        )
+        self.register_buffer("mask", torch.tensor([0, -torch.inf]))
+
+    def forward(self, observations):
+        hidden = self.body(observations)
+        return self.logits(hidden), self.value(hidden)
+
+
+class PowerCut(BaseException):
+    pass
+
+
+def cut():
+    raise PowerCut
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    return training.train(tiny(tmp_path_factory.mktemp("busy")), network=Busy, opponent=Fuse())
+
+
+def test_a_run_cut_before_its_first_save_resumes_only_as_it_began(tmp_path, busy):
+    with pytest.raises(PowerCut):
+        training.train(tiny(tmp_path), network=Busy, opponent=Fuse(cut, 100))
+    with pytest.raises(ValueError, match="--network"):
+        training.resume(tmp_path, opponent=Fuse())
+    with pytest.raises(ValueError, match="opponent="):
+        training.resume(tmp_path, network=Busy)
+    with pytest.raises(ValueError, match="does not fit a Busy"):
+        training.resume(tmp_path, network=Busy(8), opponent=Fuse())
+    assert same_weights(training.resume(tmp_path, network=Busy, opponent=Fuse()), busy)
+
+
+def test_a_checkpoint_loads_into_a_copy_of_a_module(busy):
+    module = Busy()
+    before = module.logits.weight.clone()
+    agent = training.load_agent(busy, network=module)
+    assert torch.equal(module.logits.weight, before)
+    expected = training.load_agent(busy, network=Busy).module.logits.weight
+    assert torch.equal(agent.module.logits.weight, expected)
+    with pytest.raises(ValueError, match="without arguments"):
+        training.load_agent(busy, network=nn.Linear)
+
+
+def test_a_checkpoint_of_your_own_can_be_the_opponent(tmp_path, busy):
+    assert training.train(tiny(tmp_path, opponents=busy, deals=20), network=Busy()).exists()
+
+
+def test_an_agent_plays_a_module_in_eval_mode_and_leaves_it_as_it_was():
+    module, seen = Busy(), observed(random_positions())
+    module.logits.eval()
+    expected = training.NetworkAgent(copy.deepcopy(module).eval()).policy(*seen)
+    assert (training.NetworkAgent(module).policy(*seen) == expected).all()
+    assert module.body[1].num_batches_tracked == 0
+    assert (module.body[3].training, module.logits.training) == (True, False)
+
+
+def test_an_opponent_keeps_a_generator_that_is_not_numpys(tmp_path):
+    opponent = Fuse()
+    opponent.generator = own = torch.Generator()
+    training.train(tiny(tmp_path, deals=20), opponent=opponent)
+    assert opponent.generator is own
+
+
+def test_only_a_network_that_has_learned_points_gives_values(tmp_path):
+    class Mine(training.RankNet):
+        pass
+
+    final = training.train(tiny(tmp_path, reward="win", deals=20))
+    agents = training.load_agent(final), training.NetworkAgent(Mine())
+    assert not any(hasattr(agent, "values") for agent in agents)
+
+
+def test_a_network_is_not_taken_for_an_agent():
+    with pytest.raises(ValueError, match=r"NetworkAgent\(module\)") as caught:
+        training.load_agent(Busy())
+    assert "\n" not in str(caught.value)

@@ -4,7 +4,6 @@ They import the rest of the project inside their `command`, which keeps `--help`
 """
 
 import importlib
-import importlib.util
 import os
 import sys
 import warnings
@@ -24,8 +23,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app
 
 

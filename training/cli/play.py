@@ -15,7 +15,7 @@ def _match(help_text: str) -> Any:
     return typer.Option(help=help_text, rich_help_panel="A match")
 
 
-def _browser(help_text: str, *names: str, **limits: int) -> Any:
+def _browser(help_text: str, *names: str, **limits: Any) -> Any:
     return typer.Option(*names, help=help_text, rich_help_panel="In the browser", **limits)
 
 

@@ -26,11 +26,9 @@ LONG_RUN_SEED = 1_000_000
 
 
 def wrong_critic():
-    """The shipped network with each layer's weights shuffled: confident, and nonsense."""
-    critic, generator = load_critic(), torch.Generator().manual_seed(0)
-    for weights in critic.parameters():
-        order = torch.randperm(weights.numel(), generator=generator)
-        weights.data = weights.data.flatten()[order].view_as(weights)
+    """The shipped network with its signs reversed, so that it takes good prospects for bad."""
+    critic = load_critic()
+    critic.group[-1].weight.data.neg_()
     return critic
 
 
@@ -44,28 +42,37 @@ def truth():
     return training.evaluate(*SIDES, deals=500_000, seed=LONG_RUN_SEED, estimator="plain")
 
 
-def bias():
+def bias(repeat=0):
     """Each run has deals of its own. z is its distance from the plain run, in standard errors."""
     tables = [Table(n) for n in (2, 3, 4)] + [
         Table(3 if name == "no_black_aces" else 2 + index % 3, name)
         for index, name in enumerate(Rules.presets(), -1)
         if name != "standard"
     ]
-    critics = load_critic(), wrong_critic()
+    critics, gaps = (load_critic(), wrong_critic()), []
     print(
-        "| Rules | Players | `plain`, 240,000 games | `corrected` | z | With a wrong network | z |"
+        "| Rules | Players | `plain`, 96,000 games | `corrected` | z | With a wrong network | z |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for index, table in enumerate(tables):
-        n, seed = table.num_players, LONG_RUN_SEED + 3 * index + 1
-        plain = measure(table, "plain", None, 240_000 // n, seed)
+        n, seed = table.num_players, LONG_RUN_SEED + 1000 * repeat + 3 * index + 1
+        plain = measure(table, "plain", None, 96_000 // n, seed)
         cells = [f"`{table.rules}`", str(n), f"{plain.margin:+.2f} ± {plain.margin_ci95:.2f}"]
         for offset, critic in enumerate(critics, 1):
-            found = measure(table, "corrected", critic, 9000 // n, seed + offset)
-            z = 1.96 * (found.margin - plain.margin)
-            z /= math.hypot(found.margin_ci95, plain.margin_ci95)
+            found = measure(table, "corrected", critic, 2400 // n, seed + offset)
+            gap, ci95 = (
+                found.margin - plain.margin,
+                math.hypot(found.margin_ci95, plain.margin_ci95),
+            )
+            gaps.append((gap, ci95))
+            z = 1.96 * gap / ci95
             cells += [f"{found.margin:+.2f} ± {found.margin_ci95:.2f}", f"{z:+.1f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
+    cells = ["Mean gap to `plain`", "", ""]
+    for gap, ci95 in np.reshape(gaps, (len(tables), len(critics), 2)).transpose(1, 2, 0):
+        mean, width = gap.mean(), np.linalg.norm(ci95) / len(tables)
+        cells += [f"{mean:+.2f} ± {width:.2f}", f"{1.96 * mean / width:+.1f}"]
+    print(f"| {' | '.join(cells)} |")
 
 
 def coverage():
@@ -79,7 +86,6 @@ def coverage():
             ("`plain`", "plain", None),
             ("`duplicate`", "duplicate", None),
             ("`corrected`", "corrected", load_critic()),
-            ("`corrected`, wrong network", "corrected", wrong_critic()),
         ]
     ):
         seeds = range(index * REPEATS, (index + 1) * REPEATS)
@@ -92,30 +98,30 @@ def coverage():
 
 def sequential():
     """With the true margin at the threshold either verdict is wrong: the worst case for both."""
-    print(f"| True margin, {REPEATS} tests of up to 4,000 deals | better | not better | undecided "
-          "| Mean deals |")  # fmt: skip
-    print("|---|--:|--:|--:|--:|")
-    for index, excess in enumerate((0, 1, -1)):
-        by, seeds = truth().margin - excess, range(index * REPEATS, (index + 1) * REPEATS)
+    print("| True margin | Tests | `better` | `not better` | `undecided` | Mean deals, of 3,000 |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for index, (excess, repeats) in enumerate(((0, REPEATS), (1, 100), (-1, 100))):
+        by, seeds = truth().margin - excess, range(index * REPEATS, index * REPEATS + repeats)
         tests = [
-            training.compare(*SIDES, by=by, deals=4000, seed=seed, estimator="duplicate")
+            training.compare(*SIDES, by=by, deals=3000, seed=seed, estimator="duplicate")
             for seed in seeds
         ]
         shares = [
             f"{np.mean([test.verdict == verdict for test in tests]):.1%}"
             for verdict in ("better", "not better", "undecided")
         ]
-        label = f"the threshold {excess:+d}" if excess else "the threshold"
+        label = f"D {excess:+d}" if excess else "D"
         deals = np.mean([test.deals for test in tests])
-        print(f"| {label} | {' | '.join(shares)} | {deals:,.0f} |", flush=True)
+        print(f"| {label} | {repeats} | {' | '.join(shares)} | {deals:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=["bias", "coverage", "sequential"])
     torch.set_num_threads(1)
-    chosen = parser.parse_args().part
+    parser.add_argument("--repeat", type=int, default=0, help="other deals for the bias table")
+    options = parser.parse_args()
     for part in (bias, coverage, sequential):
-        if chosen in (None, part.__name__):
-            part()
+        if options.part in (None, part.__name__):
+            part(*([options.repeat] if part is bias else []))
             print()

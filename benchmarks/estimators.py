@@ -20,11 +20,23 @@ import training
 PLAYERS = (2, 3, 4)
 PRECISION = 0.1
 EVAL = "import sys; from training.cli import main; main(['eval', *sys.argv[1:], '--json'])"
+# A process's peak memory starts from its parent's, so a small one stands in between.
+WATCH = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def trained(players, deals, folder):
     config = training.TrainConfig(
-        players=players, deals=deals, seed=1, out=Path(folder, f"{players}p"), snapshots=0
+        players=players,
+        deals=deals,
+        seed=1,
+        threads=1,
+        out=Path(folder, f"{players}p"),
+        snapshots=0,
     )
     return str(training.train(config))
 
@@ -67,18 +79,18 @@ def whole_commands(other):
     print("|---|--:|--:|--:|--:|--:|")
     for label, arguments in (
         (f"a second network, `--precision {PRECISION}`", (other, "--precision", str(PRECISION))),
-        ("`greedy`, `--deals 5000`", ("greedy", "--deals", "5000")),
-        ("`greedy`, `--deals 50000`", ("greedy", "--deals", "50000")),
+        ("`greedy`, `--deals 4096`", ("greedy", "--deals", "4096")),
+        ("`greedy`, `--deals 40960`", ("greedy", "--deals", "40960")),
     ):
         start = time.perf_counter()
         command = [sys.executable, "-c", EVAL, "pretrained", "--against", *arguments]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            result = json.load(process.stdout)
-            usage = os.wait4(process.pid, 0)[2]
-        megabytes = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+        output = subprocess.check_output([sys.executable, "-c", WATCH, *command], text=True)
+        report, usage = output.rstrip().rsplit("\n", 1)
+        result, (seconds, peak) = json.loads(report), map(float, usage.split())
+        megabytes = peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
         print(
             f"| against {label} | {result['games']:,} | ±{result['margin_ci95']:.2f} "
-            f"| {time.perf_counter() - start:.1f} | {usage.ru_utime + usage.ru_stime:.1f} "
+            f"| {time.perf_counter() - start:.1f} | {seconds:.1f} "
             f"| {megabytes:.0f} |",
             flush=True,
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,7 +20,7 @@ def command(
     against: Annotated[
         list[str] | None,
         typer.Option(
-            help="The agent in all other seats. Repeat it to name one for each, in order of play.",
+            help="The agent in all other seats, or one for each in order of play: A,B or repeated.",
             show_default="greedy",
         ),
     ] = None,
@@ -68,6 +69,7 @@ def command(
     """Measure an agent against others, with 95% intervals. Ctrl-C prints the result so far."""
     import training
     from ten_chinese_env.matches import Match
+    from training.evaluation.evaluate import DEFAULT_DEALS
 
     match = None
     if (match_deals, match_target, match_by) != (None, None, None):
@@ -88,7 +90,7 @@ def command(
     # An agent's own prints must not end up in the JSON.
     with figures.progress_bar() as bar, contextlib.redirect_stdout(sys.stderr):
         open_ended = precision is not None or better_by is not None
-        task = bar.add_task("", total=None if open_ended else deals or 10_000)
+        task = bar.add_task("", total=None if open_ended else deals or DEFAULT_DEALS)
 
         def show(result: Any) -> None:
             nonlocal latest
@@ -98,7 +100,7 @@ def command(
         with contextlib.suppress(KeyboardInterrupt):
             run(
                 agent,
-                against or "greedy",
+                _opponents(against or ["greedy"]),
                 num_players=players,
                 seed=seed,
                 rules=rules,
@@ -121,6 +123,12 @@ def command(
         raise typer.Exit(_INTERRUPTED)
     if precision is not None and not latest.margin_ci95 <= precision:
         print(f"warning: {deals:,} deals did not reach ± {precision:g}", file=sys.stderr)
+
+
+def _opponents(given: list[str]) -> list[str]:
+    """Commas part names, except in a path that exists."""
+    parts = ([text] if os.path.exists(text) else text.split(",") for text in given)
+    return [name for names in parts for name in names]
 
 
 def _print_report(result: Any) -> None:

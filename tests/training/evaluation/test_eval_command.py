@@ -26,6 +26,7 @@ def test_the_report_names_the_table_and_the_estimator(cli, tmp_path):
     table = ("--players", 3, "--rules", "thai", "--capture", "best", *QUICK)
     arguments = ("eval", "greedy", "--against", "random", "--against", "search:1", *table)
     found, text = cli(*arguments, "--json").json(), cli(*arguments, "--record", tmp_path / "g").out
+    assert cli("eval", "greedy", "--against", "random,search:1", *table).out == text
     assert "greedy against random, search:1\n3 players, thai rules, capture best" in text
     assert (
         f"{found['by_seat'][2]['margin']:+.2f} ± {found['by_seat'][2]['margin_ci95']:.2f}" in text

@@ -10,14 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from ten_chinese_env.agents import Agent
+from ten_chinese_env.core.arrays import all_rows, observe_rows
 from ten_chinese_env.core.results import MARGIN, REWARDS
 from ten_chinese_env.seeds import Stream, stream_key
+from training.agents.network_agent import NetworkAgent
 from training.networks.critic import Critic
 from training.trainer.arena import Arena
 from training.trainer.config import TrainConfig
 from training.trainer.hardware import Hardware
 from training.trainer.losses import Report, critic_loss, policy_loss
-from training.trainer.optimizer import Optimizer
+from training.trainer.optimizer import Optimizer, diverged
 from training.trainer.policy import ROW_BLOCK, Policy
 from training.trainer.rollout import Judged, Step, assemble, keep_what_happened, play_step
 
@@ -45,6 +47,7 @@ class Learner:
         self.network.load_state_dict(hardware.from_leader(_on_cpu(module.state_dict())))
         self._policy = Policy(module, hardware)
         self._arena = Arena(config, hardware.rank, module, opponent, network)
+        self._openings = observe_rows(self._arena.games, all_rows(self._arena.games[:ROW_BLOCK]))
         self._policy_optimizer = Optimizer(self.network, hardware)
         self._critic_optimizer = Optimizer(self.critic, hardware)
 
@@ -88,6 +91,10 @@ class Learner:
             "time/advantages": assembled - played,
             "time/update": time.perf_counter() - assembled,
         }
+        try:  # no loss has yet been taken of the last step's weights, which may be saved next
+            NetworkAgent(self.network).act(*self._openings)
+        except ValueError as error:
+            raise diverged(str(error)) from error
         return deals, len(decisions.picks), statistics
 
     def save(self) -> dict[str, Tensor]:

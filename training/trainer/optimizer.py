@@ -55,10 +55,7 @@ class Optimizer:
                 part.zero_() if each is None else part.copy_(each)
             gradient = self._hardware.sum_(self._update).div_(self._hardware.workers)
             if not gradient.square().sum().isfinite():
-                raise RuntimeError(
-                    "the loss is not finite, so training stopped; the last save is untouched. "
-                    "A lower learning_rate may help"
-                )
+                raise diverged("the loss is not finite")
             self._turn_into_update(gradient)
             torch._foreach_mul_(self._weights, 1 - learning_rate * weight_decay)
             torch._foreach_add_(self._weights, self._updates, alpha=-learning_rate)
@@ -76,6 +73,12 @@ class Optimizer:
         torch.div(mean / (1 - _MOMENTUM**steps), spread, out=self._update)
         for places in self._matrices:  # not `take` and `put_`, which torch lacks on MPS
             self._update[places] = _MUON_GAIN * _orthogonalise(nesterov[places])
+
+
+def diverged(sign: str) -> RuntimeError:
+    return RuntimeError(
+        f"{sign}, so training stopped; the last save is untouched. A lower learning_rate may help"
+    )
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:

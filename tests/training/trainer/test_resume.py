@@ -103,6 +103,12 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_is_not_saved(tmp_path):
     assert read_metadata(training.resume(tmp_path, opponent=Fuse())).made.deals >= 100
 
 
+def test_weights_that_the_last_step_ruined_are_not_saved(tmp_path):
+    with pytest.raises(RuntimeError, match="not finite, so training stopped"):
+        training.train(tiny(tmp_path, save_every=0, minibatches=1, learning_rate=1e30))
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
 def test_only_a_larger_budget_may_change(tmp_path, cli):
     assert cli("train", *flags(deals=50, out=tmp_path)).code == 0
     before = contents(tmp_path)

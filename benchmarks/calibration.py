@@ -18,7 +18,7 @@ from ten_chinese_env.seeds import Stream
 from ten_chinese_env.table import Table
 from training.evaluation.measurement import Measurement, seat_players
 from training.evaluation.statistics import estimate
-from training.networks.critic import load_critic
+from training.networks.critic import released_critic
 
 SIDES = ("greedy", "random")
 REPEATS = 400
@@ -27,7 +27,7 @@ LONG_RUN_SEED = 1_000_000
 
 def wrong_critic():
     """The shipped network with its signs reversed, so that it takes good prospects for bad."""
-    critic = load_critic()
+    critic = released_critic(2)
     critic.group[-1].weight.data.neg_()
     return critic
 
@@ -49,7 +49,7 @@ def bias(repeat=0):
         for index, name in enumerate(Rules.presets(), -1)
         if name != "standard"
     ]
-    critics, gaps = (load_critic(), wrong_critic()), []
+    gaps = []
     print(
         "| Rules | Players | `plain`, 96,000 games | `corrected` | z | With a wrong network | z |"
     )
@@ -58,7 +58,7 @@ def bias(repeat=0):
         n, seed = table.num_players, LONG_RUN_SEED + 1000 * repeat + 3 * index + 1
         plain = measure(table, "plain", None, 96_000 // n, seed)
         cells = [f"`{table.rules}`", str(n), f"{plain.margin:+.2f} ± {plain.margin_ci95:.2f}"]
-        for offset, critic in enumerate(critics, 1):
+        for offset, critic in enumerate((released_critic(n), wrong_critic()), 1):
             found = measure(table, "corrected", critic, 2400 // n, seed + offset)
             gap, ci95 = (
                 found.margin - plain.margin,
@@ -69,7 +69,7 @@ def bias(repeat=0):
             cells += [f"{found.margin:+.2f} ± {found.margin_ci95:.2f}", f"{z:+.1f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
     cells = ["Mean gap to `plain`", "", ""]
-    for gap, ci95 in np.reshape(gaps, (len(tables), len(critics), 2)).transpose(1, 2, 0):
+    for gap, ci95 in np.reshape(gaps, (len(tables), 2, 2)).transpose(1, 2, 0):
         mean, width = gap.mean(), np.linalg.norm(ci95) / len(tables)
         cells += [f"{mean:+.2f} ± {width:.2f}", f"{1.96 * mean / width:+.1f}"]
     print(f"| {' | '.join(cells)} |")
@@ -85,7 +85,7 @@ def coverage():
         [
             ("`plain`", "plain", None),
             ("`duplicate`", "duplicate", None),
-            ("`corrected`", "corrected", load_critic()),
+            ("`corrected`", "corrected", released_critic(2)),
         ]
     ):
         seeds = range(index * REPEATS, (index + 1) * REPEATS)

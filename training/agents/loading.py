@@ -13,7 +13,7 @@ from ten_chinese_env.baselines import BASELINES, baseline, is_baseline
 from ten_chinese_env.core.state import MAX_PLAYERS
 from ten_chinese_env.files import StrPath
 from ten_chinese_env.rules import Rules
-from training.released import released_file
+from training.released import released_weights
 
 AgentLike = Agent | StrPath
 
@@ -66,7 +66,7 @@ def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:
     if spec == PLANNER:
         return None
     if spec == PRETRAINED:
-        return released_file(f"pretrained-{num_players}p.safetensors")
+        return released_weights(PRETRAINED, num_players)
     if not os.fspath(spec) or not os.path.exists(spec):
         return None
     if not Path(spec).is_dir():

@@ -20,9 +20,9 @@ def choose_estimator(estimator: str | None, table: Table) -> tuple[str, Any]:
     """The estimator to use, and its value network if it has one."""
     if estimator is not None and checks.one_of("estimator", estimator, ESTIMATORS) != "corrected":
         return estimator, None
-    from training.networks.critic import load_critic  # only this estimator needs torch
+    from training.networks.critic import released_critic  # only this estimator needs torch
 
-    critic = load_critic()
+    critic = released_critic(table.num_players)
     if estimator or table.rules == Rules() or correction_helps(critic, table):
         return "corrected", critic
     return "duplicate", None

@@ -34,7 +34,7 @@ def evaluate(
     sample: bool = False,
     network: Any = None,
     progress: Progress | None = None,
-    stream: Stream = Stream.EVALUATION,
+    _stream: Stream = Stream.EVALUATION,
 ) -> Evaluation:
     """Play deals with the agent in each seat in turn, and report its results with 95% intervals.
 
@@ -47,7 +47,7 @@ def evaluate(
         record: a record file, to which every game is added.
         sample, network: as for `load_agent`, for every checkpoint at the table.
         progress: called with the result so far, after each chunk of games.
-        stream: keeps the deals of the project's own checks apart from a user's.
+        _stream: not public; keeps the deals of the project's own checks apart from a user's.
     """
     table = Table(num_players, rules, capture=capture)
     if precision is not None:
@@ -59,10 +59,10 @@ def evaluate(
         if not isinstance(match, Match):
             raise ValueError(f"match must be a Match, such as Match(deals=4), not {match!r:.40}")
         estimator = "duplicate" if estimator is None else estimator
-    players = seat_players(agent, against, table, seed, stream, sample, network)
+    players = seat_players(agent, against, table, seed, _stream, sample, network)
     estimator, critic = choose_estimator(estimator, table)
     measurement = Measurement(
-        table, players, estimator, critic, seed=seed, stream=stream, match=match, record=record
+        table, players, estimator, critic, seed=seed, stream=_stream, match=match, record=record
     )
     if precision is None:
         return measurement.run(budget, progress=progress)

@@ -31,7 +31,7 @@ from training.networks.tensor_files import (
     read_tensors,
     write_tensors,
 )
-from training.released import released_file
+from training.released import released_weights
 
 _OUTPUTS = 2 * MAX_PLAYERS  # for each place, before the turn's flip and after it
 _CHUNK = 256  # games at a time, to stay in the CPU's cache
@@ -143,9 +143,11 @@ def save_critic(path: StrPath, critic: Critic, made: Made) -> None:
     write_tensors(path, critic.state_dict(), CriticHeader(width=critic.width, made=made))
 
 
-def load_critic(path: StrPath | None = None) -> Critic:
-    """A run's `final.critic`, or the critic that ships with the package."""
-    path = released_file("critic.safetensors") if path is None else path
+def released_critic(num_players: int) -> Critic:
+    return load_critic(released_weights("critic", num_players))
+
+
+def load_critic(path: StrPath) -> Critic:
     with torch.device("meta"):
         critic = Critic(read_header(path, CriticHeader).width)
     tensors = read_tensors(path)

@@ -5,7 +5,6 @@ or a module that was not named when it started.
 """
 
 import dataclasses
-import functools
 import itertools
 import secrets
 import warnings
@@ -112,7 +111,9 @@ class Lobby:
 
     def review(self, record: Record, seat: int) -> Review:
         adviser = self._player(self.adviser, record.num_players, advises=True)
-        return review(record, seat, adviser.agent, self._critic)
+        from training.networks.critic import released_critic  # baselines play without torch
+
+        return review(record, seat, adviser.agent, released_critic(record.num_players))
 
     def keep(self, game: Sitting | Archive) -> str:
         """Return a new id for a game. Past the limit, the one unused for longest is closed."""
@@ -139,12 +140,6 @@ class Lobby:
         if key in self._open:
             self._open.move_to_end(key)
         return self._open.get(key)
-
-    @functools.cached_property
-    def _critic(self) -> Any:
-        from training.networks.critic import load_critic  # baselines are played without torch
-
-        return load_critic()
 
     def _player(self, name: str, num_players: int, advises: bool = False) -> Player:
         """The adviser is never an opponent's object, whose state has seen that opponent's hand."""

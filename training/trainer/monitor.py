@@ -105,7 +105,7 @@ class Monitor:
                 capture=table.capture,
                 estimator="duplicate",
                 network=self._network,
-                stream=Stream.MONITORING,
+                _stream=Stream.MONITORING,
             )
             rules = "" if table.rules == Rules() else f", {table.rules}"
             results[f"against {rival}, {table.num_players} players{rules}"] = {

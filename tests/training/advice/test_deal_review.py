@@ -8,7 +8,7 @@ from ten_chinese_env.table import Table
 from tests.training.advice.played import dealt, play, recorded
 from training import load_agent
 from training.advice.review import review
-from training.networks.critic import load_critic
+from training.networks.critic import released_critic
 
 
 class HighCards:
@@ -47,7 +47,7 @@ def test_costs_and_luck_belong_to_the_right_moves_and_seat():
 
 
 def test_an_agents_own_moves_cost_nothing_and_luck_explains_margins():
-    table, agent, critic = Table(), load_agent("pretrained"), load_critic()
+    table, agent, critic = Table(), load_agent("pretrained"), released_critic(2)
     games = dealt(table, 30)
     play(games, agent)
     reviews = [review(Record(table, games[row : row + 1]), 0, agent, critic) for row in range(30)]

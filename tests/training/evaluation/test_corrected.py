@@ -11,7 +11,7 @@ from training.evaluation.contest import Contest
 from training.evaluation.estimators import correction_helps
 from training.evaluation.players import Player
 from training.evaluation.statistics import estimate
-from training.networks.critic import load_critic
+from training.networks.critic import released_critic
 
 EVERY_RULE = Rules(
     card_values={"AS": 50, "9H": -9},
@@ -24,7 +24,7 @@ EVERY_RULE = Rules(
 
 @pytest.fixture(scope="module")
 def wrong():
-    critic = copy.deepcopy(load_critic())
+    critic = copy.deepcopy(released_critic(2))
     generator = torch.Generator().manual_seed(0)
     for weights in critic.parameters():
         weights.data = torch.randn(weights.shape, generator=generator) * 0.3
@@ -34,7 +34,7 @@ def wrong():
 @pytest.mark.parametrize(("num_players", "rules"), [(2, None), (3, EVERY_RULE), (4, "thai")])
 def test_the_correction_has_a_mean_of_zero_whatever_the_network(wrong, num_players, rules):
     players = [Player(name, baseline(name, 0)) for name in ("greedy", "random")]
-    for critic in (load_critic(), wrong):
+    for critic in (released_critic(num_players), wrong):
         chunk = Contest(Table(num_players, rules), players, 1, critic=critic).play(0, 600)
         luck = estimate(chunk.luck.mean(axis=1))
         assert chunk.luck.std() > 5
@@ -52,8 +52,8 @@ def test_it_is_the_default_and_narrows_the_margin_of_the_same_games():
 
 
 def test_it_is_not_the_default_where_it_does_not_help(wrong, monkeypatch):
-    assert correction_helps(load_critic(), Table(2, "red_nine"))
-    monkeypatch.setattr("training.networks.critic.load_critic", lambda: wrong)
+    assert correction_helps(released_critic(2), Table(2, "red_nine"))
+    monkeypatch.setattr("training.networks.critic.released_critic", lambda _: wrong)
     assert training.evaluate("greedy", rules="thai", deals=4).estimator == "duplicate"
     forced = training.evaluate("greedy", rules="thai", deals=4, estimator="corrected")
     assert forced.estimator == "corrected"
@@ -65,7 +65,7 @@ def test_a_tournament_replays_its_pairings_for_another_network(wrong, monkeypatc
 
     monkeypatch.setattr("training.evaluation.standings._plot", lambda *_: None)
     assert [played(), played()] == [1, 0]
-    monkeypatch.setattr("training.networks.critic.load_critic", lambda: wrong)
+    monkeypatch.setattr("training.networks.critic.released_critic", lambda _: wrong)
     assert played() == 1
 
 

@@ -9,7 +9,7 @@ from ten_chinese_env.core.game import peeked, put_on_top, stock
 from ten_chinese_env.core.play import decide
 from ten_chinese_env.core.state import FLIP, STOCK_START
 from tests.training.positions import observed, random_positions
-from training.networks.critic import Critic, load_critic
+from training.networks.critic import Critic, released_critic
 from training.networks.features import list_options, representatives
 
 RULES = [None, "peek_bottom", "optional_capture", "thai", "red_fives"]
@@ -73,4 +73,4 @@ def test_with_zero_weights_an_option_is_worth_the_margin_after_it(critic):
 def test_luck_needs_a_flip():
     games = random_positions()
     with pytest.raises(ValueError, match="about to flip"):
-        load_critic().flip_luck(games, all_rows(games))
+        released_critic(2).flip_luck(games, all_rows(games))

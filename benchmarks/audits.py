@@ -27,9 +27,9 @@ from training.audits.questioning import stated_policy  # noqa: E402
 from training.evaluation.players import Player  # noqa: E402
 from training.evaluation.statistics import Estimate, estimate  # noqa: E402
 
-AGENT_DEALS, RESPONSE_DEALS = 30_000, {"scratch": 20_000, "weights": 10_000}
-EVALUATION_DEALS = 6_000
-ENDINGS = (100, 800)  # by the responder's seat
+AGENT_DEALS, RESPONSE_DEALS = 30_000, {"scratch": 15_000, "weights": 8_000}
+EVALUATION_DEALS = 4_000
+ENDINGS = (50, 400)  # by the responder's seat
 SEED = 1  # for the audits; the agent's is 0
 
 

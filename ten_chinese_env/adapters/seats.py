@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ten_chinese_env import checks, observation
 from ten_chinese_env.adapters.opponents import GREEDY, RANDOM, Opponent, Pool
 from ten_chinese_env.agents import agent_inputs, checked_actions
+from ten_chinese_env.batch import _DEALS_PER_ROW
 from ten_chinese_env.core.arrays import Rows, all_rows
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.chance import below, pick, shuffle_deck
@@ -29,7 +30,6 @@ from ten_chinese_env.deals import parse_deal
 from ten_chinese_env.seeds import Stream, stream_key
 from ten_chinese_env.table import Table, describe_illegal
 
-_DEALS_PER_ROW = 1 << 36  # as in BatchEnv, so that the two deal alike
 _ANY_SEAT = -1
 _SHUFFLED = np.zeros(0, np.int8)  # in place of a given deck
 

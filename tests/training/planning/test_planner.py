@@ -101,8 +101,15 @@ def test_it_leaves_less_to_the_exact_audit_than_its_network(network):
     assert left(LastChoiceOnly(network)) < left(network) / 2
 
 
-@pytest.mark.filterwarnings("ignore:.*trained under")
-def test_an_action_does_not_depend_on_the_batch(network):
+class FirstCard:
+    policy = GreedyAgent().probabilities
+
+    def act(self, observations, masks):
+        return masks.argmax(axis=1)
+
+
+def test_an_action_does_not_depend_on_the_batch():
+    network = FirstCard()
     planner = Planner(network)
     rule_sets = (None, "thai", "peek_bottom", "optional_capture")
     games = np.concatenate([endings(GreedyAgent(0), 6, 3, rules, (1,)) for rules in rule_sets])

@@ -76,8 +76,9 @@ class Ratings:
             if below is not None:
                 lead = self._estimate(self._ratings[index] - self._ratings[below])
             rating = self._estimate(self._ratings[index])
-            training = entrant.run, entrant.deals, entrant.seconds
-            found.append(Rating(entrant.name, *rating, *lead, *training))
+            found.append(
+                Rating(entrant.name, *rating, *lead, entrant.run, entrant.deals, entrant.seconds)
+            )
         return tuple(found)
 
     def notes(self) -> tuple[str, ...]:

@@ -24,8 +24,8 @@ class Architecture(pydantic.BaseModel):
     """A RankNet's size. A user's network is named for messages only, and never imported."""
 
     name: str = pydantic.Field(max_length=200)
-    width: int | None = pydantic.Field(None, ge=1, le=MAX_WIDTH)
-    blocks: int | None = pydantic.Field(None, ge=1, le=MAX_BLOCKS)
+    width: int | None = pydantic.Field(default=None, ge=1, le=MAX_WIDTH)
+    blocks: int | None = pydantic.Field(default=None, ge=1, le=MAX_BLOCKS)
 
     @classmethod
     def of(cls, module: nn.Module) -> "Architecture":

@@ -83,7 +83,7 @@ def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
             stack.callback(dist.destroy_process_group)
         pool = None
         if config.threads > 1 and workers == 1 and device.type == "cpu":
-            pool = ThreadPoolExecutor(config.threads, None, torch.set_num_threads, (1,))
+            pool = ThreadPoolExecutor(config.threads, "", torch.set_num_threads, (1,))
             stack.enter_context(pool)
         yield Hardware(device, dtype, worker_rank(), workers, pool)
 

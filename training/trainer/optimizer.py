@@ -22,7 +22,7 @@ class Optimizer:
     """Averages a module's gradients over the workers, and applies them."""
 
     def __init__(self, module: nn.Module, hardware: Hardware) -> None:
-        self._weights = [each for each in module.parameters() if each.requires_grad]
+        self._weights: list[Tensor] = [each for each in module.parameters() if each.requires_grad]
         self._hardware = hardware
         sizes = [each.numel() for each in self._weights]
         self._update = torch.zeros(sum(sizes), device=hardware.device)

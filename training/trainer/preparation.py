@@ -73,7 +73,7 @@ def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Pa
     """A network that fits a resume state. The checkpoint of `init` may be gone by now."""
     saved = state.header.architecture
     ours = saved.name == "RankNet"
-    module = None
+    module: nn.Module | None = None
     if ours and (network is None or config.init is not None):
         module = RankNet(saved.width or config.width, saved.blocks or config.blocks)
     elif network is not None:

@@ -1,6 +1,6 @@
 """How much of a flaw of known cost each audit finds. Prints the tables of docs/audits.md.
 
-    python benchmarks/audits.py            # about 6 CPU minutes; --scale 4 halves the intervals
+    python benchmarks/audits.py            # several CPU minutes; --scale 4 halves the intervals
 
 The good agent is trained here from a fixed seed, so the figures do not move with `pretrained`.
 """
@@ -29,7 +29,7 @@ from training.evaluation.statistics import Estimate, estimate  # noqa: E402
 
 AGENT_DEALS, RESPONSE_DEALS = 30_000, {"scratch": 15_000, "weights": 8_000}
 EVALUATION_DEALS = 4_000
-ENDINGS = (50, 400)  # by the responder's seat
+ENDINGS = (24, 400)  # by the responder's seat
 SEED = 1  # for the audits; the agent's is 0
 
 

@@ -28,7 +28,7 @@ from ten_chinese_env.snapshots import restore_games, save_games
 from ten_chinese_env.table import Table, describe_illegal
 
 SNAPSHOT_VERSION = 1
-_DEALS_PER_ROW = 1 << 36  # each row has a range of deal numbers to itself
+DEALS_PER_ROW = 1 << 36  # each row has a range of deal numbers to itself
 
 
 class BatchStep(NamedTuple):
@@ -71,6 +71,7 @@ class BatchEnv:
         self.num_envs = size = checks.whole_number("num_envs", num_envs, 1, 1 << 26)
         self.num_players = self._table.num_players
         self._games = self._table.new_games(size)
+        self._rows = arrays.all_rows(self._games)
         self._started = False
         self._reseed(seed)
         self._step = BatchStep(
@@ -89,8 +90,7 @@ class BatchEnv:
         if seed is not None:
             self._reseed(seed)
         if decks is None:
-            rows = arrays.all_rows(self._games)
-            arrays.deal_numbered(self._games, rows, self._key, self._next_deals)
+            arrays.deal_numbered(self._games, self._rows, self._key, self._next_deals)
             self._next_deals += 1
         else:
             self._games["deck"] = decks
@@ -101,7 +101,8 @@ class BatchEnv:
         """Take one action in every game. One illegal action refuses the whole step."""
         self._require_reset("step")
         cards = checked_actions(actions, self.num_envs)
-        if self._table.on_illegal == "raise" and (row := _first_illegal(self._games, cards)) >= 0:
+        strict = self._table.on_illegal == "raise"
+        if strict and (row := arrays.first_illegal(self._games, self._rows, cards)) >= 0:
             raise ValueError(f"row {row}: {describe_illegal(self._games[row], cards[row])}")
         finished = None if self._writer is None else _finished_by(self._games, cards)
         _step(self._games, cards, self._table.reward_code, self._key, self._next_deals, *self._step)
@@ -117,7 +118,7 @@ class BatchEnv:
     def history(self) -> NDArray[np.int8]:
         """The plays so far in each game: [B, 48, 6], padded with -1."""
         self._require_reset("history")
-        return arrays.histories(self._games, arrays.all_rows(self._games))
+        return arrays.histories(self._games, self._rows)
 
     def save(self) -> dict[str, NDArray[Any]]:
         """The games in progress and the deals to come, as arrays for `np.savez` or safetensors."""
@@ -153,7 +154,7 @@ class BatchEnv:
 
     def _reseed(self, seed: int | None) -> None:
         self._key = stream_key(seed, Stream.ENVIRONMENT)
-        self._next_deals = arrays.all_rows(self._games) * _DEALS_PER_ROW
+        self._next_deals = self._rows * DEALS_PER_ROW
 
     def _parse_deals(self, deals: Sequence[Deal]) -> list[NDArray[np.int8]]:
         if not isinstance(deals, Sequence) or len(deals) != self.num_envs:
@@ -169,7 +170,7 @@ class BatchEnv:
     def _first_step(self) -> BatchStep:
         self._started = True
         games, out = self._games, self._step
-        out.observation[:], out.action_mask[:] = arrays.observe_rows(games, arrays.all_rows(games))
+        out.observation[:], out.action_mask[:] = arrays.observe_rows(games, self._rows)
         out.seat[:], out.scores[:] = games["seat"], games["scores"][:, : self.num_players]
         out.rewards[:], out.done[:] = 0, False
         return out
@@ -181,14 +182,6 @@ class BatchEnv:
     def _require_reset(self, method: str) -> None:
         if not self._started:
             raise RuntimeError(f"call reset() before {method}()")
-
-
-@kernel
-def _first_illegal(games: Games, actions: NDArray[np.int64]) -> int:
-    for row in range(len(games)):
-        if not is_legal(games[row], actions[row]):
-            return row
-    return -1
 
 
 @kernel

@@ -5,6 +5,8 @@ final scores after `actions[i]` in each of `worlds` deals of the unseen cards. A
 same worlds and the same luck in ties, so that their totals differ by little but their merit.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -125,7 +127,8 @@ def play_by_rules(
                 if game.phase == FLIP:
                     flip(game)
                 else:
-                    seed_rng(game, np.int64(root.rng), game.turn * OVER + game.phase)
+                    key: Any = np.int64(root.rng)
+                    seed_rng(game, key, game.turn * OVER + game.phase)
                     _move_greedily(game)
             for seat in range(game.players):
                 totals[index, seat] += game.scores[seat]

@@ -184,7 +184,7 @@ def _replay(game: Game, history: NDArray[np.int8]) -> bool:
             flip(game)
             continue
         play = history[2 * game.turn + (game.phase == CHOOSE_FOR_FLIP)]
-        action = np.int64(play[CARD if game.phase == PLAY or play[TOOK] == NO_CARD else TOOK])
+        action: Any = np.int64(play[CARD if game.phase == PLAY or play[TOOK] == NO_CARD else TOOK])
         if not is_legal(game, action):
             return False
         decide(game, action)
@@ -196,7 +196,7 @@ def _undeal(game: Game, history: NDArray[np.int8]) -> bool:
     """Put the cards shown so far back where they were dealt; False if that makes no deck."""
     placed = stock(game)
     for turn in range(first_in_stock(game) - STOCK_START):
-        card = np.int64(history[2 * turn + 1, CARD])
+        card: Any = np.int64(history[2 * turn + 1, CARD])
         if not 0 <= card < NUM_CARDS:
             return False
         game.deck[STOCK_START + turn] = card

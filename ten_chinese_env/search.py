@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ten_chinese_env import checks
 from ten_chinese_env.core import fields
-from ten_chinese_env.core.bits import FIVE, NUM_CARDS, holds, only, rank_of, read_set
+from ten_chinese_env.core.bits import NUM_CARDS, holds, read_set
+from ten_chinese_env.core.branches import alike_among
 from ten_chinese_env.core.chance import pick, seed_rng
 from ten_chinese_env.core.game import legal
 from ten_chinese_env.core.intrinsics import lowest
@@ -101,7 +102,7 @@ def _search_rows(
         size = 0
         while allowed:
             tried[size] = lowest(allowed)
-            twins[size] = allowed & _alike(root, tried[size])
+            twins[size] = alike_among(root, tried[size], allowed)
             allowed &= ~twins[size]
             size += 1
         totals.fill(0)
@@ -122,17 +123,6 @@ def _search_rows(
                     values[row, card] = margin(totals[index], root.players, root.seat) / worlds
         actions[row] = pick(root, best)
     return -1
-
-
-@inlined
-def _alike(game: Game, card: int) -> int:
-    """The actions that no rule tells from this one, such as two black sevens."""
-    rank, cards = rank_of(card), only(card)
-    if card != game.pending and not (game.red_fives_bonus and rank == FIVE):
-        for other in range(4 * rank, 4 * rank + 4):
-            if game.values[other] == game.values[card] and other != game.pending:
-                cards |= only(other)
-    return cards
 
 
 @inlined

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from ten_chinese_env import checks, observation
 from ten_chinese_env.adapters.opponents import GREEDY, RANDOM, Opponent, Pool
 from ten_chinese_env.agents import agent_inputs, checked_actions
-from ten_chinese_env.batch import _DEALS_PER_ROW
-from ten_chinese_env.core.arrays import Rows, all_rows
+from ten_chinese_env.batch import DEALS_PER_ROW
+from ten_chinese_env.core.arrays import Rows, all_rows, first_illegal
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.chance import below, pick, shuffle_deck
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
@@ -63,7 +63,7 @@ class Seats:
         self._learners = np.zeros(size, _LEARNER)
         self._learners["opponents"] = RANDOM
         self._learners["key"] = stream_key(None, Stream.ENVIRONMENT)
-        self._learners["next_deal"] = self.rows * _DEALS_PER_ROW
+        self._learners["next_deal"] = self.rows * DEALS_PER_ROW
         self._reward_code = table.reward_code
         self._ready = self._warned = False
 
@@ -86,7 +86,7 @@ class Seats:
             self._seed_each(rows, seed)
         elif seed is not None:
             self._learners["key"][rows] = stream_key(seed, Stream.ENVIRONMENT)
-            self._learners["next_deal"][rows] = rows * _DEALS_PER_ROW
+            self._learners["next_deal"][rows] = rows * DEALS_PER_ROW
             self._pool.seed(seed)
         self.deal(rows, deck)
 
@@ -96,7 +96,7 @@ class Seats:
 
     def step(self, rows: Rows, actions: NDArray[np.int64]) -> None:
         """Act for the learners of `rows`, whose games are not over, and play on."""
-        if (index := _first_illegal(self.games, rows, actions)) >= 0:
+        if (index := first_illegal(self.games, rows, actions)) >= 0:
             problem = describe_illegal(self.games[rows[index]], actions[index])
             problem = f"row {rows[index]}: {problem}" if len(self.games) > 1 else problem
             if self.table.on_illegal == "raise":
@@ -160,7 +160,7 @@ class Seats:
         answer = agent.act(*agent_inputs(agent, self.games, rows))
         try:
             actions = checked_actions(answer, len(rows))
-            if (index := _first_illegal(self.games, rows, actions)) >= 0:
+            if (index := first_illegal(self.games, rows, actions)) >= 0:
                 raise ValueError(describe_illegal(self.games[rows[index]], actions[index]))
         except ValueError as error:
             raise ValueError(f"the opponent {type(agent).__name__} failed: {error}") from None
@@ -244,14 +244,6 @@ def _step(game: Game, learner: Any, action: int, reward: int) -> None:
     step(game, action)
     pay(game, reward, mover, learner.owed)
     learner.reward += learner.owed[learner.seat]
-
-
-@kernel
-def _first_illegal(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
-    for index, row in enumerate(rows):
-        if not is_legal(games[row], actions[index]):
-            return index
-    return -1
 
 
 @kernel

@@ -71,11 +71,19 @@ def states(games: Games) -> NDArray[np.int16]:
 
 
 @kernel
-def step_rows(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
-    """Step distinct rows and return -1; or change nothing and return an illegal action's index."""
+def first_illegal(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
+    """The index of the first action that its row does not allow, or -1."""
     for index, row in enumerate(rows):
         if not is_legal(games[row], actions[index]):
             return index
+    return -1
+
+
+@kernel
+def step_rows(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
+    """Step distinct rows and return -1; or change nothing and return an illegal action's index."""
+    if (index := first_illegal(games, rows, actions)) >= 0:
+        return index
     for index, row in enumerate(rows):
         step(games[row], actions[index])
     return -1

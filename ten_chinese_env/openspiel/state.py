@@ -10,11 +10,12 @@ from ten_chinese_env import checks
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import ALL_CARDS, NUM_CARDS
-from ten_chinese_env.core.game import flip, legal, peeked, put_on_top, start, stock
+from ten_chinese_env.core.branches import possible_flips
+from ten_chinese_env.core.game import flip, legal, put_on_top, start
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.play import decide
 from ten_chinese_env.core.results import payoff
-from ten_chinese_env.core.state import BOTTOM, FLIP, NUM_TURNS, OVER, STOCK_START, Game, Games
+from ten_chinese_env.core.state import BOTTOM, FLIP, OVER, STOCK_START, Game, Games
 from ten_chinese_env.deals import name_deal
 from ten_chinese_env.resampling import draw_world
 from ten_chinese_env.text import render_text
@@ -157,11 +158,10 @@ def _apply(games: Games, card: int) -> tuple[int, int]:
 
 
 @inlined
-def _node(game: Game) -> tuple[int, int]:
+def _node(game: Game) -> tuple[Any, int]:
     """Who is to move, and the cards that they may name."""
     if game.phase == OVER:
         return _TERMINAL, 0
     if game.phase != FLIP:
         return np.int64(game.seat), legal(game)
-    kept = peeked(game, game.players - 1) if game.turn < NUM_TURNS - 1 else 0
-    return _CHANCE, stock(game) & ~kept
+    return _CHANCE, possible_flips(game)

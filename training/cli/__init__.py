@@ -29,6 +29,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit. CHINESE_TEN_DEBUG=1 shows an error's traceback."""
+    # torch's threads otherwise spin while they wait, which is ruinous on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # not every console has the suit symbols
             stream.reconfigure(errors="backslashreplace")

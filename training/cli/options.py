@@ -1,10 +1,10 @@
 """Options and output that several subcommands share."""
 
-import json
-import math
 from typing import Annotated, Any
 
 import typer
+
+from training.json_text import json_text
 
 AGENT_HELP = "random, greedy, search:N, pretrained, planner, a checkpoint, or module:attribute."
 
@@ -23,12 +23,4 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and n
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_without_nan(value), indent=2, allow_nan=False))
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    print(json_text(value))

@@ -35,9 +35,13 @@ def command(
     record: Annotated[Path | None, typer.Option(help="Add finished deals to this file.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Play the same deals again.")] = None,
     network: options.Network = None,
-    deals: Annotated[int | None, _match("Play this many deals.")] = None,
-    target: Annotated[int | None, _match("Play until someone's standing reaches this.")] = None,
-    by: Annotated[str | None, _match("What decides it: points (the default) or deals.")] = None,
+    match_deals: Annotated[int | None, _match("Play this many deals.")] = None,
+    match_target: Annotated[
+        int | None, _match("Play until someone's standing reaches this.")
+    ] = None,
+    match_by: Annotated[
+        str | None, _match("What decides it: points (the default) or deals.")
+    ] = None,
     opened: Annotated[Path | None, _browser("Step through this record.", "--open")] = None,
     port: Annotated[int | None, _browser("8010 if free, by default.", min=0, max=65535)] = None,
     no_browser: Annotated[bool, _browser("Only print the address.", "--no-browser")] = False,
@@ -55,13 +59,16 @@ def command(
     if not terminal:
         for module in ("fastapi", "uvicorn"):
             require(module, "play")
-    is_match = (deals, target, by) != (None, None, None)
+    is_match = (match_deals, match_target, match_by) != (None, None, None)
+    terms = (
+        Terms(deals=match_deals, target=match_target, by=match_by or "points") if is_match else None
+    )
     lobby = Lobby(
         agents or (),
         num_players=players,
         seat=seat,
         rules=rules,
-        match=Terms(deals=deals, target=target, by=by or "points") if is_match else None,
+        match=terms,
         adviser=adviser,
         seed=seed,
         record=record,

@@ -12,6 +12,7 @@ from typing import Any
 
 from ten_chinese_env.files import atomic_file, write_atomically
 from training.evaluation.ratings import Group, Rating
+from training.json_text import json_text
 
 FORMAT_VERSION = 1
 
@@ -63,8 +64,9 @@ class Standings:
 
 
 def save(standings: Standings, folder: Path) -> None:
-    data = json.loads(json.dumps(standings.to_dict()), parse_constant=lambda _: None)  # NaN: null
-    write_atomically(folder / "tournament.json", json.dumps(data, indent=2) + "\n")
+    text = json_text(standings.to_dict())
+    write_atomically(folder / "tournament.json", text + "\n")
+    data = json.loads(text)  # with None for NaN, which makes an empty cell
     for name, kind in (("ratings", Rating), ("groups", Group), ("pairings", Pairing)):
         header = [field.name for field in dataclasses.fields(kind)]
         _write_csv(folder / f"{name}.csv", [header, *(row.values() for row in data[name])])

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import fields
-from ten_chinese_env.core.bits import FIVE, NUM_RANKS, RED_FIVES, holds, partner
+from ten_chinese_env.core.bits import FIVE, NUM_RANKS, partner
+from ten_chinese_env.core.branches import plays_alike
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import (
     CHOOSE_FOR_FLIP,
@@ -89,13 +90,6 @@ def list_options(first: NDArray[np.int8]) -> NDArray[np.int8]:
             size = min(size + (first[index, card] == card), MAX_OPTIONS)
         options[index, size] = -1
     return options[:, :MAX_OPTIONS].copy()
-
-
-@inlined
-def plays_alike(values: NDArray[Any], red_fives_bonus: int, card: int, other: int) -> bool:
-    """Whether it makes no difference to the game which of two cards of one rank is where."""
-    same_bonus = red_fives_bonus == 0 or holds(RED_FIVES, card) == holds(RED_FIVES, other)
-    return bool(values[card] == values[other] and same_bonus)
 
 
 @inlined

@@ -21,7 +21,8 @@ from ten_chinese_env.core.bits import (
     whole_rank,
     without_lowest,
 )
-from ten_chinese_env.core.game import best_capture, flip, move, peeked, put_on_top, stock
+from ten_chinese_env.core.branches import alike_among, possible_flips
+from ten_chinese_env.core.game import best_capture, flip, move, put_on_top, stock
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import seat_at
@@ -35,12 +36,12 @@ from ten_chinese_env.core.state import (
     Game,
     Games,
 )
-from training.networks.features import MAX_OPTIONS, POINTS_UNIT, plays_alike
+from training.networks.features import MAX_OPTIONS, POINTS_UNIT
 
 NUM_GROUPS = 9
 _WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock
 _RANK_FEATURES = 3 * _WHERE
-GROUP_TOKEN_SIZE = 2 * _RANK_FEATURES + 12
+GROUP_TOKEN_SIZE = 2 * _RANK_FEATURES + 12  # the last is spare: products like multiples of 16
 _TOKEN_BLOCK = 256  # torch compiles a bfloat16 product anew for each shape, so keep shapes few
 RESULT_UNIT = 2  # a won game, in critic units: about as wide a spread as the margin has
 
@@ -112,11 +113,11 @@ def list_outcomes(
             continue
 
         top = game.deck[STOCK_START + game.turn]
-        possible = (in_stock & ~peeked(game, game.players - 1)) or in_stock
+        possible = possible_flips(game)
         waiting = possible
         while waiting:
             card = lowest(waiting)
-            alike = _alike_among(game, card, waiting)
+            alike = alike_among(game, card, waiting)
             waiting &= ~alike
             scratch[1] = game
             put_on_top(after, card)
@@ -130,16 +131,6 @@ def list_outcomes(
     padded = num_tokens + -num_tokens % _TOKEN_BLOCK
     found.tokens[num_tokens:padded] = 0
     return Outcomes(found.tokens[:padded], found.groups[:size], found.outcomes[:size])
-
-
-@inlined
-def _alike_among(game: Game, card: int, cards: int) -> int:
-    alike, cards = 0, cards & whole_rank(rank_of(card))
-    while cards:
-        other = lowest(cards)
-        alike |= only(other) * plays_alike(game.values, game.red_fives_bonus, card, other)
-        cards = without_lowest(cards)
-    return alike
 
 
 @inlined
@@ -221,5 +212,4 @@ def _describe(root: Game, game: Game, in_stock: int, group: int, out: NDArray[np
     out[table + 8] = (rank == FIVE) * root.red_fives_bonus * scale
     out[table + 9] = root.seat == 0
     out[table + 10] = root.seat == root.players - 1
-    out[table + 11] = count(game.layout) / 4 * 0
     return True

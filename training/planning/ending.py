@@ -85,7 +85,7 @@ class _Tree:
         done = 0
         while done < len(nodes):
             done, size = expand(
-                nodes, links, sets, chances, done, self.margins, *room, *self._scratch
+                nodes, links, sets, chances, done, self.margins, room[0], room[1], *self._scratch
             )
             if size:
                 self._grow(room[0][:size], room[1][:size])

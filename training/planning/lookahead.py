@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.core.arrays import Rows
 from ten_chinese_env.core.bits import NUM_CARDS, RED_FIVES, without_lowest
+from ten_chinese_env.core.branches import possible_flips
 from ten_chinese_env.core.game import best_capture, flip, legal, peeked, put_on_top, stock
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
@@ -72,7 +73,7 @@ def open_hand_values(
 def options(game: Game, responder: int) -> int:
     """The cards that can come next: the flips, of which a peeked one is last, or the actions."""
     if game.phase == FLIP:
-        return (stock(game) & ~peeked(game, 1)) or stock(game)
+        return possible_flips(game)
     choosing = game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP)
     last_turn = responder in (np.int64(game.seat), BOTH) and game.turn >= NUM_TURNS - 2
     plain = not (game.optional_capture or game.any_four_to_dealer or game.red_fives_bonus)

@@ -52,7 +52,7 @@ class TrainConfig(pydantic.BaseModel):
         4, ge=1, le=4096, description="Gradient steps per pass over a rollout."
     )
     epochs: int = Field(1, ge=1, le=100, description="Passes over a rollout.")
-    learning_rate: float = Field(0.02, gt=0, description="At the start; it falls to zero.")
+    learning_rate: float = Field(0.02, gt=0, le=1e30, description="At the start; it falls to zero.")
     weight_decay: float = Field(0.01, ge=0, le=1, description="Times the learning rate, each step.")
     entropy_start: float = Field(0.03, ge=0, description="The entropy bonus at the start.")
     entropy_end: float = Field(0.01, ge=0, description="The entropy bonus at the end.")

@@ -23,7 +23,7 @@ from training.trainer.optimizer import Optimizer, diverged
 from training.trainer.policy import ROW_BLOCK, Policy
 from training.trainer.rollout import Judged, Step, assemble, keep_what_happened, play_step
 
-_WARM_UP = 0.1  # of the budget: given weights wait for the new critic to learn
+_WARM_UP = 0.1  # of the budget: given weights wait for the critic to fit them
 
 
 class Learner:
@@ -37,13 +37,14 @@ class Learner:
         config: TrainConfig,
         hardware: Hardware,
         module: nn.Module,
+        critic: Critic,
         opponent: Agent | None,
         network: Any,
     ) -> None:
         self._config, self._hardware = config, hardware
         self._reward = REWARDS.index(config.reward)
         self.network = module.to(hardware.device).train()
-        self.critic = Critic(config.critic_width).to(hardware.device)
+        self.critic = critic.to(hardware.device)
         self.network.load_state_dict(hardware.from_leader(_on_cpu(module.state_dict())))
         self._policy = Policy(module, hardware)
         self._arena = Arena(config, hardware.rank, module, opponent, network)

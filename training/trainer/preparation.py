@@ -16,7 +16,8 @@ from ten_chinese_env.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, load_agent, network_class
 from training.agents.network_agent import NetworkAgent
 from training.networks.checkpoints import build_network, load_network
-from training.networks.rank_net import RankNet
+from training.networks.critic import Critic, released_critic
+from training.networks.rank_net import MAX_WIDTH, RankNet
 from training.networks.tensor_files import check_weights
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.folder import SavedState, StateHeader
@@ -86,6 +87,15 @@ def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Pa
     parts = ((*key.partition("/"), tensor) for key, tensor in state.tensors.items())
     check_weights(file, module, {name: each for part, _, name, each in parts if part == "network"})
     return module
+
+
+def new_critic(config: TrainConfig, state: SavedState | None) -> Critic:
+    """The critic to train. Given weights get a released one, as a new one would mislead them."""
+    if state and "critic/group.0.weight" in state.tensors:
+        return Critic(min(len(state.tensors["critic/group.0.weight"]), MAX_WIDTH))
+    if config.init is not None and config.reward == "margin":
+        return released_critic(config.players[0])
+    return Critic(config.critic_width)
 
 
 def _own(network: Any, config: TrainConfig) -> nn.Module:

@@ -23,6 +23,7 @@ from training.trainer.learner import Learner
 from training.trainer.monitor import Monitor, Progress
 from training.trainer.preparation import (
     check_opponents,
+    new_critic,
     new_network,
     refuse_changes,
     refuse_other_company,
@@ -129,7 +130,9 @@ class _Run:
         self.config, self.folder, self.hardware = config, folder, hardware
         self.given_opponent = opponent is not None
         self.clock = state.header.clock if state else Clock()
-        self.learner = Learner(config, hardware, module, opponent, network)
+        self.learner = Learner(
+            config, hardware, module, new_critic(config, state), opponent, network
+        )
         if state:
             try:
                 self.learner.load(state.tensors)

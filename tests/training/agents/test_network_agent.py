@@ -11,7 +11,7 @@ from tests.training.positions import observed, random_positions
 from training.released import released_file
 
 # Against greedy on the first 1,000 deals of seed 2026, by the corrected estimator.
-STRENGTH = {2: 6.2, 3: 3.9, 4: 2.6}
+STRENGTH = {2: 6.57, 3: 3.83, 4: 2.72}
 
 
 @pytest.mark.parametrize("players", STRENGTH)

@@ -56,7 +56,7 @@ def test_a_whole_deal_without_the_extra(cli, follow_hints, monkeypatch, tmp_path
 
 
 def test_a_match_ends_with_its_winner(cli, follow_hints):
-    run = cli(*GREEDY, "--players", 4, "--deals", 2, "--by", "deals")
+    run = cli(*GREEDY, "--players", 4, "--match-deals", 2, "--match-by", "deals")
     assert "Deal 2 of 2" in "".join(follow_hints)
     assert "Standings: " in run.out and "The match goes to" in run.out
 
@@ -78,7 +78,7 @@ def test_mistakes_are_explained_and_asked_again(cli, monkeypatch, ending):
         (["gredy", "--terminal"], "did you mean 'greedy'"),
         (["greedy", "--terminal", "--adviser", "nobody"], "unknown agent"),
         (["greedy", "--terminal", "--seat", 2], "seat must be"),
-        (["greedy", "--terminal", "--by", "luck"], "by must be"),
+        (["greedy", "--terminal", "--match-by", "luck"], "by must be"),
         (["--terminal", "--open", "game.jsonl"], "chinese-ten replay"),
         (["greedy"], 'pip install ".[play]"'),
     ],

@@ -11,6 +11,7 @@ import training
 from ten_chinese_env import views
 from tests.training.trainer.runs import Fuse, contents, flags, log_of, same_weights, tiny
 from training.networks.checkpoints import read_metadata
+from training.networks.critic import load_critic, released_critic
 from training.trainer.hardware import Hardware
 from training.trainer.optimizer import Optimizer
 from training.trainer.preparation import with_files_resolved
@@ -89,6 +90,8 @@ def test_a_run_starts_from_a_checkpoint(tmp_path):
         final = training.train(tiny(tmp_path, init="pretrained", learning_rate=1e-5))
     found, start = (training.load_agent(each).module.embed.weight for each in (final, "pretrained"))
     assert 0 < (found - start).abs().max() < 1e-3
+    found, start = load_critic(tmp_path / "final.critic").head, released_critic(2).head
+    assert 0 < (found.weight - start.weight).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,53 @@
+"""The manual's code runs, its links lead somewhere, and its table of settings is complete."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from training import TrainConfig
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "checkpoints" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
+    )
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
+def test_the_python_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "manual"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r'(?:\]\(|src=")(?!http)([^)"]+)', page.read_text("utf-8")):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in anchors, link
+
+
+def test_every_training_setting_is_documented_as_it_is(tmp_path):
+    page = ROOT / "docs" / "training.md"
+    rows = dict(re.findall(r"^\| `(\w+)` \|(.*)", page.read_text("utf-8"), re.MULTILINE))
+    for name, field in TrainConfig.model_fields.items():
+        assert field.description in rows[name]
+        assert (
+            not isinstance(field.default, int | float | str) or f"`{field.default}`" in rows[name]
+        )
+    (tmp_path / "example.toml").write_text(blocks(page, "toml")[0])
+    assert len(TrainConfig.load(tmp_path / "example.toml").tables()) == 9

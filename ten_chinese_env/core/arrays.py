@@ -82,11 +82,11 @@ def first_illegal(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
 @kernel
 def step_rows(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
     """Step distinct rows and return -1; or change nothing and return an illegal action's index."""
-    if (index := first_illegal(games, rows, actions)) >= 0:
-        return index
-    for index, row in enumerate(rows):
-        step(games[row], actions[index])
-    return -1
+    refused = first_illegal(games, rows, actions)
+    if refused < 0:
+        for index, row in enumerate(rows):
+            step(games[row], actions[index])
+    return refused
 
 
 def all_rows(games: NDArray[Any]) -> Rows:

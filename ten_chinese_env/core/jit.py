@@ -33,12 +33,25 @@ def inlined(function: Function) -> Function:
 
 def _compile(function: Function, *, forceinline: bool) -> Function:
     function.__qualname__ += "_" + _digest(function.__module__)
-    dispatcher = numba.njit(nogil=True, error_model="numpy", forceinline=forceinline)(function)
+    dispatcher = numba.njit(
+        nogil=True, error_model="numpy", forceinline=forceinline, no_cfunc_wrapper=True
+    )(function)
+    _compile_once_for_all_constants(dispatcher)
     # With no writable folder anywhere, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
         _save_one_at_a_time(dispatcher._cache)
     return cast(Function, dispatcher)
+
+
+def _compile_once_for_all_constants(dispatcher: Any) -> None:
+    """numba would compile a function anew for each constant that a kernel passes to it."""
+    resolve = dispatcher.get_call_template
+
+    def resolve_plain_types(arguments: Any, keywords: Any) -> Any:
+        return resolve(tuple(map(numba.types.unliteral, arguments)), keywords)
+
+    dispatcher.get_call_template = resolve_plain_types
 
 
 def _save_one_at_a_time(cache: Any) -> None:

@@ -3,6 +3,7 @@
 They import the rest of the project inside their `command`, which keeps `--help` quick.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -31,6 +32,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit. CHINESE_TEN_DEBUG=1 shows an error's traceback."""
     # torch's threads otherwise spin while they wait, which is ruinous on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # torch and numba load a million objects, which the collector would go through again and again.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # not every console has the suit symbols
             stream.reconfigure(errors="backslashreplace")

@@ -108,7 +108,8 @@ def list_outcomes(
             num_tokens, size = num_tokens + 1, size + 1
         if taken >= 0:
             move(game, actions[row])
-            current[:] = found.groups[taken]
+            for group in range(NUM_GROUPS):  # assigning a whole row takes seconds to compile
+                current[group] = found.groups[taken, group]
         if game.phase != FLIP:
             continue
 

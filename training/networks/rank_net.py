@@ -38,7 +38,8 @@ class RankNet(nn.Module):
         self.own = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(blocks))
         self.shared = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
         self.head = nn.Linear(width, 5, bias=False)
-        nn.init.normal_(self.head.weight, std=0.01)
+        if not self.head.weight.is_meta:  # there, torch would spend seconds loading its compiler
+            nn.init.normal_(self.head.weight, std=0.01)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         observations = torch.as_tensor(observations)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,15 @@ def test_a_version_1_checkpoint_plays_as_it_did():
     assert (metadata.format_version, metadata.env_version, metadata.rules) == (1, 0, [{}])
     assert (metadata.architecture.width, metadata.made.config["seed"]) == (16, 0)
     assert load_critic(RUN / "final.critic").width == 16
+
+
+def test_loading_leaves_out_torchs_compiler_which_takes_seconds_to_import():
+    script = (
+        "import sys, training, training.networks.critic as critics;"
+        "training.load_agent('pretrained'); critics.released_critic(2);"
+        "sys.exit('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 @pytest.mark.parametrize(

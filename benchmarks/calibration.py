@@ -42,7 +42,7 @@ def truth():
     return training.evaluate(*SIDES, deals=500_000, seed=LONG_RUN_SEED, estimator="plain")
 
 
-def bias(repeat=0):
+def bias():
     """Each run has deals of its own. z is its distance from the plain run, in standard errors."""
     tables = [Table(n) for n in (2, 3, 4)] + [
         Table(3 if name == "no_black_aces" else 2 + index % 3, name)
@@ -55,11 +55,11 @@ def bias(repeat=0):
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for index, table in enumerate(tables):
-        n, seed = table.num_players, LONG_RUN_SEED + 1000 * repeat + 3 * index + 1
+        n, seed = table.num_players, LONG_RUN_SEED + 3 * index + 1
         plain = measure(table, "plain", None, 96_000 // n, seed)
         cells = [f"`{table.rules}`", str(n), f"{plain.margin:+.2f} ± {plain.margin_ci95:.2f}"]
         for offset, critic in enumerate((released_critic(n), wrong_critic()), 1):
-            found = measure(table, "corrected", critic, 2400 // n, seed + offset)
+            found = measure(table, "corrected", critic, 7200 // n, seed + offset)
             gap, ci95 = (
                 found.margin - plain.margin,
                 math.hypot(found.margin_ci95, plain.margin_ci95),
@@ -119,9 +119,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=["bias", "coverage", "sequential"])
     torch.set_num_threads(1)
-    parser.add_argument("--repeat", type=int, default=0, help="other deals for the bias table")
     options = parser.parse_args()
     for part in (bias, coverage, sequential):
         if options.part in (None, part.__name__):
-            part(*([options.repeat] if part is bias else []))
+            part()
             print()

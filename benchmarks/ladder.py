@@ -10,7 +10,7 @@ PAIRINGS = [
     ("random", "greedy", 0.25),
     ("search:32", "greedy", 0.2),
     ("search:256", "greedy", 0.2),
-    ("pretrained", "greedy", 0.05),
+    ("pretrained", "greedy", 0.08),
     ("pretrained", "search:256", 0.2),
     ("pretrained", "search:2048", 0.24),
 ]

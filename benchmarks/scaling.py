@@ -23,7 +23,7 @@ SETUPS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--deals", type=int, default=60_000)
+    parser.add_argument("--deals", type=int, default=30_000)
     deals = parser.parse_args().deals
     print(f"{cpu_name()}, {deals:,} deals\n")
     print("| Set-up | Decisions a second | Speed-up | Points over `greedy` |\n|---|--:|--:|--:|")

@@ -24,10 +24,13 @@ POINTS = 6  # on each curve
 
 
 class Sb3Player:
+    """A policy with the weights that it has now. SB3's policies cannot be deep-copied."""
+
     def __init__(self, policy):
-        self.policy = policy
+        self.policy, self.weights = policy, copy.deepcopy(policy.state_dict())
 
     def act(self, observations, action_masks):
+        self.policy.load_state_dict(self.weights)
         return self.policy.predict(observations, action_masks=action_masks, deterministic=True)[0]
 
 
@@ -49,7 +52,7 @@ def run_sb3(seconds):
     while len(curve) < POINTS:
         model.learn(1, reset_num_timesteps=False)  # one rollout and its update
         if (spent := time.perf_counter() - start) >= seconds * (len(curve) + 1) / POINTS:
-            curve.append((spent, Sb3Player(copy.deepcopy(model.policy))))
+            curve.append((spent, Sb3Player(model.policy)))
     return (model.num_timesteps - before) / spent, curve
 
 

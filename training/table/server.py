@@ -1,5 +1,6 @@
 """Serving the table to this machine's own browser, and to no other site in it."""
 
+import gc
 import mimetypes
 import socket
 from collections.abc import Awaitable, Callable
@@ -58,8 +59,12 @@ class Server:
 
     def run(self) -> None:
         """Answer requests until Ctrl-C, or until another thread calls `stop`."""
-        with self._socket:
-            self._server.run([self._socket])
+        gc.freeze()  # or a collection that goes through all of torch would hold up a move
+        try:
+            with self._socket:
+                self._server.run([self._socket])
+        finally:
+            gc.unfreeze()
 
     def stop(self) -> None:
         self._server.should_exit = True

@@ -33,7 +33,6 @@ def trained(players, deals, folder):
     config = training.TrainConfig(
         players=players,
         deals=deals,
-        seed=1,
         threads=1,
         out=Path(folder, f"{players}p"),
         snapshots=0,
@@ -102,7 +101,7 @@ def main():
     parser.add_argument(
         "--other", nargs="+", help="second networks: one, or for 2, 3 and 4 players"
     )
-    parser.add_argument("--train-deals", type=int, default=60_000, help="where none is given")
+    parser.add_argument("--train-deals", type=int, default=30_000, help="where none is given")
     parser.add_argument("--deals", type=int, default=2000)
     options = parser.parse_args()
     if options.other and len(options.other) not in (1, len(PLAYERS)):

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from common import cpu_name
@@ -13,12 +14,26 @@ from common import cpu_name
 import training
 
 TRAIN = ["-m", "training", "train"]
+ONE_THREAD = [*TRAIN, "--threads", "1"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 SETUPS = {
-    "One process, one thread": [*TRAIN, "--threads", "1"],
-    "One process, two threads (the default)": TRAIN,
-    "Two processes under `torchrun`": [*TORCHRUN, "--master-port=29517", *TRAIN],
+    "One process, one thread": [ONE_THREAD],
+    "One process, two threads (the default)": [TRAIN],
+    "Two processes under `torchrun`": [[*TORCHRUN, "--master-port=29517", *TRAIN]],
+    "The ceiling: two separate runs at once": [ONE_THREAD, ONE_THREAD],
 }
+
+
+def train(command, deals, run):
+    """Decisions a second."""
+    subprocess.run(
+        [sys.executable, *command, "--deals", str(deals), "--out", run],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
+        check=True,
+        capture_output=True,
+    )
+    last = json.loads(Path(run, "log.jsonl").read_text().splitlines()[-1])
+    return last["decisions"] / last["seconds"]
 
 
 def main():
@@ -28,18 +43,14 @@ def main():
     print(f"{cpu_name()}, {deals:,} deals\n")
     print("| Set-up | Decisions a second | Speed-up | Points over `greedy` |\n|---|--:|--:|--:|")
     speeds = []
-    for name, command in SETUPS.items():
-        with tempfile.TemporaryDirectory() as run:
-            subprocess.run(
-                [sys.executable, *command, "--deals", str(deals), "--out", run],
-                env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
-                check=True,
-                capture_output=True,
-            )
-            last = json.loads(Path(run, "log.jsonl").read_text().splitlines()[-1])
-            result = training.evaluate(run, deals=8000, seed=1)
-        speeds.append(last["decisions"] / last["seconds"])
-        strength = f"{result.margin:+.2f} ± {result.margin_ci95:.2f}"
+    for name, commands in SETUPS.items():
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+            runs = [Path(folder, str(number)) for number in range(len(commands))]
+            speeds.append(sum(pool.map(train, commands, [deals // len(runs)] * len(runs), runs)))
+            strength = ""
+            if len(runs) == 1:
+                result = training.evaluate(runs[0], deals=8000, seed=1)
+                strength = f"{result.margin:+.2f} ± {result.margin_ci95:.2f}"
         print(f"| {name} | {speeds[-1]:,.0f} | {speeds[-1] / speeds[0]:.2f} | {strength} |")
 
 

@@ -16,6 +16,7 @@ from ten_chinese_env.core.fields import (
     STATE_SIZE,
     Field,
 )
+from ten_chinese_env.core.jit import kernel
 
 
 def views(observation: Any) -> dict[str, Any]:
@@ -78,15 +79,27 @@ def checked_batch(
         raise ValueError(
             f"action_masks must have shape [{len(rows)}, {NUM_CARDS}], not {list(masks.shape)}"
         )
-    allowed = np.ascontiguousarray(masks != 0)
-    if not (live := allowed.any(axis=1)).all():
-        raise ValueError(f"row {live.argmin()} has no legal action: it is not that seat's turn")
-    return rows, allowed.view(np.int8)
+    allowed = np.ascontiguousarray(masks != 0).view(np.int8)
+    if (row := _first_empty(allowed.view(np.int32))) >= 0:
+        raise ValueError(f"row {row} has no legal action: it is not that seat's turn")
+    return rows, allowed
 
 
 def impossible(row: int) -> ValueError:
     """The error for an observation that `core.worlds.rebuild` refuses."""
     return ValueError(f"row {row} is not an observation that a game can give; was it rescaled?")
+
+
+@kernel
+def _first_empty(masks: NDArray[np.int32]) -> int:
+    """The first row that is all zero, or -1. NumPy's `any` is slow along short rows."""
+    for row in range(len(masks)):
+        allowed = 0
+        for column in range(masks.shape[1]):
+            allowed |= masks[row, column]
+        if not allowed:
+            return row
+    return -1
 
 
 def _box(fields: dict[str, Field]) -> spaces.Box:

@@ -18,6 +18,7 @@ from training.agents.loading import load_agent
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.players import Player
 from training.trainer.config import PAST, TrainConfig
+from training.trainer.hardware import Hardware
 
 POOL_SIZE = 16  # past weights are taken at this many even steps of the budget
 _SELF = -1
@@ -29,17 +30,17 @@ class Arena:
     def __init__(
         self,
         config: TrainConfig,
-        rank: int,
+        hardware: Hardware,
         module: nn.Module,
         opponent: Agent | None,
         network: Any,
     ) -> None:
-        tables, size = config.tables(), config.num_envs
+        tables, size = config.tables(), config._envs_per_worker(hardware.workers)
         self.games = np.concatenate(
             [table.new_games(1) for table in tables], dtype=tables[0].new_games(0).dtype
         )[np.arange(size) % len(tables)]
         self._blank = self.games.copy()
-        self._key = stream_key(config.seed, Stream.TRAINING, rank)
+        self._key = stream_key(config.seed, Stream.TRAINING, hardware.rank)
         self._dealt = np.zeros(size, np.int64)
         self._module, self._past = module, None
         self._pool: dict[int, dict[str, torch.Tensor]] = {}

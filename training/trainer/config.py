@@ -3,6 +3,7 @@
 This module imports the game only to check a value, so that `--help` stays quick.
 """
 
+import math
 import os
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -19,7 +20,7 @@ PAST = "past"  # the opponent that stands for the run's own earlier weights
 class TrainConfig(pydantic.BaseModel):
     """The settings of a run. A list may be given as its only item."""
 
-    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     players: tuple[int, ...] = Field((2,), description="Player counts; one network learns all.")
     rules: tuple[Any, ...] = Field(({},), description="Rule sets: presets or TOML files.")
@@ -46,7 +47,7 @@ class TrainConfig(pydantic.BaseModel):
     blocks: int = Field(1, ge=1, le=16, description="Its residual blocks.")
     critic_width: int = Field(32, ge=1, le=1024, description="The width of the critic.")
 
-    num_envs: int = Field(512, ge=1, le=1 << 16, description="Games at once, in each process.")
+    num_envs: int = Field(512, ge=1, le=1 << 16, description="Games at once; workers share them.")
     rollout_steps: int = Field(16, ge=1, le=256, description="Decisions in each game per update.")
     minibatches: int = Field(
         4, ge=1, le=4096, description="Gradient steps per pass over a rollout."
@@ -137,9 +138,16 @@ class TrainConfig(pydantic.BaseModel):
             raise ValueError("give deals or seconds as the budget, not both")
         if self.minibatches > self.num_envs * self.rollout_steps:
             raise ValueError("minibatches cannot exceed num_envs times rollout_steps")
-        if self.num_envs < len(self.tables()) * (len(self.opponents) + (self.self_play > 0) or 1):
+        if self.num_envs < self._fewest_envs():
             raise ValueError("num_envs is too small for so many players, rules and opponents")
         return self
+
+    def _fewest_envs(self) -> int:
+        return len(self.tables()) * (len(self.opponents) + (self.self_play > 0) or 1)
+
+    def _envs_per_worker(self, workers: int) -> int:
+        """An update learns from as many games however many workers there are."""
+        return max(math.ceil(self.num_envs / workers), self._fewest_envs())
 
     def tables(self) -> list[Any]:
         """A `Table` for each pairing of a player count with a rule set."""

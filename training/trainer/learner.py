@@ -47,7 +47,7 @@ class Learner:
         self.critic = critic.to(hardware.device)
         self.network.load_state_dict(hardware.from_leader(_on_cpu(module.state_dict())))
         self._policy = Policy(module, hardware)
-        self._arena = Arena(config, hardware.rank, module, opponent, network)
+        self._arena = Arena(config, hardware, module, opponent, network)
         self._openings = observe_rows(self._arena.games, all_rows(self._arena.games[:ROW_BLOCK]))
         self._policy_optimizer = Optimizer(self.network, hardware)
         self._critic_optimizer = Optimizer(self.critic, hardware)

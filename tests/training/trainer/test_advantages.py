@@ -81,8 +81,9 @@ def test_at_lambda_one_real_deals_average_to_their_payoffs_whatever_the_critic(
     """The first position's target plus all the luck after it is exactly the deal's payoff."""
     torch.manual_seed(0)
     network, critic = training.RankNet(16), Critic(16)
-    arena = Arena(tiny(None, players=players, rules=rules, reward=reward), 0, network, None, None)
-    policy = Policy(network, Hardware(torch.device("cpu"), torch.float32))
+    config = tiny(None, players=players, rules=rules, reward=reward)
+    hardware = Hardware(torch.device("cpu"), torch.float32)
+    arena, policy = Arena(config, hardware, network, None, None), Policy(network, hardware)
     generator, code = np.random.default_rng(0), REWARDS.index(reward)
     steps, judged, paid = [], [], {}
     while len(paid) < 32:

@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import training
-from tests.training.trainer.runs import Fuse, log_of, same_weights
+from tests.training.trainer.runs import Fuse, log_of, same_weights, tiny
+from training.trainer.arena import Arena
+from training.trainer.hardware import Hardware
 
 
 def torchrun(*arguments):
@@ -21,6 +24,14 @@ def torchrun(*arguments):
     return subprocess.run(
         command, env=environment, cwd=Path(__file__).parents[3], timeout=600
     ).returncode
+
+
+@pytest.mark.parametrize(("workers", "games"), [(1, 32), (2, 16), (3, 11), (64, 2)])
+def test_workers_share_out_the_games_and_each_keeps_every_table(workers, games):
+    hardware = Hardware(torch.device("cpu"), torch.float32, workers=workers)
+    arena = Arena(tiny(None, players=[2, 3]), hardware, training.RankNet(16), None, None)
+    assert len(arena.games) == games
+    assert set(arena.games["players"]) == {2, 3}
 
 
 @pytest.mark.slow

@@ -31,6 +31,8 @@ network = training.RankNet(16)
 if mode == "resume":
     training.resume(run, network=network, opponent=witness)
 else:
-    training.train(tiny(run, deals=400, save_every=0), network=network, opponent=witness)
+    training.train(
+        tiny(run, deals=400, num_envs=64, save_every=0), network=network, opponent=witness
+    )
 safetensors.torch.save_file(network.state_dict(), f"{run}.weights{rank}")
 safetensors.torch.save_file({"first": witness.first}, f"{run}.seen{rank}")

@@ -147,7 +147,7 @@ def _check_layout(position: Position) -> None:
     if len(layout) % 2 != len(position.flipped):
         when = "odd when a card is flipped" if position.flipped else "even when a turn starts"
         raise ValueError(
-            f"the layout has {len(layout)} cards, but their number is always {when}; "
+            f"the number of layout cards is always {when}, and here it is {len(layout)}; "
             "one is missing or too many"
         )
     if position.table.rules.optional_capture:

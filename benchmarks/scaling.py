@@ -18,7 +18,7 @@ ONE_THREAD = [*TRAIN, "--threads", "1"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 SETUPS = {
     "One process, one thread": [ONE_THREAD],
-    "One process, two threads (the default)": [TRAIN],
+    "One process, two threads (the default)": [[*TRAIN, "--threads", "2"]],
     "Two processes under `torchrun`": [[*TORCHRUN, "--master-port=29517", *TRAIN]],
     "The ceiling: two separate runs at once": [ONE_THREAD, ONE_THREAD],
 }
@@ -39,17 +39,20 @@ def train(command, deals, run):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--deals", type=int, default=30_000)
-    deals = parser.parse_args().deals
+    parser.add_argument("--config", help="settings other than the defaults")
+    options = parser.parse_args()
+    deals, settings = options.deals, ["--config", options.config] if options.config else []
     print(f"{cpu_name()}, {deals:,} deals\n")
     print("| Set-up | Decisions a second | Speed-up | Points over `greedy` |\n|---|--:|--:|--:|")
     speeds = []
     for name, commands in SETUPS.items():
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
             runs = [Path(folder, str(number)) for number in range(len(commands))]
-            speeds.append(sum(pool.map(train, commands, [deals // len(runs)] * len(runs), runs)))
+            whole = [[*command, *settings] for command in commands]
+            speeds.append(sum(pool.map(train, whole, [deals // len(runs)] * len(runs), runs)))
             strength = ""
             if len(runs) == 1:
-                result = training.evaluate(runs[0], deals=8000, seed=1)
+                result = training.evaluate(runs[0], deals=min(deals, 8000), seed=1)
                 strength = f"{result.margin:+.2f} ± {result.margin_ci95:.2f}"
         print(f"| {name} | {speeds[-1]:,.0f} | {speeds[-1] / speeds[0]:.2f} | {strength} |")
 

@@ -11,7 +11,6 @@ from pathlib import Path
 import safetensors.numpy
 
 COMMAND = [sys.executable, "-m", "training", "train"]
-# A save after every update, so that a good share of the kills land inside one.
 SETTINGS = ["--deals=12000", "--save-every=0", "--opponents=past", "--self-play=0.5"]
 SETTINGS += ["--num-envs=128", "--rollout-steps=8"]
 
@@ -19,6 +18,10 @@ SETTINGS += ["--num-envs=128", "--rollout-steps=8"]
 def saved_at(run):
     state = run / "resume.state"
     return state.stat().st_mtime_ns if state.exists() else None
+
+
+def saving(run):
+    return any(run.glob(".resume.state.*.part"))
 
 
 def weights(run):
@@ -34,16 +37,19 @@ def main():
         whole, run = Path(folder, "whole"), Path(folder, "killed")
         subprocess.run([*COMMAND, *SETTINGS, f"--out={whole}"], check=True, capture_output=True)
         arguments = [*SETTINGS, f"--out={run}"]
-        for _ in range(kills):
+        for number in range(kills):
             before = saved_at(run)
             with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.DEVNULL) as process:
                 while saved_at(run) == before and process.poll() is None:
                     time.sleep(0.005)
                 time.sleep(chance.uniform(0, 0.4))
+                # A save is too short to be hit by chance, so every other kill waits for one.
+                while number % 2 and not saving(run) and process.poll() is None:
+                    pass
                 process.kill()
             if process.returncode >= 0:
                 sys.exit("the run ended before it could be killed")
-            during_saves += any(run.glob(".*.part"))
+            during_saves += saving(run)
             arguments = [f"--resume={run}"]
         subprocess.run([*COMMAND, *arguments], check=True, capture_output=True)
         same = weights(whole) == weights(run)

@@ -1,6 +1,6 @@
 """How much of a flaw of known cost each audit finds. Prints the tables of docs/audits.md.
 
-    python benchmarks/audits.py            # several CPU minutes; --scale 4 halves the intervals
+    python benchmarks/audits.py            # about 25 CPU minutes; --scale 4 halves the intervals
 
 The good agent is trained here from a fixed seed, so the figures do not move with `pretrained`.
 """

@@ -49,7 +49,7 @@ def declined_shares(players, games=3000):
     for kind, turns in offered.items():
         share = declined[kind].sum() / turns.sum()
         error = estimate((declined[kind] - share * turns) / turns.mean()).ci95  # a deal is a sample
-        cells[kind] = f"{100 * share:.0f}% ± {100 * error:.0f}"
+        cells[kind] = f"{100 * share:.1f}% ± {100 * error:.1f}"
     return cells
 
 

@@ -1,7 +1,7 @@
 """What a response that starts from `pretrained`'s weights wins from it, after a long run.
 
-This is the stronger half of `chinese-ten exploit --audit learned`, with the released agents' batch
-sizes: a response from scratch spends its time catching up.
+This is the stronger half of `chinese-ten exploit --audit learned`, with the released agents'
+settings: a response from scratch spends its time catching up.
 """
 
 import argparse

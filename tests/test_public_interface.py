@@ -26,6 +26,8 @@ INTERNAL = {
 
 
 def signature(function):
+    if hasattr(function, "model_rebuild"):  # pydantic names the fields only once a model is built
+        function.model_rebuild()
     parameters = inspect.signature(function).parameters.values()
     parameters = [each for each in parameters if not each.name.startswith("_")]
     return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))

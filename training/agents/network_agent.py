@@ -18,12 +18,16 @@ from ten_chinese_env.observation import checked_batch, views
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.networks.features import POINTS_UNIT, representatives
+from training.networks.features import POINTS_UNIT, describe, representatives
+from training.networks.fused.plain import can_fuse
+from training.networks.fused.ranks import FusedRanks
 from training.networks.rank_net import Heads, RankNet
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
 _RULE_COLUMNS = np.r_[
-    fields.VALUES : fields.VALUES + NUM_CARDS, fields.OPTIONAL_CAPTURE : fields.STANDINGS
+    fields.VALUES : fields.VALUES + NUM_CARDS,
+    fields.OPTIONAL_CAPTURE : fields.STANDINGS,
+    fields.PLAYERS,
 ]
 
 
@@ -73,7 +77,7 @@ class NetworkAgent:
                     continue
                 deal_numbered(games, all_rows(games), 0, all_rows(games))
                 known.append(observe_rows(games, all_rows(games))[0][0])
-        self._known_rules = np.array(known)[:, np.r_[_RULE_COLUMNS, fields.PLAYERS]]
+        self._known_rules = np.array(known)[:, _RULE_COLUMNS]
         self._rules_warning = (
             f"{name} was trained under the rules {', '.join(map(str, rules))}, "
             "and is playing under others"
@@ -111,7 +115,10 @@ class NetworkAgent:
     @torch.no_grad()
     def _heads(self, rows: NDArray[np.int16]) -> Heads:
         assert isinstance(self.module, RankNet)
-        return self.module.heads(*self.module.encode(torch.tensor(rows)))
+        if not can_fuse(self.module):
+            return self.module.heads(*self.module.encode(torch.tensor(rows)))
+        outputs = FusedRanks(self.module).forward(*describe(rows))[0]
+        return Heads(*map(torch.from_numpy, outputs))
 
     @torch.no_grad()
     def _logits(self, rows: NDArray[np.int16]) -> torch.Tensor:
@@ -127,7 +134,7 @@ class NetworkAgent:
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
         if self._known_rules is not None and len(rows):
-            seen = rows[0, np.r_[_RULE_COLUMNS, fields.PLAYERS]]
+            seen = rows[0, _RULE_COLUMNS]
             if not (seen == self._known_rules).all(axis=1).any():
                 self._known_rules = None
                 warnings.warn(self._rules_warning, stacklevel=4)

@@ -67,6 +67,7 @@ class Measurement:
         record: StrPath | None = None,
     ) -> None:
         self.estimator, self.seed = estimator, checks.whole_number("seed", seed, 0)
+        self._first_chunk = _LARGEST_CHUNK if stream == Stream.MONITORING else _FIRST_CHUNK
         duplicate, writer = estimator != "plain", None
         if record is not None:
             writer = RecordWriter(record, table)
@@ -98,7 +99,9 @@ class Measurement:
     def _next_chunk(self, deals: float, may_stop: bool) -> int:
         """Chunks start small, so that a slow agent has a result early, and grow to a fixed size."""
         tally, match, n = self.tally, self.contest.match, self.contest.table.num_players
-        size = min(max(tally.rounds // (4 if may_stop else 1), _FIRST_CHUNK), _LARGEST_CHUNK // n)
+        size = min(
+            max(tally.rounds // (4 if may_stop else 1), self._first_chunk), _LARGEST_CHUNK // n
+        )
         deals_per_round: float = 1
         if match:
             deals_per_round = tally.games / tally.matches if tally.matches else match.max_deals(n)

@@ -1,7 +1,7 @@
 """The critic: a value network that sees all hands, and nothing of the stock's order.
 
-It never plays. The trainer uses it to judge every action and every flip, and the corrected
-estimator to take the luck of the flips out of a result.
+The trainer uses it to judge every action and every flip, the corrected estimator to take the luck
+of the flips out of a result, and the planner to value hands that it has guessed.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +22,8 @@ from ten_chinese_env.core.state import FLIP, GAME, MAX_PLAYERS, Games
 from ten_chinese_env.files import StrPath
 from training.networks.checkpoints import Made
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
+from training.networks.fused.groups import fused_groups, fused_values
+from training.networks.fused.layers import Floats, fits
 from training.networks.outcomes import GROUP_TOKEN_SIZE, Outcomes, list_outcomes
 from training.networks.rank_net import MAX_WIDTH
 from training.networks.tensor_files import (
@@ -53,7 +55,6 @@ VERDICT = np.dtype(
 class Judgement(NamedTuple):
     verdicts: NDArray[Any]  # [B] of VERDICT
     outcomes: Outcomes
-    tokens: Tensor  # those of `outcomes`, as the network read them
 
 
 class Critic(nn.Module):
@@ -80,7 +81,13 @@ class Critic(nn.Module):
         mixed = pooled if banked is None else pooled + self.standing(banked)
         return (pooled[..., :_OUTPUTS] + self.head(mixed.relu())).unflatten(-1, (2, MAX_PLAYERS))
 
-    @torch.no_grad()
+    def read(self, tokens: Tensor) -> Tensor:
+        """`group(tokens)`, by the quickest way that there is for their type."""
+        if fits(self.width, tokens.device, tokens.dtype):
+            return fused_groups(self.group, tokens)
+        with torch.autocast(tokens.device.type, torch.bfloat16, tokens.dtype != torch.float32):
+            return self.group(tokens).float()
+
     def judge(
         self,
         games: Games,
@@ -92,20 +99,10 @@ class Critic(nn.Module):
     ) -> Judgement:
         """Value all that `list_outcomes` finds. `probabilities` are those of the options."""
         found = list_outcomes(games, options, actions, reward, np.empty(2, GAME))
-        device = self.head.weight.device
-        tokens = torch.from_numpy(found.tokens).to(device, dtype)
-        with torch.autocast(device.type, torch.bfloat16, enabled=dtype != torch.float32):
-            encoded = self.group(tokens).float()
-        pooled = functional.embedding_bag(
-            torch.from_numpy(found.groups).to(device), encoded, mode="sum"
-        )
-        banked = None
-        if reward != MARGIN:
-            banked = torch.from_numpy(found.outcomes["banked"].copy()).to(device)
-        to_come = self(pooled, banked).cpu().numpy()
+        to_come = self._value(found, reward != MARGIN, dtype).reshape(-1, 2, MAX_PLAYERS)
         verdicts = np.zeros(len(games), VERDICT)
         _sum_up(games, found.outcomes, to_come, probabilities, reward != PAR, verdicts)
-        return Judgement(verdicts, found, tokens)
+        return Judgement(verdicts, found)
 
     def flip_luck(self, games: Games, rows: Rows) -> NDArray[np.float64]:
         """For games about to flip: the top card's value less the possible ones' mean, [B, 4].
@@ -121,6 +118,20 @@ class Critic(nn.Module):
     def option_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[np.float64]:
         """The mover's final margin in points after each legal option of `list_options`, [B, 12]."""
         return np.asarray(self._verdicts(games, options)["options"] * _unit(games))
+
+    @torch.no_grad()
+    def _value(self, found: Outcomes, reads_standing: bool, dtype: torch.dtype) -> Floats:
+        device, banked = self.head.weight.device, None
+        if reads_standing:
+            banked = torch.from_numpy(found.outcomes["banked"].copy()).to(device)
+        if fits(self.width, device, dtype):
+            base = None if banked is None else self.standing(banked).numpy()
+            return fused_values(self.group, self.head, found.tokens, found.groups, base)
+        tokens, index = torch.from_numpy(found.tokens), torch.from_numpy(found.groups)
+        read = self.read(tokens.to(device, dtype))
+        return np.asarray(
+            self(functional.embedding_bag(index.to(device), read, mode="sum"), banked).cpu()
+        )
 
     def _verdicts(self, games: Games, options: NDArray[np.int8]) -> NDArray[Any]:
         verdicts = np.empty(len(games), VERDICT)

@@ -26,42 +26,58 @@ from ten_chinese_env.core.state import (
 
 # A rank's features. The first few have names because the features of a pairing are built on them.
 _HELD, _HELD_HIGH, _HELD_LOW, _LYING, _LYING_HIGH, _UNSEEN_MEAN, _AT_LARGE, _FLIPS = range(8)
-_RANK_FEATURES, _PAIR_FEATURES, _TABLE_FEATURES = 23, 8, 10
-TOKEN_SIZE = 2 * _RANK_FEATURES + _PAIR_FEATURES + _TABLE_FEATURES
+RANK_FEATURES, PAIR_FEATURES, TABLE_FEATURES = 23, 8, 10
+TOKEN_SIZE = 2 * RANK_FEATURES + PAIR_FEATURES + TABLE_FEATURES
+TABLE_ROW, ROW_SIZE = NUM_RANKS, 32
 MAX_OPTIONS = NUM_TURNS // 2  # the largest hand
 _FAR = 1 << 20
 POINTS_UNIT = 21  # networks count in 21sts of the deck's points: tens, in the two-player game
 
 
-@kernel
 def encode(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Tokens [13, B, TOKEN_SIZE], and grades [B, 13, 4]. Any numbers are safe to pass.
+    """Tokens [13, B, TOKEN_SIZE], and grades [B, 13, 4]."""
+    features, grades = describe(observations)
+    return _as_tokens(features), grades
 
-    A card's grade is 0 if it is the richest of its rank that could be named now, and 1 if it is
-    the poorest.
+
+@kernel
+def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Each feature once, [B, 14, ROW_SIZE], and grades [B, 13, 4]. Any numbers are safe to pass.
+
+    A rank's row has its own features and then its pairing's, and the last row the table's. A card's
+    grade is 0 if it is the richest of its rank that could be named now, and 1 if it is the poorest.
     """
-    tokens = np.empty((NUM_RANKS, len(observations), TOKEN_SIZE), np.float32)
-    grades = np.zeros((len(observations), NUM_RANKS, 4), np.float32)
-    ranks = np.empty((NUM_RANKS, _RANK_FEATURES), np.float32)
-    table = np.empty(_TABLE_FEATURES, np.float32)
+    features = np.zeros((len(observations), TABLE_ROW + 1, ROW_SIZE), np.float32)
+    grades = np.empty((len(observations), NUM_RANKS, 4), np.float32)
     odds = np.empty((2, 5), np.float32)
     for index in range(len(observations)):
-        row = observations[index]
+        row, ranks = observations[index], features[index]
         scale = np.float32(POINTS_UNIT / max(_total(row, fields.VALUES), 1))
-        _describe_table(row, scale, table)
+        _describe_table(row, scale, ranks[TABLE_ROW])
         _work_out_odds(row, odds)
         for rank in range(NUM_RANKS):
             _describe_rank(row, rank, scale, odds, ranks[rank])
             _grade(row, rank, grades[index, rank])
         for rank in range(NUM_RANKS):
-            token, own, other = tokens[rank, index], ranks[rank], ranks[partner(rank)]
-            for column in range(_RANK_FEATURES):
-                token[column] = own[column]
-                token[_RANK_FEATURES + column] = other[column]
-            _describe_pair(row, rank, scale, own, other, token[2 * _RANK_FEATURES :])
-            for column in range(_TABLE_FEATURES):
-                token[TOKEN_SIZE - _TABLE_FEATURES + column] = table[column]
-    return tokens, grades
+            own, other = ranks[rank], ranks[partner(rank)]
+            _describe_pair(row, rank, scale, own, other, own[RANK_FEATURES:])
+    return features, grades
+
+
+@kernel
+def _as_tokens(features: NDArray[np.float32]) -> NDArray[np.float32]:
+    tokens = np.empty((NUM_RANKS, len(features), TOKEN_SIZE), np.float32)
+    for index in range(len(features)):
+        for rank in range(NUM_RANKS):
+            token, ranks = tokens[rank, index], features[index]
+            for column in range(RANK_FEATURES):
+                token[column] = ranks[rank, column]
+                token[RANK_FEATURES + column] = ranks[partner(rank), column]
+            for column in range(PAIR_FEATURES):
+                token[2 * RANK_FEATURES + column] = ranks[rank, RANK_FEATURES + column]
+            for column in range(TABLE_FEATURES):
+                token[TOKEN_SIZE - TABLE_FEATURES + column] = ranks[TABLE_ROW, column]
+    return tokens
 
 
 @kernel

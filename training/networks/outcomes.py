@@ -37,6 +37,7 @@ from ten_chinese_env.core.state import (
     Games,
 )
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
+from training.networks.lanes import Address, address
 
 NUM_GROUPS = 9
 _WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock
@@ -89,7 +90,7 @@ def list_outcomes(
         root, scratch[0] = games[row], games[row]
         game, after, in_stock = scratch[0], scratch[1], stock(root)
         for group in range(NUM_GROUPS):
-            live = _describe(root, root, in_stock, group, found.tokens[num_tokens])
+            live = _describe(root, root, in_stock, group, address(found.tokens, (num_tokens,)))
             current[group] = num_tokens * live
             num_tokens += live
 
@@ -104,7 +105,9 @@ def list_outcomes(
             outcome.row, outcome.option, outcome.chance = row, option, 0
             outcome.happened = card == actions[row]
             taken = size if outcome.happened else taken
-            _record(found, size, num_tokens, current, root, after, in_stock, card, reward)
+            token = address(found.tokens, (num_tokens,))
+            _record(outcome, token, root, after, in_stock, card, reward)
+            _replace(current, outcome.group, num_tokens, found.groups, size)
             num_tokens, size = num_tokens + 1, size + 1
         if taken >= 0:
             move(game, actions[row])
@@ -126,8 +129,9 @@ def list_outcomes(
             outcome = found.outcomes[size]
             outcome.row, outcome.option, outcome.chance = row, -1, count(alike) / count(possible)
             outcome.happened = holds(alike, top)
-            left = in_stock & ~only(card)
-            _record(found, size, num_tokens, current, root, after, left, card, reward)
+            token = address(found.tokens, (num_tokens,))
+            _record(outcome, token, root, after, in_stock & ~only(card), card, reward)
+            _replace(current, outcome.group, num_tokens, found.groups, size)
             num_tokens, size = num_tokens + 1, size + 1
     padded = num_tokens + -num_tokens % _TOKEN_BLOCK
     found.tokens[num_tokens:padded] = 0
@@ -135,27 +139,26 @@ def list_outcomes(
 
 
 @inlined
-def _record(
-    found: Outcomes,
-    index: int,
-    token: int,
-    current: NDArray[np.int32],
-    root: Game,
-    after: Game,
-    in_stock: int,
-    card: int,
-    reward: int,
+def _replace(
+    current: NDArray[np.int32], changed: int, token: int, groups: NDArray[np.int32], index: int
 ) -> None:
-    outcome, rank = found.outcomes[index], rank_of(card)
+    for group in range(NUM_GROUPS):
+        groups[index, group] = current[group]
+    groups[index, changed] = token
+
+
+@inlined
+def _record(
+    outcome: Any, token: Address, root: Game, after: Game, in_stock: int, card: int, reward: int
+) -> None:
+    """Arrays would have their references counted at every call, so the token is an address."""
+    rank = rank_of(card)
     outcome.settled = after.pending == NO_CARD
     if not outcome.settled:
         move(after, lowest(best_capture(after, after.pending)))
     outcome.group = min(rank, partner(rank)) if rank < TEN else rank - TEN + FIVE + 1
     outcome.after_flip, outcome.final = after.phase != FLIP, after.phase == OVER
-    for group in range(NUM_GROUPS):
-        found.groups[index, group] = current[group]
-    _describe(root, after, in_stock, outcome.group, found.tokens[token])
-    found.groups[index, outcome.group] = token
+    _describe(root, after, in_stock, outcome.group, token)
     total = after.scores[0] + after.scores[1] + after.scores[2] + after.scores[3]
     for place in range(MAX_PLAYERS):
         seat = seat_at(root, root.seat, place)
@@ -167,7 +170,7 @@ def _record(
 
 
 @kernel
-def _describe(root: Game, game: Game, in_stock: int, group: int, out: NDArray[np.float32]) -> bool:
+def _describe(root: Game, game: Game, in_stock: int, group: int, out: Address) -> bool:
     """Write a group's token, as the mover of `root` would see it with all hands open.
 
     Returns whether any of its cards is still in play; if not, the token is all zero.

@@ -46,6 +46,9 @@ class TrainConfig(pydantic.BaseModel):
     width: int = Field(32, ge=1, le=1024, description="The per-rank network's width.")
     blocks: int = Field(1, ge=1, le=16, description="Its residual blocks.")
     critic_width: int = Field(32, ge=1, le=1024, description="The width of the critic.")
+    critic_share: float = Field(
+        0.25, gt=0, le=1, description="The share of positions that the critic learns from."
+    )
 
     num_envs: int = Field(512, ge=1, le=1 << 16, description="Games at once; workers share them.")
     rollout_steps: int = Field(16, ge=1, le=256, description="Decisions in each game per update.")
@@ -62,10 +65,10 @@ class TrainConfig(pydantic.BaseModel):
 
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="auto takes bfloat16 where the hardware has instructions for it."
+        "auto", description="auto takes bfloat16 where it is likely to be quicker."
     )
     threads: int = Field(
-        2, ge=1, le=2, description="With 2, a lone CPU process runs the critic beside the policy."
+        2, ge=1, le=2, description="Cores for a lone CPU process; the result is the same."
     )
     save_every: float = Field(60, ge=0, description="Seconds between saves of the resume state.")
     snapshots: int = Field(10, ge=0, le=1000, description="Evenly spaced checkpoints to keep.")

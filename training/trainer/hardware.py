@@ -4,15 +4,19 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
 from training.trainer.config import TrainConfig
+from training.trainer.tasks import Task
 
 Value = TypeVar("Value")
+
+_LARGE_BLOCK = 31 << 20  # bytes; from 32 MiB on, it has no effect
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,15 +27,11 @@ class Hardware:
     dtype: torch.dtype
     rank: int = 0
     workers: int = 1
-    pool: ThreadPoolExecutor | None = None
+    helper: ThreadPoolExecutor | None = None
+    may_fuse: bool = True  # the fused kernels compute in float32, whatever `dtype` is
 
-    def submit(self, function: Callable[..., Value], *arguments: Any) -> Future[Value]:
-        """Call a function in another thread, or at once if there is none."""
-        if self.pool:
-            return self.pool.submit(function, *arguments)
-        done: Future[Value] = Future()
-        done.set_result(function(*arguments))
-        return done
+    def submit(self, function: Callable[..., Value], *arguments: Any) -> Task[Value]:
+        return Task(self.helper, function, *arguments)
 
     def autocast(self) -> Any:
         if self.dtype == torch.float32:
@@ -77,15 +77,23 @@ def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         # Splitting such small operations gains little, and loses much on a busy machine.
         torch.set_num_threads(1)
+        # Once it has freed a large block, glibc keeps twice as much memory for reuse. It would
+        # otherwise give a rollout's arrays back, and fault them in again, at every update.
+        np.empty(_LARGE_BLOCK, np.uint8)
+        stack.enter_context(torch.enable_grad())  # as in the helper, whatever the caller has set
+        # torch would keep its first bfloat16 copy of the weights until the outermost block ends.
+        stack.enter_context(torch.autocast("cpu", enabled=False, cache_enabled=False))
         stack.enter_context(torch.random.fork_rng(devices=[]))
         if workers > 1 and not dist.is_initialized():
             dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
             stack.callback(dist.destroy_process_group)
-        pool = None
+        helper = None
         if config.threads > 1 and workers == 1 and device.type == "cpu":
-            pool = ThreadPoolExecutor(config.threads, "", torch.set_num_threads, (1,))
-            stack.enter_context(pool)
-        yield Hardware(device, dtype, worker_rank(), workers, pool)
+            helper = ThreadPoolExecutor(1, "", torch.set_num_threads, (1,))
+            stack.callback(helper.shutdown, cancel_futures=True)
+        yield Hardware(
+            device, dtype, worker_rank(), workers, helper, config.precision != "bfloat16"
+        )
 
 
 def choose_device(name: str, workers: int) -> torch.device:

@@ -1,6 +1,8 @@
 """One worker's learning: play a rollout, have the critic judge it, and update both networks."""
 
 import collections
+import itertools
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -10,26 +12,32 @@ import torch
 from torch import Tensor, nn
 
 from ten_chinese_env.agents import Agent
-from ten_chinese_env.core.arrays import all_rows, observe_rows
+from ten_chinese_env.core.arrays import Rows, all_rows, observe_rows
 from ten_chinese_env.core.results import MARGIN, REWARDS
 from ten_chinese_env.seeds import Stream, stream_key
 from training.agents.network_agent import NetworkAgent
 from training.networks.critic import Critic
+from training.networks.fused.layers import fits
 from training.trainer.arena import Arena
 from training.trainer.config import TrainConfig
+from training.trainer.critic_loss import critic_loss
 from training.trainer.hardware import Hardware
-from training.trainer.losses import Report, critic_loss, policy_loss
-from training.trainer.optimizer import Optimizer, diverged
-from training.trainer.policy import ROW_BLOCK, Policy
+from training.trainer.minibatches import Run, minibatches
+from training.trainer.objective import REPORTED, Objective
+from training.trainer.optimizer import Gradient, Optimizer, diverged, gradient_of
+from training.trainer.policy import new_policy
 from training.trainer.rollout import Judged, Step, assemble, keep_what_happened, play_step
+from training.trainer.tasks import results
 
 _WARM_UP = 0.1  # of the budget: given weights wait for the critic to fit them
+
+Report = dict[str, float]
 
 
 class Learner:
     """An iteration depends on the saved state, the seed and its number alone.
 
-    The critic works beside the policy where there is a second thread, with the same result.
+    A second thread shares the work, with the same result.
     """
 
     def __init__(
@@ -45,10 +53,12 @@ class Learner:
         self._reward = REWARDS.index(config.reward)
         self.network = module.to(hardware.device).train()
         self.critic = critic.to(hardware.device)
+        fused = hardware.may_fuse and fits(critic.width, hardware.device, torch.float32)
+        self._critic_dtype = torch.float32 if fused else hardware.dtype
         self.network.load_state_dict(hardware.from_leader(_on_cpu(module.state_dict())))
-        self._policy = Policy(module, hardware)
+        self._policy = new_policy(module, hardware)
         self._arena = Arena(config, hardware, module, opponent, network)
-        self._openings = observe_rows(self._arena.games, all_rows(self._arena.games[:ROW_BLOCK]))
+        self._openings = observe_rows(self._arena.games, all_rows(self._arena.games[:16]))
         self._policy_optimizer = Optimizer(self.network, hardware)
         self._critic_optimizer = Optimizer(self.critic, hardware)
 
@@ -60,33 +70,55 @@ class Learner:
         torch.manual_seed(key)  # for a user's dropout
         self._arena.begin(generator, progress)
 
-        steps, judging, deals = [], [], 0
+        steps, judging, deals, size = [], [], 0, len(self._arena.games)
+        wanted = max(config.critic_share * size, config.minibatches / config.rollout_steps)
+        kept, decide = min(math.ceil(wanted), size), self._policy.decider()
         for _ in range(config.rollout_steps):
-            steps.append(play_step(self._arena, self._policy, generator))
-            judging.append(hardware.submit(self._judge, steps[-1]))
+            steps.append(play_step(self._arena, decide, generator))
+            judging.append(
+                hardware.submit(self._judge, steps[-1], generator.permutation(size)[:kept])
+            )
             deals += self._arena.redeal()
-        judged = [each.result() for each in judging]
+        judged = results(judging)
         played = time.perf_counter()
         decisions, positions = assemble(steps, judged, config.gae_lambda)
         assembled = time.perf_counter()
 
         rate = config.learning_rate * (1 - progress)
         bonus = config.entropy_start + progress * (config.entropy_end - config.entropy_start)
-        reads_standing = self._reward != MARGIN
+        objective, inputs = Objective(decisions, config.clip, bonus), [s.inputs for s in steps]
+
+        def for_policy(runs: list[Run]) -> tuple[Gradient, Report]:
+            gradient, sums = self._policy.gradient(inputs, runs, objective)
+            return gradient, dict(zip(REPORTED, sums.tolist(), strict=True))
+
+        def for_critic(runs: list[Run]) -> tuple[Gradient, Report]:
+            loss, report = critic_loss(
+                self.critic,
+                positions,
+                runs,
+                self._critic_dtype,
+                reads_standing=self._reward != MARGIN,
+            )
+            return gradient_of(loss, self.critic), report
+
+        batches, failed = minibatches([kept] * len(steps), config, generator.spawn(1)[0]), False
+        batches = itertools.takewhile(lambda _: not failed, batches)
         critic_report = hardware.submit(
-            self._fit,
-            lambda batch: critic_loss(self.critic, batch, hardware, reads_standing=reads_standing),
-            self._critic_optimizer,
-            self._minibatches(positions, generator.spawn(1)[0]),
-            rate,
+            self._fit, for_critic, self._critic_optimizer, batches, rate
         )
-        statistics = self._fit(
-            lambda batch: policy_loss(self._policy, batch, config.clip, bonus),
-            self._policy_optimizer,
-            self._minibatches(decisions, generator),
-            rate * min(progress / _WARM_UP, 1) if config.init else rate,
-        )
-        statistics |= critic_report.result() | {
+        try:
+            statistics = self._fit(
+                for_policy,
+                self._policy_optimizer,
+                minibatches([len(each[1]) for each in inputs], config, generator),
+                rate * min(progress / _WARM_UP, 1) if config.init else rate,
+            )
+            statistics |= critic_report.result()
+        except BaseException:
+            failed = True  # or the helper would first finish the critic's update
+            raise
+        statistics |= {
             "learning_rate": rate,
             "time/rollout": played - started,
             "time/advantages": assembled - played,
@@ -96,7 +128,7 @@ class Learner:
             NetworkAgent(self.network).act(*self._openings)
         except ValueError as error:
             raise diverged(str(error)) from error
-        return deals, len(decisions.picks), statistics
+        return deals, len(decisions), statistics
 
     def save(self) -> dict[str, Tensor]:
         """All that the next iteration needs. Every worker must call this together."""
@@ -123,38 +155,26 @@ class Learner:
         self._arena.load_pool(parts["pool"])
         self._arena.load_games(parts[f"games_{self._hardware.rank}"])
 
-    def _judge(self, step: Step) -> Judged:
+    def _judge(self, step: Step, kept: Rows) -> Judged:
         taken = (step.options, step.probabilities, step.actions)
         return keep_what_happened(
-            self.critic.judge(step.games, *taken, self._reward, self._hardware.dtype)
+            self.critic.judge(step.games, *taken, self._reward, self._critic_dtype), kept
         )
-
-    def _minibatches(self, data: Any, generator: np.random.Generator) -> Iterator[Any]:
-        """Always equally many, since the workers step together; None for an empty one."""
-        config, total = self._config, len(data[-1])
-        size = total // config.minibatches
-        size -= size % ROW_BLOCK if size > 8 * ROW_BLOCK else 0
-        for _ in range(config.epochs):
-            order = torch.from_numpy(generator.permutation(total)).to(self._hardware.device)
-            for number in range(config.minibatches):
-                rows = order[number * size : (number + 1) * size]
-                rest = (each.index_select(0, rows) for each in data[1:])
-                yield type(data)(data.tokens.index_select(1, rows), *rest) if size else None
 
     def _fit(
         self,
-        objective: Callable[[Any], tuple[Tensor, Report]],
+        learn: Callable[[list[Run]], tuple[Gradient, Report]],
         optimizer: Optimizer,
-        batches: Iterator[Any],
+        batches: Iterator[list[Run]],
         rate: float,
-    ) -> dict[str, float]:
+    ) -> Report:
         reports = collections.defaultdict(list)
-        for batch in batches:
-            loss, report = (None, {}) if batch is None else objective(batch)
-            optimizer.step(loss, rate, self._config.weight_decay)
+        for runs in batches:
+            gradient, report = learn(runs) if runs else ({}, {})
+            optimizer.step(gradient, rate, self._config.weight_decay)
             for name, value in report.items():
                 reports[name].append(value)
-        return {name: torch.stack(values).mean().item() for name, values in reports.items()}
+        return {name: sum(values) / len(values) for name, values in reports.items()}
 
 
 def _on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

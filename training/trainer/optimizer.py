@@ -5,27 +5,37 @@ runs them one matrix at a time, which for matrices this small takes longer than 
 """
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from training.trainer.hardware import Hardware
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _MIN_SIDE = 16  # a thinner matrix is an output head, which Adam suits better
+_SMALL_SIDE = 64  # up to this size, an operation costs less than calling it
 _MUON_GAIN = 1.3  # lets one learning rate serve both optimisers
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+Gradient = Mapping[Tensor, Tensor | None]  # by weight
+
+
+def gradient_of(loss: Tensor, module: nn.Module) -> Gradient:
+    weights = _learning(module)
+    return dict(zip(weights, torch.autograd.grad(loss, weights, allow_unused=True), strict=True))
 
 
 class Optimizer:
     """Averages a module's gradients over the workers, and applies them."""
 
     def __init__(self, module: nn.Module, hardware: Hardware) -> None:
-        self._weights: list[Tensor] = [each for each in module.parameters() if each.requires_grad]
+        self._weights = _learning(module)
         self._hardware = hardware
         sizes = [each.numel() for each in self._weights]
-        self._update = torch.zeros(sum(sizes), device=hardware.device)
+        self._padded = torch.zeros(sum(sizes) + 1, device=hardware.device)
+        self._update = self._padded[:-1]
         self._updates = [
             part.view(each.shape)
             for part, each in zip(self._update.split(sizes), self._weights, strict=True)
@@ -35,23 +45,12 @@ class Optimizer:
             "square": torch.zeros_like(self._update),
             "steps": torch.zeros((), dtype=torch.int64),
         }
-        # Where in the flat vector the matrices of each shape lie, none taller than it is wide.
-        by_shape = collections.defaultdict(list)
-        places = torch.arange(sum(sizes), device=hardware.device).split(sizes)
-        for part, each in zip(places, self._weights, strict=True):
-            if each.ndim == 2 and min(each.shape) >= _MIN_SIDE:
-                matrix = part.view(each.shape)
-                matrix = matrix.T if each.shape[0] > each.shape[1] else matrix
-                by_shape[matrix.shape].append(matrix)
-        self._matrices = [torch.stack(group) for group in by_shape.values()]
+        self._matrices = [each.to(hardware.device) for each in _matrix_places(self._weights)]
 
-    def step(self, loss: Tensor | None, learning_rate: float, weight_decay: float = 0) -> None:
-        """Descend `loss`. A worker with no data passes None, and still follows the others."""
-        found: tuple[Tensor | None, ...] = (None,) * len(self._weights)
-        if loss is not None:
-            found = torch.autograd.grad(loss, self._weights, allow_unused=True)
+    def step(self, found: Gradient, learning_rate: float, weight_decay: float = 0) -> None:
+        """Descend a gradient. A worker with no data passes none, and still follows the others."""
         with torch.no_grad():
-            for part, each in zip(self._updates, found, strict=True):
+            for part, each in zip(self._updates, map(found.get, self._weights), strict=True):
                 part.zero_() if each is None else part.copy_(each)
             gradient = self._hardware.sum_(self._update).div_(self._hardware.workers)
             if not gradient.square().sum().isfinite():
@@ -68,17 +67,45 @@ class Optimizer:
         steps = int(self.state["steps"].add_(1))
         mean = self.state["mean"].lerp_(gradient, 1 - _MOMENTUM)
         square = self.state["square"].lerp_(gradient.square(), 1 - _SQUARE_MOMENTUM)
-        nesterov = gradient.lerp(mean, _MOMENTUM)
+        nesterov = functional.pad(gradient.lerp(mean, _MOMENTUM), (0, 1))
         spread = (square / (1 - _SQUARE_MOMENTUM**steps)).sqrt_().add_(1e-8)
         torch.div(mean / (1 - _MOMENTUM**steps), spread, out=self._update)
         for places in self._matrices:  # not `take` and `put_`, which torch lacks on MPS
-            self._update[places] = _MUON_GAIN * _orthogonalise(nesterov[places])
+            self._padded[places] = _MUON_GAIN * _orthogonalise(nesterov[places])
 
 
 def diverged(sign: str) -> RuntimeError:
     return RuntimeError(
         f"{sign}, so training stopped; the last save is untouched. A lower learning_rate may help"
     )
+
+
+def _learning(module: nn.Module) -> list[Tensor]:
+    return [each for each in module.parameters() if each.requires_grad]
+
+
+def _matrix_places(weights: Sequence[Tensor]) -> list[Tensor]:
+    """Where in the flat vector the matrices lie, in stacks, none taller than it is wide.
+
+    The small ones share a stack. They are padded with -1, the place of a zero after the vector,
+    which makes no difference to the rest of a matrix.
+    """
+    sizes, stacks = [each.numel() for each in weights], collections.defaultdict(list)
+    for part, each in zip(torch.arange(sum(sizes)).split(sizes), weights, strict=True):
+        if each.ndim == 2 and min(each.shape) >= _MIN_SIDE:
+            matrix = part.view(each.shape)
+            matrix = matrix.T if each.shape[0] > each.shape[1] else matrix
+            stacks[None if max(each.shape) <= _SMALL_SIDE else matrix.shape].append(matrix)
+    found = []
+    for stack in stacks.values():
+        found.append(
+            torch.full(
+                (len(stack), *(max(each.shape[side] for each in stack) for side in (0, 1))), -1
+            )
+        )
+        for places, matrix in zip(found[-1], stack, strict=True):
+            places[: len(matrix), : matrix.shape[1]] = matrix
+    return found
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:

@@ -4,22 +4,21 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from ten_chinese_env.core.arrays import all_rows, observe_rows, step_rows
+from ten_chinese_env.core.arrays import Rows, all_rows, observe_rows, step_rows
 from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.results import margin
 from ten_chinese_env.core.state import MAX_PLAYERS, OVER, Games
 from ten_chinese_env.table import describe_illegal
-from training.networks.critic import Judgement
+from training.networks.critic import VERDICT, Judgement
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
 from training.networks.outcomes import NUM_GROUPS
 from training.trainer.advantages import compute_returns
 from training.trainer.arena import Arena
-from training.trainer.policy import Policy
+from training.trainer.objective import DECISION
+from training.trainer.policy import Decide, Inputs
 
 
 class Step(NamedTuple):
@@ -31,7 +30,7 @@ class Step(NamedTuple):
     picks: NDArray[np.int64]  # [B] which option was taken
     done: NDArray[np.bool_]  # [B]
     chosen: NDArray[np.bool_]  # [B] False for an opponent's move, and for a forced one
-    inputs: tuple[Tensor, Tensor]  # of the policy, for the chosen rows
+    inputs: Inputs  # of the policy, for the chosen rows
 
     @property
     def actions(self) -> NDArray[np.int64]:
@@ -39,38 +38,31 @@ class Step(NamedTuple):
 
 
 class Judged(NamedTuple):
-    """The critic's view of a step. Its two positions, before and after the flip, share 8 tokens."""
+    """The critic's view of a step, and the positions of the M games that it will learn from.
+
+    A game's two positions, before and after the flip, share 8 tokens.
+    """
 
     verdicts: NDArray[Any]  # [B]
-    tokens: Tensor  # [10, B, F]: the first nine before the flip, the last nine after it
-    banked: NDArray[np.float32]  # [B, 2, 4] by place
-    known: NDArray[np.bool_]  # [B, 2] whether the game really passed through each position
     flipped: NDArray[np.bool_]  # [B]
-
-
-class Decisions(NamedTuple):
-    """N decisions of the policy."""
-
-    tokens: Tensor  # [13, N, F], or a user's network's observations as [1, N, D]
-    grades: Tensor  # [N, 13, 4]
-    options: Tensor  # [N, 12]
-    probabilities: Tensor  # [N, 12] when the decision was made
-    advantages: Tensor  # [N, 12] the critic's, for every option
-    picks: Tensor  # [N, 1]
-    surprise: Tensor  # [N, 1] what the critic missed, for the option taken
-    value: Tensor  # [N] the payoff still to come
+    rows: Rows  # [M]
+    tokens: NDArray[
+        np.float32
+    ]  # [10, M, F]: the first nine before the flip, the last nine after it
+    banked: NDArray[np.float32]  # [M, 2, 4] by place
+    known: NDArray[np.bool_]  # [M, 2] whether the game really passed through each position
 
 
 class Positions(NamedTuple):
-    """M steps for the critic, by place from the mover."""
+    """M positions for the critic, by place from the mover."""
 
-    tokens: Tensor  # [10, M, F]
-    banked: Tensor  # [M, 2, 4]
-    targets: Tensor  # [M, 2, 4] the payoff still to come
-    weights: Tensor  # [M, 2, 4] zero for an empty place, or a position that has no target
+    tokens: list[NDArray[np.float32]]  # those of each step's `Judged`
+    banked: NDArray[np.float32]  # [M, 2, 4]
+    targets: NDArray[np.float32]  # [M, 2, 4] the payoff still to come
+    weights: NDArray[np.float32]  # [M, 2, 4] zero for an empty place, or where there is no target
 
 
-def play_step(arena: Arena, policy: Policy, generator: np.random.Generator) -> Step:
+def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> Step:
     games, rows = arena.games, all_rows(arena.games)
     observations, masks = observe_rows(games, rows)
     options, mine = list_options(representatives(observations, masks)), arena.learner_moves()
@@ -81,7 +73,7 @@ def play_step(arena: Arena, policy: Policy, generator: np.random.Generator) -> S
             raise ValueError(player.blame(what, games, theirs[index : index + 1]))
         options[theirs], options[theirs, 0] = NO_CARD, actions
     chosen = options[:, 1] != NO_CARD
-    inputs, logits = policy.decide(observations, np.flatnonzero(chosen))
+    inputs, logits = decide(observations, options, np.flatnonzero(chosen))
     probabilities, picks = _sample(logits, options, generator.random(len(rows)))
     step = Step(
         _copy(games), options, probabilities, picks, np.empty(len(rows), bool), chosen, inputs
@@ -91,53 +83,37 @@ def play_step(arena: Arena, policy: Policy, generator: np.random.Generator) -> S
     return step
 
 
-def keep_what_happened(judgement: Judgement) -> Judged:
-    found = judgement.outcomes
-    ids, banked, known, flipped = _what_happened(
-        found.outcomes, found.groups, len(judgement.verdicts)
-    )
-    index = torch.from_numpy(ids).to(judgement.tokens.device)
-    tokens = judgement.tokens.index_select(0, index.flatten()).unflatten(0, index.shape)
-    return Judged(judgement.verdicts, tokens, banked, known, flipped)
+def keep_what_happened(judgement: Judgement, rows: Rows) -> Judged:
+    verdicts, found = judgement
+    ids, banked, known, flipped = _what_happened(found.outcomes, found.groups, len(verdicts))
+    tokens = found.tokens.take(ids.take(rows, 1), 0)
+    return Judged(verdicts, flipped, rows, tokens, banked[rows], known[rows])
 
 
 def assemble(
     steps: list[Step], judged: list[Judged], gae_lambda: float
-) -> tuple[Decisions, Positions]:
+) -> tuple[NDArray[Any], Positions]:
+    """The policy's decisions, as an array of DECISION, and the critic's positions."""
+
     def stacked(pick: Callable[[Any], Any], items: list[Any] = steps) -> NDArray[Any]:
-        return np.stack([pick(item) for item in items])
+        return np.array([pick(item) for item in items])
 
-    def on_device(*arrays: NDArray[Any]) -> list[Tensor]:
-        return [torch.from_numpy(array).to(judged[0].tokens.device) for array in arrays]
-
-    verdicts = stacked(lambda each: each.verdicts, judged)
+    # NumPy copies records field by field, which is slow.
+    verdicts = stacked(lambda each: each.verdicts.view(np.uint8), judged).view(VERDICT)
     seats, players = stacked(lambda s: s.games["seat"]), stacked(lambda s: s.games["players"])
     done, flipped = stacked(lambda s: s.done), stacked(lambda each: each.flipped, judged)
     returns = compute_returns(verdicts, seats, flipped, done, gae_lambda)
 
-    chosen = stacked(lambda s: s.chosen)
-    options, probabilities = (
-        stacked(lambda s: s.options)[chosen],
-        stacked(lambda s: s.probabilities)[chosen],
-    )
-    values, surprise = verdicts["options"][chosen], returns.surprise[chosen]
-    expected = (probabilities * values).sum(axis=1)
-    decisions = Decisions(
-        torch.cat([step.inputs[0] for step in steps], 1),
-        torch.cat([step.inputs[1] for step in steps]),
-        *on_device(
-            options.astype(np.int64),
-            probabilities,
-            values - expected[:, None],
-            stacked(lambda s: s.picks)[chosen][:, None],
-            surprise[:, None],
-            expected + surprise - stacked(lambda s: _margins(s.games))[chosen],
-        ),
-    )
+    decisions, size = np.empty(seats.size, DECISION), 0
+    for step, values, surprise in zip(steps, verdicts, returns.surprise, strict=True):
+        choices = step.chosen, step.options, step.probabilities, step.picks
+        size = _add_decisions(decisions, size, step.games, *choices, values, surprise)
 
-    places = np.arange(MAX_PLAYERS)
+    kept = np.arange(len(steps))[:, None], stacked(lambda each: each.rows, judged)
+    seats, players, places = seats[kept], players[kept], np.arange(MAX_PLAYERS)
     seat_by_place = ((seats[..., None] + places) % players[..., None])[:, :, None]
-    targets = np.take_along_axis(np.stack(returns[:2], axis=2), seat_by_place, axis=3)
+    targets = np.stack([returns.after_action[kept], returns.after_step[kept]], axis=2)
+    targets = np.take_along_axis(targets, seat_by_place, axis=3)
     banked, known = (
         stacked(lambda each: each.banked, judged),
         stacked(lambda each: each.known, judged),
@@ -148,7 +124,7 @@ def assemble(
         * ((places < players[..., None]) / players[..., None].astype(np.float32))[:, :, None]
     )
     flat = (array.reshape(-1, 2, MAX_PLAYERS) for array in (banked, targets - banked, weights))
-    return decisions, Positions(torch.cat([each.tokens for each in judged], 1), *on_device(*flat))
+    return decisions[:size], Positions([each.tokens for each in judged], *flat)
 
 
 @kernel
@@ -158,13 +134,33 @@ def _copy(games: Games) -> Games:
 
 
 @kernel
-def _margins(games: Games) -> NDArray[np.float32]:
-    """The mover's margin so far, in the networks' units."""
-    margins = np.empty(len(games), np.float32)
+def _add_decisions(
+    decisions: NDArray[Any],
+    size: int,
+    games: Games,
+    chosen: NDArray[np.bool_],
+    options: NDArray[np.int8],
+    probabilities: NDArray[np.float32],
+    picks: NDArray[np.int64],
+    verdicts: NDArray[Any],
+    surprise: NDArray[np.float32],
+) -> int:
+    """Write a step's decisions after the first `size`, and return how many there then are."""
     for row in range(len(games)):
-        game = games[row]
-        margins[row] = margin(game.scores, game.players, game.seat) * POINTS_UNIT / game.total
-    return margins
+        if not chosen[row]:
+            continue
+        decision, game, values = decisions[size], games[row], verdicts[row].options
+        expected, size = np.float32(0), size + 1
+        for option in range(MAX_OPTIONS):
+            expected += probabilities[row, option] * values[option]
+        for option in range(MAX_OPTIONS):
+            decision.options[option] = options[row, option]
+            decision.probabilities[option] = probabilities[row, option]
+            decision.advantages[option] = values[option] - expected
+        so_far = margin(game.scores, game.players, game.seat) * POINTS_UNIT / game.total
+        decision.pick, decision.surprise = picks[row], surprise[row]
+        decision.value = expected + surprise[row] - so_far
+    return size
 
 
 @kernel

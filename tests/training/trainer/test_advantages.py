@@ -87,10 +87,10 @@ def test_at_lambda_one_real_deals_average_to_their_payoffs_whatever_the_critic(
     generator, code = np.random.default_rng(0), REWARDS.index(reward)
     steps, judged, paid = [], [], {}
     while len(paid) < 32:
-        step = play_step(arena, policy, generator)
+        step = play_step(arena, policy.decider(), generator)
         judgement = critic.judge(step.games, step.options, step.probabilities, step.actions, code)
         steps.append(step)
-        judged.append(keep_what_happened(judgement))
+        judged.append(keep_what_happened(judgement, np.arange(32)))
         for row in np.flatnonzero(step.done):
             result = [payoff(arena.games[row], code, seat) for seat in range(players)]
             paid.setdefault(row, (len(steps), result))
@@ -103,6 +103,6 @@ def test_at_lambda_one_real_deals_average_to_their_payoffs_whatever_the_critic(
     luck[1:] += (verdicts["action_taken"] - verdicts["action_mean"])[1:]
     unit = 21 / players if reward == "margin" else 2
     for row, (length, result) in paid.items():
-        target = (positions.targets + positions.banked)[row, 0].numpy()
+        target = (positions.targets + positions.banked)[row, 0]
         found = target + luck[:length, row].sum(axis=0)
         assert found[:players] == pytest.approx(unit * np.array(result), abs=1e-3)

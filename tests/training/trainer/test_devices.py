@@ -5,7 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from training.trainer.hardware import Hardware, choose_device
-from training.trainer.optimizer import Optimizer
+from training.trainer.optimizer import Optimizer, gradient_of
 
 
 @pytest.fixture
@@ -61,6 +61,6 @@ def test_the_optimizer_avoids_what_mps_lacks():
     layer = torch.nn.Linear(16, 16)
     optimizer = Optimizer(layer, Hardware(torch.device("cpu"), torch.float32))
     with Watch():
-        optimizer.step(layer(torch.ones(2, 16)).sum(), 0.1)
+        optimizer.step(gradient_of(layer(torch.ones(2, 16)).sum(), layer), 0.1)
     assert "baddbmm" in used
     assert not used & {"take", "put", "put_"}

@@ -98,3 +98,28 @@ def test_a_network_is_not_taken_for_an_agent():
     with pytest.raises(ValueError, match=r"NetworkAgent\(module\)") as caught:
         training.load_agent(Busy())
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("width", [16, 32], ids=["torch", "fused"])
+def test_a_frozen_layer_of_a_rank_net_stays_as_it_is(tmp_path, width):
+    network = training.RankNet(width)
+    network.embed.requires_grad_(False)
+    embed, head = network.embed.weight.clone(), network.head.weight.clone()
+    trained = training.load_agent(training.train(tiny(tmp_path), network=network)).module
+    assert torch.equal(trained.embed.weight, embed)
+    assert not torch.equal(trained.head.weight, head)
+
+
+def test_a_hook_on_a_gradient_is_obeyed(tmp_path):
+    network = training.RankNet()
+    network.embed.weight.register_hook(torch.zeros_like)
+    before = network.embed.weight.clone()
+    final = training.train(tiny(tmp_path, weight_decay=0), network=network)
+    assert torch.equal(training.load_agent(final).module.embed.weight, before)
+
+
+def test_the_callers_grad_mode_and_autocast_make_no_difference(tmp_path):
+    settings = {"width": 32, "critic_width": 32, "reward": "win", "threads": 1}
+    plain = training.train(tiny(tmp_path / "a", **settings))
+    with torch.no_grad(), torch.autocast("cpu"):
+        assert same_weights(plain, training.train(tiny(tmp_path / "b", **settings)))

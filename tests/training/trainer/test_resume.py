@@ -62,9 +62,10 @@ def test_a_second_ctrl_c_stops_an_update_that_does_not_end(tmp_path, monkeypatch
         pytest.fail("the update went on")
 
     monkeypatch.setattr("training.trainer.run._PATIENCE", 0)
+    before = signal.getsignal(signal.SIGINT)  # a shell's background job starts with it ignored
     with pytest.raises(KeyboardInterrupt):
         training.train(tiny(tmp_path, **BUSY), opponent=Fuse(hang, 200))
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is before
 
 
 def test_a_run_goes_on_without_the_checkpoint_that_it_started_from(tmp_path, unbroken):

@@ -13,7 +13,7 @@ from tests.training.trainer.runs import Fuse, contents, flags, log_of, same_weig
 from training.networks.checkpoints import read_metadata
 from training.networks.critic import load_critic, released_critic
 from training.trainer.hardware import Hardware
-from training.trainer.optimizer import Optimizer
+from training.trainer.optimizer import Optimizer, gradient_of
 from training.trainer.preparation import with_files_resolved
 
 
@@ -52,9 +52,10 @@ def test_the_command_writes_a_whole_run(tmp_path, cli):
     assert contents(tmp_path) == before
 
 
-def test_the_seed_and_not_the_threads_decide_the_weights(tmp_path):
+@pytest.mark.parametrize("width", [16, 32], ids=["torch", "fused"])
+def test_the_seed_and_not_the_threads_decide_the_weights(tmp_path, width):
     one, two, other = (
-        training.train(tiny(tmp_path / name, **settings))
+        training.train(tiny(tmp_path / name, width=width, critic_width=width, **settings))
         for name, settings in (("a", {"threads": 1}), ("b", {"threads": 2}), ("c", {"seed": 1}))
     )
     assert same_weights(one, two)
@@ -98,7 +99,6 @@ def test_a_run_starts_from_a_checkpoint(tmp_path):
     ("arguments", "message"),
     [
         (["--opponents", "gready"], "did you mean 'greedy'"),
-        (["--opponents", "planner", "--players", "2", "--players", "3"], "two-player"),
         (["--network", "torch.nn:Linear"], "without arguments"),
         (["--network", "torch.nn:ReLU"], "no weights"),
         (["--init", "missing.safetensors"], "no checkpoint at"),
@@ -154,7 +154,7 @@ def test_the_optimizer_orthogonalises_matrices_and_is_adam_for_the_rest():
     adam = torch.optim.Adam([bias], 0.1, (0.9, 0.99))
     for step in range(3):
         pull = torch.randn(200, 40)
-        ours.step((layer(inputs) * pull).sum(), 0.1)
+        ours.step(gradient_of((layer(inputs) * pull).sum(), layer), 0.1)
         bias.grad = pull.sum(0)
         adam.step()
         if step == 0:

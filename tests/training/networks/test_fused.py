@@ -1,0 +1,119 @@
+"""The compiled networks against the torch modules that they stand in for."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.utils import parametrizations, prune
+
+import training
+from ten_chinese_env.core.results import REWARDS
+from tests.training.positions import observed, random_positions
+from training.networks import critic as critic_module
+from training.networks.critic import Critic
+from training.networks.features import describe, list_options, representatives
+from training.networks.fused.layers import fits
+from training.networks.fused.ranks import FusedRanks
+from training.networks.outcomes import GROUP_TOKEN_SIZE
+
+CLOSE = {"rtol": 1e-4, "atol": 1e-4}
+
+
+def rank_net(width, blocks):
+    torch.manual_seed(0)
+    network = training.RankNet(width, blocks)
+    torch.nn.init.normal_(network.head.weight, std=0.2)
+    return network
+
+
+@pytest.mark.parametrize(("players", "rules"), [(2, None), (4, "optional_capture"), (3, "thai")])
+@pytest.mark.parametrize(("width", "blocks"), [(32, 1), (64, 3)])
+def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rules):
+    network, seen = rank_net(width, blocks), observed(random_positions(players, rules))[0]
+    heads = network.heads(*network.encode(torch.from_numpy(seen)))
+    slopes = [torch.randn_like(each).contiguous() for each in heads]
+    expected = torch.autograd.grad(heads, list(network.parameters()), slopes)
+
+    fused, gradients = FusedRanks(network), []
+    for part in (slice(0, 20), slice(20, 20), slice(20, None)):
+        inputs = describe(seen[part])
+        outputs, hidden = fused.forward(*inputs, keep=True)
+        for found in (outputs, fused.forward(*inputs)[0]):
+            torch.testing.assert_close(
+                list(map(torch.from_numpy, found)), [each[part] for each in heads], **CLOSE
+            )
+        gradients.append(fused.backward(*inputs, hidden, [each[part].numpy() for each in slopes]))
+    torch.testing.assert_close(fused.by_parameter(gradients), list(expected), **CLOSE)
+
+
+@pytest.mark.parametrize(("width", "blocks"), [(32, 1), (64, 3)])
+def test_the_options_logits_need_no_other_ranks_last_block(width, blocks):
+    seen, masks = observed(random_positions(rules="optional_capture"))
+    fused, inputs = FusedRanks(rank_net(width, blocks)), describe(seen)
+    found = fused.logits(*inputs, list_options(representatives(seen, masks)))
+    assert (found[masks != 0] == fused.forward(*inputs)[0][0][masks != 0]).all()
+
+
+@pytest.mark.parametrize("name", ["embed.weight", "own.0.weight", "shared.0.bias", "head.weight"])
+def test_a_weight_that_is_not_a_number_is_not_hidden(name):
+    network = rank_net(32, 1)
+    network.get_parameter(name).data[0] = np.nan
+    with pytest.raises(ValueError, match="not finite"):
+        training.NetworkAgent(network).act(*observed(random_positions()))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: prune.l1_unstructured(net.own[0], "weight", 0.5),
+        lambda net: prune.remove(prune.l1_unstructured(net.shared[0], "weight", 0.5), "weight"),
+        lambda net: net.own[0].register_forward_hook(lambda layer, inputs, output: -output),
+        lambda net: parametrizations.orthogonal(net.own[0]),
+        lambda net: setattr(net.own[0], "weight", net.shared[0].weight),
+        lambda net: setattr(net.own[0], "forward", torch.neg),
+        lambda net: setattr(net, "head", torch.nn.Linear(32, 5)),
+    ],
+    ids=["pruning", "pruned", "hooked", "parametrized", "tied", "patched", "rebuilt"],
+)
+def test_a_network_whose_layers_were_changed_plays_as_torch_computes_it(change):
+    network, (seen, masks) = rank_net(32, 1), observed(random_positions())
+    change(network)
+    agent, plain = (
+        training.NetworkAgent(network),
+        training.NetworkAgent(torch.nn.Sequential(network)),
+    )
+    np.testing.assert_allclose(agent.policy(seen, masks), plain.policy(seen, masks), **CLOSE)
+
+
+@pytest.mark.parametrize("size", [0, 1, 32, 77])
+@pytest.mark.parametrize("width", [32, 64])
+def test_the_critic_reads_tokens_with_torchs_outputs_and_gradients(width, size):
+    torch.manual_seed(0)
+    critic, tokens = Critic(width), torch.randn(3, size, GROUP_TOKEN_SIZE)
+    tokens[tokens.abs() < 0.7] = 0
+    found, expected = critic.read(tokens), critic.group(tokens)
+    torch.testing.assert_close(found, expected, **CLOSE)
+    slopes, weights = torch.randn_like(expected), list(critic.group.parameters())
+    gradients = (torch.autograd.grad(each, weights, slopes) for each in (found, expected))
+    torch.testing.assert_close(*gradients, **CLOSE)
+
+
+@pytest.mark.parametrize("reward", range(len(REWARDS)))
+@pytest.mark.parametrize("width", [32, 64])
+def test_the_critic_gives_torchs_verdicts(monkeypatch, width, reward):
+    torch.manual_seed(0)
+    critic, games = Critic(width), random_positions(3)
+    options = list_options(representatives(*observed(games)))
+    chances = ((options >= 0) / (options >= 0).sum(1, keepdims=True)).astype(np.float32)
+    arguments = games, options, chances, options[:, 0].astype(np.int64), reward
+    found = critic.judge(*arguments).verdicts
+    monkeypatch.setattr(critic_module, "fits", lambda *_: False)
+    expected = critic.judge(*arguments).verdicts
+    for name in found.dtype.names:
+        np.testing.assert_allclose(found[name], expected[name], **CLOSE)
+
+
+def test_the_kernels_take_only_what_they_were_written_for():
+    cpu = torch.device("cpu")
+    assert [width for width in range(1, 1025) if fits(width, cpu, torch.float32)] == [32, 64]
+    assert not fits(32, cpu, torch.bfloat16)
+    assert not fits(32, torch.device("cuda"), torch.float32)

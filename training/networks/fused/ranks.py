@@ -1,0 +1,287 @@
+"""`RankNet.heads`, fused."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.bits import NUM_CARDS, NUM_RANKS, partner, rank_of, without_lowest
+from ten_chinese_env.core.intrinsics import lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from training.networks.features import (
+    PAIR_FEATURES,
+    RANK_FEATURES,
+    ROW_SIZE,
+    TABLE_FEATURES,
+    TABLE_ROW,
+)
+from training.networks.fused.layers import (
+    Floats,
+    add_outer,
+    add_product,
+    as_floats,
+    nonzero,
+    relu,
+)
+from training.networks.lanes import (
+    LANES,
+    Address,
+    add_scaled,
+    address,
+    after,
+    dot,
+    load,
+    store,
+    where_above,
+    zeros,
+)
+from training.networks.rank_net import RankNet
+
+_MEAN = NUM_RANKS  # the row, after the ranks' own, that holds their mean
+_ALL_RANKS = (1 << NUM_RANKS) - 1
+_LOGIT, _LOGIT_SLOPE, _ADVANTAGE, _ADVANTAGE_SLOPE, _SHARE = range(5)
+
+# All weights are rows of one matrix: first those that embed a rank's row of features, its
+# partner's and the table's, then the head, and then each block's two matrices and bias.
+_TABLE = 2 * ROW_SIZE
+_HEAD = _TABLE + TABLE_FEATURES
+_BLOCKS = _HEAD + _SHARE + 1
+_EMBED = np.r_[  # in the order of a token's columns
+    :RANK_FEATURES,
+    ROW_SIZE : ROW_SIZE + RANK_FEATURES,
+    RANK_FEATURES : RANK_FEATURES + PAIR_FEATURES,
+    _TABLE:_HEAD,
+]
+
+Outputs = tuple[Floats, Floats, Floats]  # as in `Heads`
+
+
+class FusedRanks:
+    """A `RankNet` that `can_fuse`, until its weights next change. Threads may share it.
+
+    The methods take the `features` and `grades` that `describe` gives.
+    """
+
+    def __init__(self, network: RankNet) -> None:
+        self._blocks, self._width = network.blocks, network.width
+        self._weights, self._back = np.zeros(
+            (2, _own(self._blocks, self._width), self._width), np.float32
+        )
+        embed, *layers, head = map(as_floats, network.parameters())
+        self._weights[_EMBED] = embed.T
+        self._weights[_HEAD:_BLOCKS] = self._back[_HEAD:_BLOCKS] = head
+        for rows, layer in zip(self._layer_rows(), layers, strict=True):
+            self._weights[rows], self._back[rows] = layer.T, layer
+
+    def forward(
+        self, features: Floats, grades: Floats, *, keep: bool = False
+    ) -> tuple[Outputs, Floats]:
+        """The heads, and the activations, which serve `backward` if they were asked to `keep`."""
+        return self._forward(features, grades, np.empty((0, 0), np.int8), keep=keep)
+
+    def logits(self, features: Floats, grades: Floats, options: NDArray[np.int8]) -> Floats:
+        """Those of `forward` for the ranks of the `options`, padded with -1, and else anything."""
+        return self._forward(features, grades, options, keep=False)[0][0]
+
+    def backward(self, features: Floats, grades: Floats, hidden: Floats, slopes: Outputs) -> Floats:
+        """From a loss's slopes by the heads, those by the weights."""
+        found = np.zeros(self._weights.shape, np.float32)
+        room = np.empty(_TABLE, np.float32), np.empty((2, *hidden.shape[2:]), np.float32)
+        _backward(features, grades, self._back, hidden, *slopes, *room, found)
+        return found
+
+    def by_parameter(self, gradients: Sequence[Floats]) -> list[torch.Tensor]:
+        """The sum of some gradients, in the order and the shapes of the network's parameters."""
+        total = np.sum(gradients, 0)
+        layers = (total[rows].T for rows in self._layer_rows())
+        return list(map(torch.from_numpy, (total[_EMBED].T, *layers, total[_HEAD:_BLOCKS])))
+
+    def _forward(
+        self, features: Floats, grades: Floats, options: NDArray[np.int8], *, keep: bool
+    ) -> tuple[Outputs, Floats]:
+        size = len(features)
+        hidden = np.empty(
+            (size if keep else 1, self._blocks + 1, _MEAN + 1, self._width), np.float32
+        )
+        logits, advantages = np.empty((2, size, NUM_CARDS), np.float32)
+        outputs = logits, np.empty(size, np.float32), advantages
+        _forward(
+            features, grades, options, self._weights, hidden, np.empty(_TABLE, np.float32), *outputs
+        )
+        return outputs, hidden
+
+    def _layer_rows(self) -> list[slice | int]:
+        """Where the parameters between the first and the last lie."""
+        width = self._width
+        starts = [_own(block, width) for block in range(self._blocks)]
+        rows: list[slice | int] = [slice(start, start + width) for start in starts]
+        for start in starts:
+            rows += [slice(start + width, start + 2 * width), start + 2 * width]
+        return rows
+
+
+@inlined
+def _own(block: int, width: int) -> int:
+    return _BLOCKS + block * (2 * width + 1)
+
+
+@inlined
+def _fetch(features: Floats, index: int, rank: int, token: Address) -> int:
+    """Copy a rank's row of features and its partner's side by side. Returns the set of inputs."""
+    own, other = address(features, (index, rank)), address(features, (index, partner(rank)))
+    store(token, 0, load(own, 0))
+    store(token, ROW_SIZE, load(other, 0))
+    of_other = nonzero(other, ROW_SIZE) & (1 << RANK_FEATURES) - 1
+    return nonzero(own, ROW_SIZE) | of_other << ROW_SIZE
+
+
+@kernel
+def _forward(
+    features: Floats,
+    grades: Floats,
+    options: NDArray[np.int8],
+    weights: Floats,
+    hidden: Floats,
+    room: Floats,
+    logits: Floats,
+    values: Floats,
+    advantages: Floats,
+) -> None:
+    blocks, width, token = hidden.shape[1] - 1, hidden.shape[3], address(room, (0,))
+    for index in range(len(values)):
+        kept, wanted = min(index, len(hidden) - 1), 0 if len(options) else _ALL_RANKS
+        for option in range(options.shape[1]):
+            wanted |= (options[index, option] >= 0) << rank_of(max(options[index, option], 0))
+        for column in range(0, width, LANES):
+            embed, row = address(weights, (_TABLE, column)), address(features, (index, TABLE_ROW))
+            common = add_product(zeros(), row, nonzero(row, ROW_SIZE), embed, width)
+            embed, mean = address(weights, (0, column)), zeros()
+            for rank in range(NUM_RANKS):
+                inputs = _fetch(features, index, rank, token)
+                lanes = relu(add_product(common, token, inputs, embed, width))
+                store(address(hidden, (kept, 0, rank)), column, lanes)
+                mean = add_scaled(mean, 1 / NUM_RANKS, lanes)
+            store(address(hidden, (kept, 0, _MEAN)), column, mean)
+
+        for block in range(blocks):
+            for column in range(0, width, LANES):
+                own, mean = address(weights, (_own(block, width), column)), zeros()
+                row, shared = address(hidden, (kept, block, _MEAN)), after(own, width * width)
+                bias = load(shared, width * width)
+                common = add_product(bias, row, nonzero(row, width), shared, width)
+                ranks = wanted if block == blocks - 1 else _ALL_RANKS
+                while ranks:
+                    rank, ranks = lowest(ranks), without_lowest(ranks)
+                    row = address(hidden, (kept, block, rank))
+                    lanes = relu(add_product(common, row, nonzero(row, width), own, width))
+                    lanes = add_scaled(lanes, 1, load(row, column))
+                    store(address(hidden, (kept, block + 1, rank)), column, lanes)
+                    mean = add_scaled(mean, 1 / NUM_RANKS, lanes)
+                store(address(hidden, (kept, block + 1, _MEAN)), column, mean)
+
+        head, row = address(weights, (_HEAD,)), address(hidden, (kept, blocks, _MEAN))
+        values[index] = NUM_RANKS * _output(row, head, _SHARE, width)
+        while wanted:
+            rank, wanted = lowest(wanted), without_lowest(wanted)
+            row = address(hidden, (kept, blocks, rank))
+            logit = _output(row, head, _LOGIT, width)
+            advantage = _output(row, head, _ADVANTAGE, width)
+            logit_slope = advantage_slope = np.float32(0)
+            if _graded(grades, index, rank):
+                logit_slope = _output(row, head, _LOGIT_SLOPE, width)
+                advantage_slope = _output(row, head, _ADVANTAGE_SLOPE, width)
+            for suit in range(4):
+                card, grade = 4 * rank + suit, grades[index, rank, suit]
+                logits[index, card] = logit + grade * logit_slope
+                advantages[index, card] = advantage + grade * advantage_slope
+
+
+@inlined
+def _output(row: Address, head: Address, output: int, width: int) -> np.float32:
+    total = np.float32(0)
+    for column in range(0, width, LANES):
+        total += dot(load(row, column), load(head, output * width + column))
+    return total
+
+
+@inlined
+def _graded(grades: Floats, index: int, rank: int) -> bool:
+    found = False
+    for suit in range(4):
+        found |= grades[index, rank, suit] != 0
+    return found
+
+
+@kernel
+def _backward(
+    features: Floats,
+    grades: Floats,
+    back: Floats,
+    hidden: Floats,
+    logits: Floats,
+    values: Floats,
+    advantages: Floats,
+    room: Floats,
+    slopes: Floats,
+    found: Floats,
+) -> None:
+    """`slopes[0]` are by the rows of `hidden`, `slopes[1]` by a block's sums before the ReLU."""
+    blocks, width, token = hidden.shape[1] - 1, hidden.shape[3], address(room, (0,))
+    for index in range(len(values)):
+        for column in range(0, width, LANES):
+            weights, changes = address(back, (_HEAD, column)), address(found, (_HEAD, column))
+            common = add_scaled(zeros(), values[index], load(weights, _SHARE * width))
+            mean = load(address(hidden, (index, blocks, _MEAN)), column)
+            total = add_scaled(load(changes, _SHARE * width), NUM_RANKS * values[index], mean)
+            store(changes, _SHARE * width, total)
+            for rank in range(NUM_RANKS):
+                logit = logit_slope = advantage = advantage_slope = np.float32(0)
+                for suit in range(4):
+                    card, grade = 4 * rank + suit, grades[index, rank, suit]
+                    logit += logits[index, card]
+                    logit_slope += grade * logits[index, card]
+                    advantage += advantages[index, card]
+                    advantage_slope += grade * advantages[index, card]
+                last, lanes = load(address(hidden, (index, blocks, rank)), column), common
+                for output, slope in enumerate((logit, logit_slope, advantage, advantage_slope)):
+                    if slope:
+                        offset = output * width
+                        lanes = add_scaled(lanes, slope, load(weights, offset))
+                        store(changes, offset, add_scaled(load(changes, offset), slope, last))
+                store(address(slopes, (0, rank)), column, lanes)
+
+        for block in range(blocks - 1, -1, -1):
+            for column in range(0, width, LANES):
+                own, total = address(found, (_own(block, width), column)), zeros()
+                for rank in range(NUM_RANKS):
+                    row = address(hidden, (index, block, rank))
+                    result = load(address(hidden, (index, block + 1, rank)), column)
+                    lanes = load(address(slopes, (0, rank)), column)
+                    lanes = where_above(result, load(row, column), lanes)
+                    store(address(slopes, (1, rank)), column, lanes)
+                    add_outer(lanes, row, nonzero(row, width), own, width)
+                    total = add_scaled(total, 1, lanes)
+                store(address(slopes, (1, _MEAN)), column, total)
+                row, shared = address(hidden, (index, block, _MEAN)), after(own, width * width)
+                add_outer(total, row, nonzero(row, width), shared, width)
+                store(shared, width * width, add_scaled(total, 1, load(shared, width * width)))
+            for column in range(0, width, LANES):
+                own = address(back, (_own(block, width), column))
+                row, shared = address(slopes, (1, _MEAN)), after(own, width * width)
+                common = add_product(zeros(), row, nonzero(row, width), shared, width)
+                for rank in range(NUM_RANKS):
+                    row, target = address(slopes, (1, rank)), address(slopes, (0, rank))
+                    lanes = add_scaled(load(target, column), 1 / NUM_RANKS, common)
+                    store(target, column, add_product(lanes, row, nonzero(row, width), own, width))
+
+        for column in range(0, width, LANES):
+            embed, total = address(found, (0, column)), zeros()
+            for rank in range(NUM_RANKS):
+                inputs = _fetch(features, index, rank, token)
+                result = load(address(hidden, (index, 0, rank)), column)
+                lanes = where_above(result, zeros(), load(address(slopes, (0, rank)), column))
+                add_outer(lanes, token, inputs, embed, width)
+                total = add_scaled(total, 1, lanes)
+            embed, row = address(found, (_TABLE, column)), address(features, (index, TABLE_ROW))
+            add_outer(total, row, nonzero(row, ROW_SIZE), embed, width)

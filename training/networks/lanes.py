@@ -1,0 +1,169 @@
+"""A value of 32 floats, or half as many, for kernels. LLVM keeps it in vector registers.
+
+Nothing here checks bounds. An `Address` does not keep its array alive, so take one only of an array
+that the kernel was given, or that it returns.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from ten_chinese_env.core.intrinsics import intrinsic
+
+LANES, HALF = 32, 16
+Lanes: TypeAlias = Any
+Address: TypeAlias = Any  # of a float32; kernels can index it
+
+_FUSE = ("contract",)  # a product and a sum may become one instruction
+
+
+class _LanesType(types.Type):
+    def __init__(self, size: int) -> None:
+        self.size = size
+        super().__init__(name=f"Lanes{size}")
+
+
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _vector(numba_type.size))
+
+
+register_model(_LanesType)(_LanesModel)
+_LANES, _HALF, _ADDRESS = _LanesType(LANES), _LanesType(HALF), types.CPointer(types.float32)
+
+
+def _vector(size: int) -> Any:
+    return ir.VectorType(ir.FloatType(), size)
+
+
+def _emitting(signature: Any, emit: Callable[..., Any]) -> Any:
+    return signature, lambda context, builder, signature, args: emit(builder, *args)
+
+
+def _vector_at(builder: Any, start: Any, offset: Any, size: int) -> Any:
+    return builder.bitcast(builder.gep(start, [offset]), _vector(size).as_pointer())
+
+
+def _zeros(lanes: _LanesType) -> Any:
+    return _emitting(lanes(), lambda builder: ir.Constant(_vector(lanes.size), None))
+
+
+def _load(lanes: _LanesType) -> Any:
+    def emit(builder: Any, start: Any, offset: Any) -> Any:
+        return builder.load(_vector_at(builder, start, offset, lanes.size), align=4)
+
+    return _emitting(lanes(_ADDRESS, types.int64), emit)
+
+
+@intrinsic
+def address(typing_context: Any, array: Any, indices: Any) -> Any:
+    """Where `array[indices]` starts, in a contiguous float32 array."""
+    if array.layout != "C" or array.dtype != types.float32:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, args[1])
+        given += [ir.Constant(ir.IntType(64), 0)] * (array.ndim - len(given))
+        found = context.make_array(array)(context, builder, args[0])
+        return cgutils.get_item_pointer(context, builder, array, found, given)
+
+    return _ADDRESS(array, types.UniTuple(types.int64, len(indices))), emit
+
+
+@intrinsic
+def after(typing_context: Any, start: Any, offset: Any) -> Any:
+    """The address of `start[offset]`."""
+    signature = _ADDRESS(_ADDRESS, types.int64)
+    return _emitting(signature, lambda builder, start, offset: builder.gep(start, [offset]))
+
+
+@intrinsic
+def zeros(typing_context: Any) -> Any:
+    return _zeros(_LANES)
+
+
+@intrinsic
+def half_zeros(typing_context: Any) -> Any:
+    return _zeros(_HALF)
+
+
+@intrinsic
+def load(typing_context: Any, start: Any, offset: Any) -> Any:
+    return _load(_LANES)
+
+
+@intrinsic
+def load_half(typing_context: Any, start: Any, offset: Any) -> Any:
+    return _load(_HALF)
+
+
+@intrinsic
+def store(typing_context: Any, start: Any, offset: Any, lanes: Any) -> Any:
+    def emit(builder: Any, start: Any, offset: Any, lanes: Any) -> None:
+        builder.store(lanes, _vector_at(builder, start, offset, lanes.type.count), align=4)
+
+    return _emitting(types.void(_ADDRESS, types.int64, lanes), emit)
+
+
+@intrinsic
+def add_scaled(typing_context: Any, total: Any, scale: Any, lanes: Any) -> Any:
+    """`total + scale * lanes`."""
+
+    def emit(builder: Any, total: Any, scale: Any, lanes: Any) -> Any:
+        first = ir.Constant(lanes.type, None)
+        first = builder.insert_element(first, scale, ir.Constant(ir.IntType(32), 0))
+        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes.type.count), None)
+        scaled = builder.fmul(builder.shuffle_vector(first, first, everywhere), lanes, flags=_FUSE)
+        return builder.fadd(total, scaled, flags=_FUSE)
+
+    return _emitting(lanes(lanes, types.float32, lanes), emit)
+
+
+@intrinsic
+def where_above(typing_context: Any, these: Any, those: Any, lanes: Any) -> Any:
+    """`lanes`, but zero where `these <= those`. As in torch's ReLU, a NaN gets through."""
+
+    def emit(builder: Any, these: Any, those: Any, lanes: Any) -> Any:
+        below = builder.fcmp_ordered("<=", these, those)
+        return builder.select(below, ir.Constant(lanes.type, None), lanes)
+
+    return _emitting(lanes(lanes, lanes, lanes), emit)
+
+
+@intrinsic
+def dot(typing_context: Any, these: Any, those: Any) -> Any:
+    def emit(builder: Any, these: Any, those: Any) -> Any:
+        sums, size = builder.fmul(these, those), LANES
+        while size := size // 2:
+            index = ir.VectorType(ir.IntType(32), size)
+            halves = (ir.Constant(index, list(range(at, at + size))) for at in (0, size))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
+        return builder.extract_element(sums, ir.Constant(ir.IntType(32), 0))
+
+    return _emitting(types.float32(_LANES, _LANES), emit)
+
+
+@intrinsic
+def nonzero_of_16(typing_context: Any, start: Any, offset: Any) -> Any:
+    """A set of bits: which of the 16 numbers from `start[offset]` on are not zero."""
+
+    def emit(builder: Any, start: Any, offset: Any) -> Any:
+        numbers = builder.load(_vector_at(builder, start, offset, 16), align=4)
+        flags = builder.fcmp_unordered("!=", numbers, ir.Constant(numbers.type, None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(16)), ir.IntType(64))
+
+    return _emitting(types.int64(_ADDRESS, types.int64), emit)
+
+
+@intrinsic
+def drop_lowest(typing_context: Any, bits: Any) -> Any:
+    """A set without its lowest member. numba's own `bits - 1` is undefined for bit 63 alone."""
+
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.and_(bits, builder.sub(bits, ir.Constant(bits.type, 1)))
+
+    return _emitting(types.int64(types.int64), emit)

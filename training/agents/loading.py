@@ -119,11 +119,10 @@ def _as_agent(found: Any, name: str) -> Any:
 
 
 def _load_planner(num_players: int) -> Any:
+    from training.networks.critic import released_critic
     from training.planning.planner import Planner
 
-    if num_players != 2:
-        raise ValueError(f"{PLANNER} plays two-player games only; use {PRETRAINED}")
-    return Planner(load_agent(PRETRAINED))
+    return Planner(load_agent(PRETRAINED, num_players), released_critic(num_players))
 
 
 def _load_checkpoint(path: Path, name: str, seed: int | None, sample: bool, network: Any) -> Any:

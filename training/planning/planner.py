@@ -1,4 +1,4 @@
-"""An agent that plays a network's moves, and works out the last three turns for itself."""
+"""An agent that plays a network's moves at first, and searches in the second half of a deal."""
 
 from typing import Any, Protocol
 
@@ -9,20 +9,28 @@ from ten_chinese_env.core import fields
 from ten_chinese_env.core.arrays import Rows, observe_rows
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.play import HISTORY_SHAPE
-from ten_chinese_env.core.state import Games
+from ten_chinese_env.core.state import NUM_TURNS, Games
 from ten_chinese_env.observation import checked_batch
 from ten_chinese_env.resampling import draw_worlds
+from training.networks.critic import Critic
+from training.networks.features import list_options, representatives
 from training.planning.beliefs import MAX_TURNS, Beliefs, first_turn, possible_worlds, weigh
+from training.planning.guessing import guessed_values
 from training.planning.lookahead import TOLERANCE, new_scratch, open_hand_values
 from training.planning.policies import distinct, merging
 
 _FIRST_TURN = first_turn(MAX_TURNS)
+_FIRST_GUESS = NUM_TURNS // 2  # the turn from which past moves tell enough of the hands
 _BATCH_WORLDS = 8192  # at a time, roughly
 
 # How often the opponent is taken to play at random, and not by the network: before the ending,
 # and in it, where an opponent that also plans departs from the network.
 _STRAY, _STRAY_IN_ENDING = 0.05, 0.2
 _LEAST_WEIGHT = 0.003  # of the likeliest hand's
+
+# In points: how far below the network's action another may seem and still be looked at, and how
+# far above it must then come out. The values are noisy, and the policy knows more than they do.
+_CLOSE, _CLEARLY_BETTER = 1.5, 0.15
 
 _RULE_COLUMNS = np.r_[
     fields.VALUES : fields.VALUES + NUM_CARDS, fields.PLAYERS : fields.RED_FIVES_BONUS + 1
@@ -36,39 +44,44 @@ class Network(Protocol):
 
     def policy(self, observations: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
 
+    def values(self, observations: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
+
 
 class Planner:
-    """A two-player agent that sees only its observation and the history. docs/planner.md has more.
+    """An agent that sees only its observation and the history. docs/planner.md has more.
 
-    In the ending it lists every hand that the opponent could hold, weighs each by how likely the
-    network would have been to make the opponent's moves with it, solves each over every flip, and
-    takes the action with the best weighted mean. `network` must take its best action, not sample.
+    It weighs the hands that the others could hold by how likely the network would have been to make
+    their moves with them. In a two-player ending it solves each over every flip; elsewhere the
+    `critic`, if there is one, values them. `network` must take its best action, not sample.
     """
 
     wants_history = True
     reads_int16 = True
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, critic: Critic | None = None) -> None:
         if not callable(getattr(network, "policy", None)) or getattr(network, "sample", False):
             raise ValueError("the planner needs a network agent that takes its best action")
-        self.network = network
+        self.network, self._critic = network, critic
 
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
     ) -> NDArray[np.int64]:
         seen, masks = checked_batch(observations, action_masks)
-        if (seen[:, fields.PLAYERS] != 2).any():
-            raise ValueError("the planner plays two-player games only")
         if np.shape(histories) != (shape := (len(seen), *HISTORY_SHAPE)):
             raise ValueError(
                 f"histories must have shape {list(shape)}, not {list(np.shape(histories))}"
             )
-        allowed = masks.copy()
-        rows = np.flatnonzero((seen[:, fields.TURN] >= _FIRST_TURN) & (masks.sum(axis=1) > 1))
-        if len(rows):
-            games = draw_worlds(seen[rows], np.asarray(histories)[rows], 0)
-            if (observe_rows(games, np.arange(len(rows)))[1] != masks[rows]).any():
-                raise ValueError("the action masks are not those of the observations")
+        histories, turns, allowed = np.asarray(histories), seen[:, fields.TURN], masks.copy()
+        rows = np.flatnonzero((turns >= _FIRST_GUESS) & (masks.sum(axis=1) > 1))
+        games = draw_worlds(seen[rows], histories[rows], 0)
+        if (observe_rows(games, np.arange(len(rows)))[1] != masks[rows]).any():
+            raise ValueError("the action masks are not those of the observations")
+        ending = (games["players"] == 2) & (games["turn"] >= _FIRST_TURN)
+        if self._critic and len(middle := rows[~ending]):
+            actions = self._guess(self._critic, seen[middle], masks[middle], histories[middle])
+            allowed[middle] = actions[:, None] == np.arange(NUM_CARDS)
+        if len(rows := rows[ending]):
+            games = games.take(np.flatnonzero(ending))
             tables = distinct(seen[rows][:, _RULE_COLUMNS].astype(np.uint32, order="C"))[1]
             for part in _batches(games):
                 best = self._best_actions(games.take(part), tables[part], masks[rows[part]] != 0)
@@ -80,6 +93,26 @@ class Planner:
     ) -> NDArray[np.float32]:
         """All the weight on the action that `act` takes: [B, 52]."""
         return np.eye(NUM_CARDS, dtype=np.float32)[self.act(observations, action_masks, histories)]
+
+    def _guess(
+        self,
+        critic: Critic,
+        seen: NDArray[np.int16],
+        masks: NDArray[np.int8],
+        histories: NDArray[Any],
+    ) -> NDArray[np.int64]:
+        """Go by the mean of the network's values and the critic's, where the choice is close."""
+        actions, options = self.network.act(seen, masks), list_options(representatives(seen, masks))
+        own = options == actions[:, None]
+        values = np.take_along_axis(self.network.values(seen, masks), options.astype(np.int64), 1)
+        gains = np.where((options < 0) | own, -np.inf, values - values[own][:, None])
+        rows = np.flatnonzero(gains.max(axis=1) > -_CLOSE)
+        opponents = merging(self._opponent)
+        guessed = guessed_values(seen[rows], histories[rows], options[rows], opponents, critic)
+        gains = (gains[rows] + guessed - guessed[own[rows]][:, None]) / 2
+        better = gains.max(axis=1) > _CLEARLY_BETTER
+        actions[rows[better]] = options[rows, gains.argmax(axis=1)][better]
+        return np.asarray(actions)
 
     def _best_actions(self, games: Games, tables: Rows, legal: NDArray[np.bool_]) -> NDArray[Any]:
         """Weighing hands is the dear part, so first look for actions that are best against all."""

@@ -16,7 +16,10 @@ from tests.training.audits.brute_force import copy_of
 from training.audits.exact import ending_positions, exact_gains
 from training.audits.questioning import stated_policy
 from training.evaluation.players import Player
-from training.planning.beliefs import possible_worlds
+from training.networks.critic import released_critic
+from training.networks.features import list_options, representatives
+from training.planning.beliefs import possible_worlds, weigh
+from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
 from training.planning.planner import Planner
 from training.planning.policies import distinct
@@ -122,15 +125,66 @@ def test_an_action_does_not_depend_on_the_batch():
     assert (planner.probabilities(*inputs).argmax(axis=1) == together).all()
 
 
-def test_it_plays_whole_deals_as_the_network_does_until_the_ending(network):
-    planner, batch = Planner(network), ten_chinese_env.BatchEnv(4, seed=0)
+@pytest.mark.parametrize(
+    ("players", "options"),
+    [
+        (2, {}),
+        (3, {"capture": "best"}),
+        (4, {"rules": "optional_capture"}),
+        (3, {"rules": "peek_bottom"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*trained under the rules")
+def test_it_plays_whole_deals_as_the_network_does_for_the_first_half(players, options):
+    planner = training.load_agent("planner", players)
+    batch = ten_chinese_env.BatchEnv(3, num_players=players, seed=0, **options)
     step, finished = batch.reset(), 0
-    while finished < 4:
+    while finished < 3:
         actions = planner.act(step.observation, step.action_mask, batch.history())
-        early = ten_chinese_env.views(step.observation)["turn"] < 18
-        assert (actions == network.act(step.observation, step.action_mask))[early].all()
+        early = ten_chinese_env.views(step.observation)["turn"] < 12
+        assert (actions == planner.network.act(step.observation, step.action_mask))[early].all()
         step = batch.step(actions)
         finished += step.done.sum()
+
+
+def test_guessed_values_approach_those_over_all_the_hands(network):
+    games, critic = endings(network, 8, 3), released_critic(2)
+    seen, masks, histories = agent_inputs(Planner(network), games, all_rows(games))
+    options = list_options(representatives(seen, masks))
+
+    def opponent(games, rows):
+        seen, masks = observe_rows(games, rows)
+        return 0.8 * network.policy(seen, masks) + 0.2 * masks / masks.sum(1, keepdims=True)
+
+    def over(beliefs):
+        found = critic.option_values(beliefs.worlds, options[beliefs.positions])
+        return (np.eye(8)[beliefs.positions].T * beliefs.weights) @ found
+
+    found = guessed_values(seen, histories, options, opponent, critic)
+    alike = possible_worlds(games)
+    weighed = over(weigh(alike, opponent)[0])
+    assert abs(found - weighed).mean() < abs(over(alike) - weighed).mean() / 3
+    alone = guessed_values(seen[5:6], histories[5:6], options[5:6], opponent, critic)
+    assert (alone == found[5]).all()
+
+
+@pytest.mark.parametrize(("bonus", "changes"), [(0.1, False), (50, True)])
+def test_it_leaves_the_networks_action_only_for_one_that_is_clearly_better(network, bonus, changes):
+    class Indifferent:
+        act, policy = network.act, network.policy
+
+        def values(self, seen, masks):
+            return np.where(masks, 0.0, np.nan)
+
+    class FondOfTheFirst:
+        def option_values(self, games, options):
+            return np.eye(12)[[0] * len(games)] * bonus
+
+    planner, games = Planner(Indifferent(), FondOfTheFirst()), endings(network, 6, 5)
+    seen, masks, histories = agent_inputs(planner, games, all_rows(games))
+    first, own = masks.argmax(axis=1), network.act(seen, masks)
+    assert (first != own).any()
+    assert (planner.act(seen, masks, histories) == (first if changes else own)).all()
 
 
 def test_what_it_cannot_use_is_refused(network):
@@ -143,9 +197,6 @@ def test_what_it_cannot_use_is_refused(network):
         planner.act(seen, masks, histories[:1])
     with pytest.raises(ValueError, match="masks are not those"):
         planner.act(seen, masks[::-1], histories)
-    batch = ten_chinese_env.BatchEnv(1, num_players=3, seed=0)
-    with pytest.raises(ValueError, match="two-player"):
-        planner.act(*batch.reset()[:2], batch.history())
     for agent in (GreedyAgent(), training.load_agent("pretrained", sample=True)):
         with pytest.raises(ValueError, match="network agent that takes its best action"):
             Planner(agent)

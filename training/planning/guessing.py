@@ -1,0 +1,40 @@
+"""Valuing actions where there are too many hidden hands to list: by a weighted sample of them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.resampling import draw_worlds
+from training.networks.critic import Critic
+from training.planning.beliefs import Beliefs, weigh
+from training.planning.policies import Policy
+
+_WORLDS = 512  # for a position. Their weights leave the worth of some 20 to 30.
+_POSITIONS = 16  # at a time
+_LEAST_WEIGHT = 0.01  # of the likeliest world's
+
+
+def guessed_values(
+    seen: NDArray[np.int16],
+    histories: NDArray[Any],
+    options: NDArray[np.int8],
+    opponents: Policy,
+    critic: Critic,
+) -> NDArray[np.float64]:
+    """The critic's margins for the `options`, [B, 12], over the hands that the others may hold.
+
+    Every position draws from the same stream, so its values do not depend on the rest of the batch.
+    """
+    values = np.empty(options.shape)
+    for start in range(0, len(seen), _POSITIONS):
+        rows = np.arange(start, min(start + _POSITIONS, len(seen)))
+        drawn = [
+            draw_worlds(seen[each], histories[each], 0) for each in rows[:, None].repeat(_WORLDS, 1)
+        ]
+        worlds = np.concatenate(drawn, dtype=drawn[0].dtype)
+        alike = Beliefs(worlds, (rows - start).repeat(_WORLDS), np.full(len(worlds), 1 / _WORLDS))
+        worlds, positions, weights = weigh(alike, opponents, _LEAST_WEIGHT)[0]
+        found = critic.option_values(worlds, options[start + positions]) * weights[:, None]
+        values[rows] = np.add.reduceat(found, np.flatnonzero(np.diff(positions, prepend=-1)))
+    return values

@@ -23,7 +23,7 @@ from training.evaluation.games import play_out
 from training.evaluation.players import Player
 from training.evaluation.statistics import RunningMean, half_width
 from training.planning.beliefs import certainty, first_turn, possible_worlds, weigh
-from training.planning.ending import best_response, expected_margins, set_names
+from training.planning.ending import Response, best_response, expected_margins, set_names
 from training.planning.lookahead import TOLERANCE
 from training.planning.policies import Policy
 
@@ -132,10 +132,16 @@ def _sampled_gain(position: Games, policy: Policy) -> float:
         return (1 - _DOUBT) * policy(games, rows) + _DOUBT * masks / masks.sum(1, keepdims=True)
 
     plan = best_response(weigh(possible_worlds(position), doubted, _LEAST_WEIGHT)[0], policy)
+    real, responding = certainty(position), following(plan, policy)
+    return float((expected_margins(real, responding) - expected_margins(real, policy))[0])
+
+
+def following(plan: Response, policy: Policy) -> Policy:
+    """The plan for one position where it has a choice, and `policy` everywhere else."""
     best = plan.values >= plan.values.max(axis=1, keepdims=True) - TOLERANCE
 
     def responding(games: Games, rows: Rows) -> NDArray[Any]:
-        """The plan where there is one. The opponent's choices never have the name of a set."""
+        """The opponent's choices never have the name of a set."""
         chances = policy(games, rows)
         names, _, groups = set_names(games, rows, np.zeros_like(rows))
         numbers = np.array([plan.sets.get(name, -1) for name in names])[groups]
@@ -143,8 +149,7 @@ def _sampled_gain(position: Games, policy: Policy) -> float:
         chances[numbers >= 0] = good / good.sum(axis=1, keepdims=True)
         return chances
 
-    real = certainty(position)
-    return float((expected_margins(real, responding) - expected_margins(real, policy))[0])
+    return responding
 
 
 def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:

@@ -13,18 +13,25 @@ from unittest import mock
 
 import numpy as np
 import torch
+from scipy.special import log_softmax
 
 import training
 from training.evaluation.statistics import estimate
-from training.trainer import learner, optimizer, rollout
+from training.networks.fused.ranks import FusedRanks
+from training.trainer import learner, optimizer, policy, rollout
+
+
+def adam():
+    return mock.patch.object(optimizer, "_MIN_SIDE", 10**9)
 
 
 def only_the_action_taken():
     def assemble(*arguments):
         decisions, positions = rollout.assemble(*arguments)
-        surprise = decisions.surprise + decisions.advantages.gather(1, decisions.picks)
-        nothing = torch.zeros_like(decisions.advantages)
-        return decisions._replace(advantages=nothing, surprise=surprise), positions
+        taken = decisions["advantages"][np.arange(len(decisions)), decisions["pick"]]
+        decisions["surprise"] += taken
+        decisions["advantages"] = 0
+        return decisions, positions
 
     return mock.patch.object(learner, "assemble", assemble)
 
@@ -46,28 +53,32 @@ def no_merging():
     return mock.patch.object(rollout, "representatives", each_its_own)
 
 
-def magnet(strength=0.05, pace=0.02):
+@contextlib.contextmanager
+def magnet(strength=0.05, pace=0.08):
     """A KL pull toward a slow average of the policy, as in magnetic mirror descent."""
-    policy_loss, slow = learner.policy_loss, []
+    decider, slow = policy.FusedPolicy.decider, []
 
-    def pulled(policy, batch, *arguments):
-        if not slow:
-            slow.append(copy.copy(policy))
-            slow[0].module = copy.deepcopy(policy.module)
-        with torch.no_grad():
-            for old, new in zip(
-                slow[0].module.parameters(), policy.module.parameters(), strict=True
-            ):
-                old.lerp_(new, pace)
-            logits = (
-                slow[0].heads(batch.tokens, batch.grades)[0].gather(1, batch.options.clamp(min=0))
-            )
-            anchor = logits.masked_fill(batch.options < 0, -1e4).log_softmax(1).clamp(min=-30)
-            bonus = strength * (anchor - batch.probabilities.clamp(min=1e-12).log())
-            bonus -= (batch.probabilities * bonus).sum(1, keepdim=True)
-        return policy_loss(policy, batch._replace(advantages=batch.advantages + bonus), *arguments)
+    def following(self):
+        slow[:] = slow or [copy.deepcopy(self.module)]
+        for old, new in zip(slow[0].parameters(), self.module.parameters(), strict=True):
+            old.data.lerp_(new.data, pace)
+        return decider(self)
 
-    return mock.patch.object(learner, "policy_loss", pulled)
+    def assemble(steps, *arguments):
+        decisions, positions = rollout.assemble(steps, *arguments)
+        network, options = FusedRanks(slow[0]), decisions["options"].astype(np.int64)
+        logits = np.concatenate([network.forward(*step.inputs)[0][0] for step in steps])
+        logits = np.where(options < 0, -1e4, np.take_along_axis(logits, options, 1))
+        chances = decisions["probabilities"]
+        bonus = strength * (log_softmax(logits, 1).clip(-30) - np.log(chances.clip(1e-12)))
+        decisions["advantages"] += bonus - (chances * bonus).sum(1, keepdims=True)
+        return decisions, positions
+
+    with (
+        mock.patch.object(policy.FusedPolicy, "decider", following),
+        mock.patch.object(learner, "assemble", assemble),
+    ):
+        yield
 
 
 def averaged(run):
@@ -81,32 +92,32 @@ def averaged(run):
 
 
 RECIPE, AVERAGED = "The recipe", "With the last third's weights averaged"
-VARIANTS = {
-    RECIPE: contextlib.nullcontext,
-    "Adam in place of Muon": lambda: mock.patch.object(optimizer, "_MIN_SIDE", 10**9),
-    "Only the action taken, not every option": only_the_action_taken,
-    "Only the flip drawn, not the mean over flips": only_the_flip_drawn,
-    "Cards that play alike kept apart": no_merging,
-    "With a KL pull toward a slow average": magnet,
+VARIANTS = {  # a patch, and settings
+    RECIPE: (contextlib.nullcontext, {}),
+    "Adam in place of Muon": (adam, {"learning_rate": 0.01}),
+    "Only the action taken, not every option": (only_the_action_taken, {}),
+    "Only the flip drawn, not the mean over flips": (only_the_flip_drawn, {}),
+    "Cards that play alike kept apart": (no_merging, {}),
+    "The critic fitted to every position": (contextlib.nullcontext, {"critic_share": 1}),
+    "With a KL pull toward a slow average": (magnet, {}),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--deals", type=int, default=15_000)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--deals", type=int, default=30_000)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     margins = {name: [] for name in (*VARIANTS, AVERAGED)}
-    for name, patch in VARIANTS.items():
+    for name, (patch, settings) in VARIANTS.items():
         for seed in range(arguments.seeds):
             with tempfile.TemporaryDirectory() as run:
                 with patch():
-                    training.train(
-                        training.TrainConfig(deals=arguments.deals, seed=seed, threads=1, out=run)
-                    )
+                    config = {"deals": arguments.deals, "seed": seed, "threads": 1, "out": run}
+                    training.train(training.TrainConfig(**config, **settings))
                 agents = {name: run} | ({AVERAGED: averaged(run)} if name == RECIPE else {})
                 for label, agent in agents.items():
-                    result = training.evaluate(agent, "pretrained", deals=2500, seed=100 + seed)
+                    result = training.evaluate(agent, "pretrained", deals=4000, seed=100 + seed)
                     margins[label].append(result.margin)
     print("| Trainer | Against `pretrained` | Change |\n|---|--:|--:|")
     for name, found in margins.items():

@@ -46,7 +46,7 @@ def load_agent(
     if isinstance(spec, str) and is_baseline(spec):
         return baseline(spec, seed)
     if spec == PLANNER:
-        return _load_planner(num_players)
+        return _load_planner(num_players, seed)
     if path := checkpoint_path(spec, num_players):
         return _load_checkpoint(path, str(spec), seed, sample, network)
     if _IMPORT_NAME.fullmatch(str(spec)):
@@ -118,11 +118,11 @@ def _as_agent(found: Any, name: str) -> Any:
     return found
 
 
-def _load_planner(num_players: int) -> Any:
+def _load_planner(num_players: int, seed: int | None) -> Any:
     from training.networks.critic import released_critic
     from training.planning.planner import Planner
 
-    return Planner(load_agent(PRETRAINED, num_players), released_critic(num_players))
+    return Planner(load_agent(PRETRAINED, num_players), released_critic(num_players), seed)
 
 
 def _load_checkpoint(path: Path, name: str, seed: int | None, sample: bool, network: Any) -> Any:

@@ -12,9 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered, observe_rows
-from ten_chinese_env.core.game import start
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.play import step
 from ten_chinese_env.core.state import Games
 from ten_chinese_env.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
@@ -22,9 +19,9 @@ from training.audits.questioning import has_probabilities, observed_policy, stat
 from training.evaluation.games import play_out
 from training.evaluation.players import Player
 from training.evaluation.statistics import RunningMean, half_width
-from training.planning.beliefs import certainty, first_turn, possible_worlds, weigh
+from training.planning.beliefs import certainty, first_turn, possible_worlds, rewind, weigh
 from training.planning.ending import Response, best_response, expected_margins, set_names
-from training.planning.lookahead import TOLERANCE
+from training.planning.lookahead import TOLERANCE, is_best
 from training.planning.policies import Policy
 
 # Seat 0 starts its ending a turn before seat 1, which makes a tree some 20 times as large and a
@@ -105,7 +102,7 @@ def ending_positions(
     games = table.new_games(len(numbers))
     deal_numbered(games, all_rows(games), key, numbers)
     play_out(games, [player], np.zeros((len(games), 2), np.int64))
-    _rewind(games, first_turn(turns) + seats)
+    rewind(games, first_turn(turns) + seats)
     return games
 
 
@@ -138,7 +135,7 @@ def _sampled_gain(position: Games, policy: Policy) -> float:
 
 def following(plan: Response, policy: Policy) -> Policy:
     """The plan for one position where it has a choice, and `policy` everywhere else."""
-    best = plan.values >= plan.values.max(axis=1, keepdims=True) - TOLERANCE
+    best = is_best(plan.values)
 
     def responding(games: Games, rows: Rows) -> NDArray[Any]:
         """The opponent's choices never have the name of a set."""
@@ -162,14 +159,3 @@ def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:
     if len(weigh(certainty(positions), policy)[1]) > _MOST_SURPRISES * len(positions):
         return "sampled"
     return "probabilities" if stated else "actions"
-
-
-@kernel
-def _rewind(games: Games, turns: Rows) -> None:
-    """Take finished games back to the start of a turn."""
-    for row in range(len(games)):
-        game = games[row]
-        actions = game.actions.copy()
-        start(game)
-        while game.turn < turns[row]:
-            step(game, actions[game.num_actions])

@@ -11,7 +11,7 @@ import numpy as np
 
 from ten_chinese_env.baselines import is_baseline
 from ten_chinese_env.seeds import Stream, stream_key
-from training.agents.loading import AgentLike, checkpoint_path
+from training.agents.loading import PLANNER, AgentLike, checkpoint_path
 from training.evaluation.players import Player, load_player
 
 Field = Sequence[AgentLike] | Mapping[str, AgentLike]
@@ -50,7 +50,8 @@ def load_entrants(
         path = checkpoint_path(spec, num_players)
         if path is None:
             ours = isinstance(spec, str) and is_baseline(spec)
-            entrants.append(Entrant(name, player.agent, player.name if ours else None, ours))
+            identity = player.name if ours else None
+            entrants.append(Entrant(name, player.agent, identity, ours or spec == PLANNER))
         elif spec == "pretrained":
             entrants.append(Entrant(name, player.agent, _identity(player.agent), seeded=True))
         else:

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, deal_decks
+from ten_chinese_env.core.arrays import Rows, all_rows, deal_decks
 from ten_chinese_env.core.bits import NUM_CARDS, holds, only, several, without_lowest
-from ten_chinese_env.core.game import first_in_stock, legal, peeked, stock
+from ten_chinese_env.core.game import first_in_stock, legal, peeked, start, stock
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.play import step
-from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, OVER, Game, Games
+from ten_chinese_env.core.state import NUM_TURNS, OVER, Game, Games
 from training.planning.policies import Policy
 
 MAX_TURNS = 3  # for each player. A fourth would make the tree some 500 times larger.
+_DEALT = NUM_TURNS // 2  # cards, to each of two players
 _MAX_WORLDS = 84 * 6  # three of nine unseen cards, and the bottom card if the opponent has seen it
 
 
@@ -46,15 +47,20 @@ def possible_worlds(games: Games) -> Beliefs:
         raise ValueError(f"worlds are listed for two players' last {MAX_TURNS} turns only")
     positions, hands, bottoms = _list_hands(games).T.copy()
     worlds = games.take(positions)
-    _deal_hands(worlds, hands, bottoms)
+    pairs = worlds["hands"][:, :2].copy()
+    pairs[all_rows(worlds), 1 - worlds["seat"]] = hands
+    redeal(worlds, pairs, bottoms)
     return Beliefs(worlds, positions, 1 / np.bincount(positions)[positions])
 
 
-def weigh(beliefs: Beliefs, opponent: Policy, least: float = 0.0) -> tuple[Beliefs, Rows]:
+def weigh(
+    beliefs: Beliefs, opponent: Policy, least: float = 0.0, *, strict: bool = False
+) -> tuple[Beliefs, Rows]:
     """Bayes' rule, from equal weights, over every choice that the opponent has made in the deal.
 
     A world is dropped as soon as it has no more than `least` times the weight of the likeliest. A
-    choice that no world explains is ignored; the positions where that happened are returned too.
+    choice that no world explains is ignored, or if `strict` leaves no world. The positions where
+    that happened are returned too.
     """
     worlds, positions, weights = beliefs.worlds, beliefs.positions, np.ones(len(beliefs.worlds))
     size = positions[-1] + 1
@@ -69,7 +75,8 @@ def weigh(beliefs: Beliefs, opponent: Policy, least: float = 0.0) -> tuple[Belie
         np.maximum.at(likeliest, positions[rows], updated)
         scale = likeliest[positions[rows]]
         surprised[positions[rows[scale == 0]]] = True
-        updated = np.divide(updated, scale, out=weights[rows], where=scale > 0)
+        unexplained = updated if strict else weights[rows]
+        updated = np.divide(updated, scale, out=unexplained, where=scale > 0)
         weights[rows] = np.where(updated > least, updated, 0)
         rows = rows[weights[rows] > 0]
         _replay_one(past, worlds, rows)
@@ -103,24 +110,40 @@ def _list_hands(games: Games) -> NDArray[np.int64]:
 
 
 @kernel
-def _deal_hands(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) -> None:
+def redeal(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) -> None:
+    """Change the decks so that the two seats now hold `hands`, [B, 2], and have played as before.
+
+    A set in `bottoms` is empty, or has the card that must end the stock.
+    """
     for row in range(len(worlds)):
-        _deal_hand(worlds[row], hands[row], bottoms[row])
+        game = worlds[row]
+        rest = game.hands[0] | game.hands[1] | stock(game)
+        rest &= ~(hands[row, 0] | hands[row, 1] | bottoms[row])
+        for seat in range(2):
+            _deal_hand(game, seat, hands[row, seat])
+        for place in range(first_in_stock(game), NUM_CARDS):
+            game.deck[place] = lowest(rest if rest else bottoms[row])
+            rest &= ~only(game.deck[place])
 
 
 @inlined
-def _deal_hand(game: Game, hand: int, bottom: int) -> None:
-    """Change the deck so that the opponent was dealt `hand`, besides the cards that it played."""
-    held = game.hands[1 - game.seat]
-    rest = (held | stock(game)) & ~hand & ~bottom
-    game.hands[1 - game.seat] = hand
-    for place in range(LAYOUT_START):
+def _deal_hand(game: Game, seat: int, hand: int) -> None:
+    held, game.hands[seat] = game.hands[seat], hand
+    for place in range(seat * _DEALT, (seat + 1) * _DEALT):
         if holds(held, game.deck[place]):
             game.deck[place] = lowest(hand)
             hand = without_lowest(hand)
-    for place in range(first_in_stock(game), NUM_CARDS):
-        game.deck[place] = lowest(rest if rest else bottom)
-        rest &= ~only(game.deck[place])
+
+
+@kernel
+def rewind(games: Games, turns: Rows) -> None:
+    """Take games back to the start of a turn that they have reached."""
+    for row in range(len(games)):
+        game = games[row]
+        actions = game.actions.copy()
+        start(game)
+        while game.turn < turns[row]:
+            step(game, actions[game.num_actions])
 
 
 @kernel

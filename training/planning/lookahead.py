@@ -6,7 +6,7 @@ lead to if both seats go on to play their best with open hands?
 """
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,8 +44,10 @@ MEMO = np.dtype([("key", np.int64, (5,)), ("to_come", np.float64)])
 _MEMO_BITS = 15
 _UNKNOWN = math.inf
 
+Scratch: TypeAlias = tuple[Games, NDArray[Any], NDArray[Any]]
 
-def new_scratch() -> tuple[Games, NDArray[Any], NDArray[Any]]:
+
+def new_scratch() -> Scratch:
     """The `stack`, `frames` and `memo` that a search works in."""
     return np.empty(STACK_SIZE, GAME), np.empty(STACK_SIZE, FRAME), np.zeros(1 << _MEMO_BITS, MEMO)
 
@@ -67,6 +69,11 @@ def open_hand_values(
             follow(stack[0], action, BOTH)
             values[row, action] = sign * look_ahead(stack, 0, BOTH, tables[row], frames, memo)
     return values
+
+
+def is_best(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which actions of each row are as good as any."""
+    return np.asarray(values >= values.max(axis=1, keepdims=True) - TOLERANCE)
 
 
 @inlined

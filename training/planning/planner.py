@@ -1,4 +1,4 @@
-"""An agent that plays a network's moves at first, and searches in the second half of a deal."""
+"""An agent that plays a network's moves at first, and searches late in a deal."""
 
 from typing import Any, Protocol
 
@@ -6,21 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import fields
-from ten_chinese_env.core.arrays import Rows, observe_rows
+from ten_chinese_env.core.arrays import Rows, histories, observe_rows
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.play import HISTORY_SHAPE
 from ten_chinese_env.core.state import NUM_TURNS, Games
 from ten_chinese_env.observation import checked_batch
 from ten_chinese_env.resampling import draw_worlds
+from ten_chinese_env.seeds import Stream, stream_key
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
 from training.planning.beliefs import MAX_TURNS, Beliefs, first_turn, possible_worlds, weigh
 from training.planning.guessing import guessed_values
-from training.planning.lookahead import TOLERANCE, new_scratch, open_hand_values
+from training.planning.lookahead import is_best, new_scratch, open_hand_values
 from training.planning.policies import distinct, merging
+from training.planning.solved import SolvedEndings
 
 _FIRST_TURN = first_turn(MAX_TURNS)
-_FIRST_GUESS = NUM_TURNS // 2  # the turn from which past moves tell enough of the hands
+# The turn from which past moves tell enough of the hands to search. Two players start later: to
+# solve an ending, every search before it is repeated for each hand that a seat could hold.
+_FIRST_GUESS, _FIRST_GUESS_OF_TWO = NUM_TURNS // 2, _FIRST_TURN - 2
+
 _BATCH_WORLDS = 8192  # at a time, roughly
 
 # How often the opponent is taken to play at random, and not by the network: before the ending,
@@ -51,28 +56,43 @@ class Planner:
     """An agent that sees only its observation and the history. docs/planner.md has more.
 
     It weighs the hands that the others could hold by how likely the network would have been to make
-    their moves with them. In a two-player ending it solves each over every flip; elsewhere the
-    `critic`, if there is one, values them. `network` must take its best action, not sample.
+    their moves with them, and the `critic`, if there is one, values them. It plays a two-player
+    ending by an equilibrium if it could have made both seats' moves itself, and else solves each
+    hand over every flip. `network` must take its best action, not sample.
     """
 
     wants_history = True
     reads_int16 = True
 
-    def __init__(self, network: Network, critic: Critic | None = None) -> None:
+    def __init__(
+        self, network: Network, critic: Critic | None = None, seed: int | None = None
+    ) -> None:
         if not callable(getattr(network, "policy", None)) or getattr(network, "sample", False):
             raise ValueError("the planner needs a network agent that takes its best action")
         self.network, self._critic = network, critic
+        self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+        self._endings = SolvedEndings(self._own_policy)
 
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
     ) -> NDArray[np.int64]:
+        cumulative = self.probabilities(observations, action_masks, histories).cumsum(axis=1)
+        drawn = self.generator.random((len(cumulative), 1)) * cumulative[:, -1:]
+        return np.asarray((cumulative > drawn).argmax(axis=1))
+
+    def probabilities(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
+    ) -> NDArray[np.float32]:
+        """How likely `act` is to take each action, [B, 52]. Only a solved ending may mix them."""
         seen, masks = checked_batch(observations, action_masks)
         if np.shape(histories) != (shape := (len(seen), *HISTORY_SHAPE)):
             raise ValueError(
                 f"histories must have shape {list(shape)}, not {list(np.shape(histories))}"
             )
         histories, turns, allowed = np.asarray(histories), seen[:, fields.TURN], masks.copy()
-        rows = np.flatnonzero((turns >= _FIRST_GUESS) & (masks.sum(axis=1) > 1))
+        chances = np.zeros(masks.shape, np.float32)
+        first = np.where(seen[:, fields.PLAYERS] == 2, _FIRST_GUESS_OF_TWO, _FIRST_GUESS)
+        rows = np.flatnonzero((turns >= first) & (masks.sum(axis=1) > 1))
         games = draw_worlds(seen[rows], histories[rows], 0)
         if (observe_rows(games, np.arange(len(rows)))[1] != masks[rows]).any():
             raise ValueError("the action masks are not those of the observations")
@@ -82,17 +102,28 @@ class Planner:
             allowed[middle] = actions[:, None] == np.arange(NUM_CARDS)
         if len(rows := rows[ending]):
             games = games.take(np.flatnonzero(ending))
-            tables = distinct(seen[rows][:, _RULE_COLUMNS].astype(np.uint32, order="C"))[1]
-            for part in _batches(games):
-                best = self._best_actions(games.take(part), tables[part], masks[rows[part]] != 0)
-                allowed[rows[part]] = best
-        return np.asarray(self.network.act(seen, allowed))  # it also settles the ending's ties
+            chances[rows], allowed[rows] = self._end(games, seen[rows], masks[rows] != 0)
+        rows = np.flatnonzero(~chances.any(axis=1))
+        chances[rows, self.network.act(seen[rows], allowed[rows])] = 1  # it also settles ties
+        return chances
 
-    def probabilities(
-        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
-    ) -> NDArray[np.float32]:
-        """All the weight on the action that `act` takes: [B, 52]."""
-        return np.eye(NUM_CARDS, dtype=np.float32)[self.act(observations, action_masks, histories)]
+    def _own_policy(self, games: Games, rows: Rows) -> NDArray[Any]:
+        return self.probabilities(*observe_rows(games, rows), histories(games, rows))
+
+    def _end(
+        self, games: Games, seen: NDArray[np.int16], legal: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """The equilibrium's chances where it has them, and elsewhere the best actions.
+
+        Where it has several that are as good, they are tried against the other hands too.
+        """
+        chances, good = self._endings.advice(games)
+        good = np.where(good.any(axis=1, keepdims=True), good, legal)
+        tables = distinct(seen[:, _RULE_COLUMNS].astype(np.uint32, order="C"))[1]
+        if len(rows := np.flatnonzero(~chances.any(axis=1) & (good.sum(axis=1) > 1))):
+            for part in (rows[each] for each in _batches(games.take(rows))):
+                good[part] = self._best_actions(games.take(part), tables[part], good[part])
+        return chances, good
 
     def _guess(
         self,
@@ -129,12 +160,12 @@ class Planner:
         # At the first turn of the ending it is cheaper to drop the unlikely hands first.
         if len(rows := np.flatnonzero(games["turn"] > _FIRST_TURN)):
             found, starts = values(possible_worlds(games.take(rows)), rows)
-            best[rows] = np.logical_and.reduceat(_is_best(found), starts)
+            best[rows] = np.logical_and.reduceat(is_best(found), starts)
         if len(rows := np.flatnonzero(~best.any(axis=1))):
             worlds = possible_worlds(games.take(rows))
             beliefs = weigh(worlds, merging(self._opponent), _LEAST_WEIGHT)[0]
             found, starts = values(beliefs, rows)
-            best[rows] = _is_best(np.add.reduceat(found * beliefs.weights[:, None], starts))
+            best[rows] = is_best(np.add.reduceat(found * beliefs.weights[:, None], starts))
         return best
 
     def _opponent(self, games: Games, rows: Rows) -> NDArray[Any]:
@@ -142,10 +173,6 @@ class Planner:
         stray = np.where(games["turn"][rows] < _FIRST_TURN, _STRAY, _STRAY_IN_ENDING)[:, None]
         at_random = masks / masks.sum(axis=1, keepdims=True)
         return np.asarray((1 - stray) * self.network.policy(seen, masks) + stray * at_random)
-
-
-def _is_best(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    return np.asarray(values >= values.max(axis=1, keepdims=True) - TOLERANCE)
 
 
 def _batches(games: Games) -> list[Rows]:

@@ -12,7 +12,7 @@ import training
 from ten_chinese_env import Rules
 from tests.training.evaluation import players
 from training.evaluation import pairings
-from training.evaluation.entrants import Entrant
+from training.evaluation.entrants import Entrant, load_entrants
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
 from training.networks.checkpoints import Made, save_checkpoint
@@ -202,3 +202,10 @@ def test_a_bad_field_is_refused_before_anything_is_written(tmp_path, agents, wor
     with pytest.raises(ValueError, match=words):
         tournament(agents, out=tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["random", "planner"])
+def test_a_built_in_agent_draws_afresh_in_each_pairing(name):
+    entrant = load_entrants([name, "greedy"], 2, 0, False, None)[0]
+    draws = [entrant.player(seed).agent.generator.random() for seed in (1, 2, 1)]
+    assert draws[0] == draws[2] != draws[1]

@@ -18,6 +18,7 @@ from training.audits.questioning import stated_policy
 from training.evaluation.players import Player
 from training.networks.critic import released_critic
 from training.networks.features import list_options, representatives
+from training.planning import solved
 from training.planning.beliefs import possible_worlds, weigh
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
@@ -87,7 +88,9 @@ def test_distinct_groups_equal_rows_in_order():
     assert firsts.tolist() == sorted(np.unique(table, axis=0, return_index=True)[1])
 
 
-def test_it_leaves_less_to_the_exact_audit_than_its_network(network):
+def test_open_hands_leave_less_to_the_exact_audit_than_the_network(network, monkeypatch):
+    monkeypatch.setattr(solved, "_MOST_WORLDS", 0)
+
     def left(agent):
         games = endings(network, 200, 2, seats=(1,))
         return exact_gains(games, stated_policy(Player("agent", agent))).mean()
@@ -95,11 +98,11 @@ def test_it_leaves_less_to_the_exact_audit_than_its_network(network):
     class LastChoiceOnly(Planner):
         """The audit then sees the same past and the same opponent as it does for the network."""
 
-        def act(self, seen, masks, histories):
+        def probabilities(self, seen, masks, histories):
             last = ten_chinese_env.views(seen)["turn"] == 21
-            actions = network.act(seen, masks)
-            actions[last] = super().act(seen[last], masks[last], histories[last])
-            return actions
+            chances = network.probabilities(seen, masks)
+            chances[last] = super().probabilities(seen[last], masks[last], histories[last])
+            return chances
 
     assert left(LastChoiceOnly(network)) < left(network) / 2
 
@@ -180,7 +183,7 @@ def test_it_leaves_the_networks_action_only_for_one_that_is_clearly_better(netwo
         def option_values(self, games, options):
             return np.eye(12)[[0] * len(games)] * bonus
 
-    planner, games = Planner(Indifferent(), FondOfTheFirst()), endings(network, 6, 5)
+    planner, games = Planner(Indifferent(), FondOfTheFirst()), endings(network, 6, 4)
     seen, masks, histories = agent_inputs(planner, games, all_rows(games))
     first, own = masks.argmax(axis=1), network.act(seen, masks)
     assert (first != own).any()

@@ -1,0 +1,116 @@
+"""An equilibrium of a two-player zero-sum game in sequence form, by regret minimisation.
+
+The method is predictive CFR+ (Farina, Kroer and Sandholm, 2021), with alternating updates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core.arrays import Rows
+from ten_chinese_env.core.jit import kernel
+
+_CHECK_EVERY, _MOST_ROUNDS = 8, 2000
+
+
+class Sets(NamedTuple):
+    """One seat's information sets, each after the one that it grows from.
+
+    A *sequence* is an action in a set. Both seats' are numbered together, and 0 is no choice yet.
+    """
+
+    starts: Rows  # each set's first sequence
+    ends: Rows  # one past its last
+    parents: Rows  # the seat's own sequence that leads to it
+
+
+class Payoffs(NamedTuple):
+    size: int  # the number of sequences
+    pairs: Rows  # [2, entries]: a sequence of each seat
+    margins: NDArray[np.float64]  # what seat 0 gains if both are played, times its chance
+
+
+def solve(seats: list[Sets], payoffs: Payoffs, slack: float) -> NDArray[np.float64]:
+    """How likely its seat is to play each sequence, from the first choice on.
+
+    It stops when the best responses to the two strategies win under `slack` on average.
+    """
+    size, pairs, margins = payoffs
+    views = [(pairs[0], pairs[1], margins), (pairs[1], pairs[0], -margins)]
+    regrets, strategy, plan, total = np.zeros((4, size))
+    for sets in seats:
+        _learn(*sets, np.zeros(size), regrets, strategy)
+        _realise(*sets, strategy, plan)
+    for done in range(1, _MOST_ROUNDS + 1):
+        for sets, view in zip(seats, views, strict=True):
+            _learn(*sets, _values(*view, plan), regrets, strategy)
+            _realise(*sets, strategy, plan)
+        total += done**4 * plan  # the early rounds are soon forgotten
+        if done % _CHECK_EVERY == 0:
+            values = [_values(*view, total / total[0]) for view in views]
+            if _best(*seats[0], values[0]) + _best(*seats[1], values[1]) < 2 * slack:
+                break
+    return np.asarray(total / total[0])
+
+
+@kernel
+def _values(
+    own: Rows, other: Rows, margins: NDArray[np.float64], plan: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    values = np.zeros(len(plan))
+    for index in range(len(own)):
+        values[own[index]] += margins[index] * plan[other[index]]
+    return values
+
+
+@kernel
+def _learn(
+    starts: Rows,
+    ends: Rows,
+    parents: Rows,
+    values: NDArray[np.float64],
+    regrets: NDArray[np.float64],
+    strategy: NDArray[np.float64],
+) -> None:
+    """Add this round's regrets, and play in proportion to them as if the round came again."""
+    foreseen = values.copy()
+    for index in range(len(parents) - 1, -1, -1):
+        first, end = starts[index], ends[index]
+        expected = guessed = total = 0.0
+        for action in range(first, end):
+            expected += strategy[action] * values[action]
+            guessed += strategy[action] * foreseen[action]
+        for action in range(first, end):
+            regrets[action] = max(regrets[action] + values[action] - expected, 0)
+            strategy[action] = max(regrets[action] + foreseen[action] - guessed, 0)
+            total += strategy[action]
+        values[parents[index]] += expected
+        for action in range(first, end):
+            strategy[action] = strategy[action] / total if total > 0 else 1 / (end - first)
+            foreseen[parents[index]] += strategy[action] * foreseen[action]
+
+
+@kernel
+def _realise(
+    starts: Rows,
+    ends: Rows,
+    parents: Rows,
+    strategy: NDArray[np.float64],
+    plan: NDArray[np.float64],
+) -> None:
+    plan[0] = 1
+    for index in range(len(parents)):
+        for action in range(starts[index], ends[index]):
+            plan[action] = plan[parents[index]] * strategy[action]
+
+
+@kernel
+def _best(starts: Rows, ends: Rows, parents: Rows, values: NDArray[np.float64]) -> float:
+    """What the best response gets."""
+    for index in range(len(parents) - 1, -1, -1):
+        best = values[starts[index]]
+        for action in range(starts[index] + 1, ends[index]):
+            best = max(best, values[action])
+        values[parents[index]] += best
+    return float(values[0])

@@ -22,6 +22,7 @@ from training.networks.features import POINTS_UNIT, describe, representatives
 from training.networks.fused.plain import can_fuse
 from training.networks.fused.ranks import FusedRanks
 from training.networks.rank_net import Heads, RankNet
+from training.planning.policies import draw_actions
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
 _RULE_COLUMNS = np.r_[
@@ -51,9 +52,7 @@ class NetworkAgent:
     def act(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[np.int64]:
         if not self.sample:
             return self._scores(*checked_batch(observations, action_masks))[0].argmax(axis=1)
-        cumulative = self.policy(observations, action_masks).cumsum(axis=1)
-        drawn = self.generator.random((len(cumulative), 1)) * cumulative[:, -1:]
-        return np.asarray((cumulative > drawn).argmax(axis=1))
+        return draw_actions(self.policy(observations, action_masks), self.generator)
 
     def probabilities(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
         """How likely `act` is to take each action: [B, 52]."""

@@ -18,6 +18,7 @@ from ten_chinese_env.core.state import NUM_TURNS, OVER, Game, Games
 from training.planning.policies import Policy
 
 MAX_TURNS = 3  # for each player. A fourth would make the tree some 500 times larger.
+ENDING_START = NUM_TURNS - 2 * MAX_TURNS  # the turn
 _DEALT = NUM_TURNS // 2  # cards, to each of two players
 _MAX_WORLDS = 84 * 6  # three of nine unseen cards, and the bottom card if the opponent has seen it
 
@@ -42,7 +43,7 @@ def certainty(games: Games) -> Beliefs:
 
 def possible_worlds(games: Games) -> Beliefs:
     """Every hand that the opponent could hold, equally likely. The real one has no part in it."""
-    in_ending = (games["turn"] >= first_turn(MAX_TURNS)) & (games["phase"] != OVER)
+    in_ending = (games["turn"] >= ENDING_START) & (games["phase"] != OVER)
     if not (in_ending & (games["players"] == 2)).all():
         raise ValueError(f"worlds are listed for two players' last {MAX_TURNS} turns only")
     positions, hands, bottoms = _list_hands(games).T.copy()
@@ -75,7 +76,7 @@ def weigh(
         np.maximum.at(likeliest, positions[rows], updated)
         scale = likeliest[positions[rows]]
         surprised[positions[rows[scale == 0]]] = True
-        unexplained = updated if strict else weights[rows]
+        unexplained = np.zeros(len(rows)) if strict else weights[rows]
         updated = np.divide(updated, scale, out=unexplained, where=scale > 0)
         weights[rows] = np.where(updated > least, updated, 0)
         rows = rows[weights[rows] > 0]

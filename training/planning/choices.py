@@ -30,7 +30,7 @@ class Turn(NamedTuple):
     gains: NDArray[np.float64]  # [nodes, actions]: seat 0's up to the next node, times their chance
 
 
-def set_names(shown: Rows, hands: Rows) -> Rows:
+def set_numbers(shown: Rows, hands: Rows) -> Rows:
     """From the cards shown in the ending, as `then_shown` numbers them, and the mover's hand."""
     return shown << HIDDEN | hands
 
@@ -78,7 +78,7 @@ def _grow(tables: Transitions, hands: Rows) -> tuple[list[Rows], list[NDArray[np
     positions = shown = np.zeros(len(hands), np.int64)
     names, gains = [], []
     for turn in range(CHOOSING_TURNS):
-        names.append(set_names(shown, mover))
+        names.append(set_numbers(shown, mover))
         cards = MEMBERS[mover, : MAX_TURNS - turn // 2]
         positions, gained = tables.show(2 * turn, positions[:, None], cards)
         if turn == CHOOSING_TURNS - 1:

@@ -27,7 +27,8 @@ class Strategy(NamedTuple):
     def chances(self, names: Rows) -> NDArray[np.float64]:
         """[len(names), 3], with zeros for a set that it does not have."""
         chances = np.zeros((len(names), MAX_TURNS))
-        known = self.names.searchsorted(names, "right") > (places := self.names.searchsorted(names))
+        places = self.names.searchsorted(names)
+        known = self.names.searchsorted(names, "right") > places
         shares = self.shares[places[known]]
         chances[known] = shares / shares.sum(axis=1, keepdims=True)
         return chances

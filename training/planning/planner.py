@@ -15,16 +15,15 @@ from ten_chinese_env.resampling import draw_worlds
 from ten_chinese_env.seeds import Stream, stream_key
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
-from training.planning.beliefs import MAX_TURNS, Beliefs, first_turn, possible_worlds, weigh
+from training.planning.beliefs import ENDING_START, Beliefs, possible_worlds, weigh
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import is_best, new_scratch, open_hand_values
-from training.planning.policies import distinct, merging
+from training.planning.policies import distinct, draw_actions, merging
 from training.planning.solved import SolvedEndings
 
-_FIRST_TURN = first_turn(MAX_TURNS)
 # The turn from which past moves tell enough of the hands to search. Two players start later: to
 # solve an ending, every search before it is repeated for each hand that a seat could hold.
-_FIRST_GUESS, _FIRST_GUESS_OF_TWO = NUM_TURNS // 2, _FIRST_TURN - 2
+_FIRST_GUESS, _FIRST_GUESS_OF_TWO = NUM_TURNS // 2, ENDING_START - 2
 
 _BATCH_WORLDS = 8192  # at a time, roughly
 
@@ -76,9 +75,8 @@ class Planner:
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
     ) -> NDArray[np.int64]:
-        cumulative = self.probabilities(observations, action_masks, histories).cumsum(axis=1)
-        drawn = self.generator.random((len(cumulative), 1)) * cumulative[:, -1:]
-        return np.asarray((cumulative > drawn).argmax(axis=1))
+        chances = self.probabilities(observations, action_masks, histories)
+        return draw_actions(chances, self.generator)
 
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
@@ -96,15 +94,15 @@ class Planner:
         games = draw_worlds(seen[rows], histories[rows], 0)
         if (observe_rows(games, np.arange(len(rows)))[1] != masks[rows]).any():
             raise ValueError("the action masks are not those of the observations")
-        ending = (games["players"] == 2) & (games["turn"] >= _FIRST_TURN)
+        ending = (games["players"] == 2) & (games["turn"] >= ENDING_START)
         if self._critic and len(middle := rows[~ending]):
             actions = self._guess(self._critic, seen[middle], masks[middle], histories[middle])
             allowed[middle] = actions[:, None] == np.arange(NUM_CARDS)
-        if len(rows := rows[ending]):
+        if len(late := rows[ending]):
             games = games.take(np.flatnonzero(ending))
-            chances[rows], allowed[rows] = self._end(games, seen[rows], masks[rows] != 0)
-        rows = np.flatnonzero(~chances.any(axis=1))
-        chances[rows, self.network.act(seen[rows], allowed[rows])] = 1  # it also settles ties
+            chances[late], allowed[late] = self._end(games, seen[late], masks[late] != 0)
+        rest = np.flatnonzero(~chances.any(axis=1))
+        chances[rest, self.network.act(seen[rest], allowed[rest])] = 1  # it also settles ties
         return chances
 
     def _own_policy(self, games: Games, rows: Rows) -> NDArray[Any]:
@@ -145,7 +143,7 @@ class Planner:
         actions[rows[better]] = options[rows, gains.argmax(axis=1)][better]
         return np.asarray(actions)
 
-    def _best_actions(self, games: Games, tables: Rows, legal: NDArray[np.bool_]) -> NDArray[Any]:
+    def _best_actions(self, games: Games, tables: Rows, among: NDArray[np.bool_]) -> NDArray[Any]:
         """Weighing hands is the dear part, so first look for actions that are best against all."""
         scratch = new_scratch()
 
@@ -154,11 +152,11 @@ class Planner:
             owners = rows[beliefs.positions]
             found = open_hand_values(beliefs.worlds, tables[owners], *scratch)
             starts = np.flatnonzero(np.diff(beliefs.positions, prepend=-1))
-            return np.where(legal[owners], found, -np.inf), starts
+            return np.where(among[owners], found, -np.inf), starts
 
-        best = np.zeros(legal.shape, np.bool_)
+        best = np.zeros(among.shape, np.bool_)
         # At the first turn of the ending it is cheaper to drop the unlikely hands first.
-        if len(rows := np.flatnonzero(games["turn"] > _FIRST_TURN)):
+        if len(rows := np.flatnonzero(games["turn"] > ENDING_START)):
             found, starts = values(possible_worlds(games.take(rows)), rows)
             best[rows] = np.logical_and.reduceat(is_best(found), starts)
         if len(rows := np.flatnonzero(~best.any(axis=1))):
@@ -170,13 +168,13 @@ class Planner:
 
     def _opponent(self, games: Games, rows: Rows) -> NDArray[Any]:
         seen, masks = observe_rows(games, rows)
-        stray = np.where(games["turn"][rows] < _FIRST_TURN, _STRAY, _STRAY_IN_ENDING)[:, None]
+        stray = np.where(games["turn"][rows] < ENDING_START, _STRAY, _STRAY_IN_ENDING)[:, None]
         at_random = masks / masks.sum(axis=1, keepdims=True)
         return np.asarray((1 - stray) * self.network.policy(seen, masks) + stray * at_random)
 
 
 def _batches(games: Games) -> list[Rows]:
     """Runs of rows whose worlds fit in memory. Each turn leaves about a third of the hands."""
-    worlds = 84 * 3.0 ** (_FIRST_TURN - games["turn"]) + 2
+    worlds = 84 * 3.0 ** (ENDING_START - games["turn"]) + 2
     batches = worlds.cumsum() // _BATCH_WORLDS
     return np.split(np.arange(len(games)), np.flatnonzero(np.diff(batches)) + 1)

@@ -1,4 +1,4 @@
-"""A way of playing as a function of games, asked once for each position that it can tell apart."""
+"""A way of playing as chances over actions, asked once for each position that it can tell apart."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -14,6 +14,13 @@ from ten_chinese_env.core.state import Games
 Policy: TypeAlias = Callable[[Games, Rows], NDArray[Any]]
 
 _MULTIPLIERS = np.random.default_rng(0).integers(1 << 32, size=1024, dtype=np.uint32) | np.uint32(1)
+
+
+def draw_actions(chances: NDArray[Any], generator: np.random.Generator) -> NDArray[np.int64]:
+    """One action from each row of `chances`, [B, 52]."""
+    cumulative = chances.cumsum(axis=1)
+    drawn = generator.random((len(cumulative), 1)) * cumulative[:, -1:]
+    return np.asarray((cumulative > drawn).argmax(axis=1))
 
 
 def merging(policy: Policy, *, by_history: bool = False) -> Policy:

@@ -12,6 +12,9 @@ from ten_chinese_env.core.arrays import Rows
 from ten_chinese_env.core.jit import kernel
 
 _CHECK_EVERY, _MOST_ROUNDS = 8, 2000
+# How often the other seat is taken to play at random. Without it, a seat learns nothing in the sets
+# that only a blunder leads to, and gives the blunder back.
+_TREMBLE = 1e-6
 
 
 class Sets(NamedTuple):
@@ -42,9 +45,10 @@ def solve(seats: list[Sets], payoffs: Payoffs, slack: float) -> NDArray[np.float
     for sets in seats:
         _learn(*sets, np.zeros(size), regrets, strategy)
         _realise(*sets, strategy, plan)
+    slips = _TREMBLE * plan
     for done in range(1, _MOST_ROUNDS + 1):
         for sets, view in zip(seats, views, strict=True):
-            _learn(*sets, _values(*view, plan), regrets, strategy)
+            _learn(*sets, _values(*view, plan + slips), regrets, strategy)
             _realise(*sets, strategy, plan)
         total += done**4 * plan  # the early rounds are soon forgotten
         if done % _CHECK_EVERY == 0:

@@ -13,27 +13,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core.arrays import Rows, all_rows
-from ten_chinese_env.core.bits import NUM_CARDS
-from ten_chinese_env.core.state import NUM_PLAYS, PLAY, Games
+from ten_chinese_env.core.bits import FIVE, NUM_CARDS, points
+from ten_chinese_env.core.game import best_capture
+from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.play import step
+from ten_chinese_env.core.state import NUM_PLAYS, NUM_TURNS, PLAY, Games
 from training.planning.beliefs import (
+    ENDING_START,
     MAX_TURNS,
     Beliefs,
-    first_turn,
     possible_worlds,
     redeal,
     rewind,
     weigh,
 )
-from training.planning.choices import CHOOSING_TURNS, list_choices, set_names, then_shown
+from training.planning.choices import CHOOSING_TURNS, list_choices, set_numbers, then_shown
 from training.planning.equilibrium import Strategy, find_equilibrium
 from training.planning.lookahead import Scratch, is_best, new_scratch, open_hand_values
 from training.planning.policies import Policy, distinct
 from training.planning.transitions import EVERY_CARD, HIDDEN, MEMBERS, tabulate
 
-_FIRST_TURN = first_turn(MAX_TURNS)
 _AT_ONCE = 16  # endings whose hands are listed together
 _KEPT = 4096  # endings, of some 50 KB each: as many as an evaluation has games in play
-_MOST_WORLDS = 2000  # of 18,480. These take a second and 400 MB to solve.
+_MOST_WORLDS = 2000  # of 18,480. So many take some 600 MB to solve.
 
 # Every hand, and one that the other seat could hold beside it.
 _HANDS = (1 << np.array(list(itertools.combinations(range(HIDDEN), MAX_TURNS)))).sum(axis=1)
@@ -41,7 +43,7 @@ _PAIRS = np.c_[_HANDS, (1 << MEMBERS[EVERY_CARD ^ _HANDS, :MAX_TURNS]).sum(axis=
 
 # The fields of a game that tell one ending from another.
 _RULES = ("values", "take_best", "any_four_to_dealer", "red_fives_bonus")
-_PUBLIC = ("layout", "shown", "took", *_RULES)
+_PUBLIC = ("layout", "piles", "shown", "took", *_RULES)
 
 
 class _Ending(NamedTuple):
@@ -63,12 +65,13 @@ class SolvedEndings:
         """
         chances = np.zeros((len(games), NUM_CARDS))
         good = np.zeros(chances.shape, np.bool_)
-        covered = (games["phase"] == PLAY) & (games["turn"] < _FIRST_TURN + CHOOSING_TURNS)
-        rows = np.flatnonzero(covered & ~games["peek_bottom"] & ~games["optional_capture"])
-        if not len(rows):
-            return chances, good
+        covered = (games["phase"] == PLAY) & (games["turn"] < ENDING_START + CHOOSING_TURNS)
+        rows = np.flatnonzero(covered & _rules_fit(games))
         roots = games.take(rows)
-        rewind(roots, np.full(len(rows), _FIRST_TURN))
+        rewind(roots, np.full(len(rows), ENDING_START))
+        if not len(kept := np.flatnonzero(_took_richest(roots.copy(), games.take(rows)))):
+            return chances, good
+        rows, roots = rows[kept], roots.take(kept)
         facts = [roots[name].reshape(len(rows), -1).copy().view(np.uint8) for name in _PUBLIC]
         public = np.hstack(facts)
         firsts, groups = distinct(public.astype(np.uint32))
@@ -94,6 +97,29 @@ class SolvedEndings:
         while len(self._endings) > _KEPT:
             self._endings.popitem(last=False)
         return found
+
+
+def _rules_fit(games: Games) -> NDArray[np.bool_]:
+    """Whether the seats know no more than their hands, and the richest capture is always best."""
+    club, diamond, heart, spade = games["values"][:, 4 * FIVE : 4 * FIVE + 4].T
+    poor_red = np.minimum(diamond, heart) <= np.maximum(club, spade)
+    bonus_misleads = poor_red & (games["red_fives_bonus"] > 0)
+    return np.asarray(~(games["peek_bottom"] | games["optional_capture"] | bonus_misleads))
+
+
+@kernel
+def _took_richest(past: Games, games: Games) -> NDArray[np.bool_]:
+    """Whether each capture from `past` on was as rich as it could be, as the solver takes it."""
+    richest = np.ones(len(games), np.bool_)
+    for row in range(len(games)):
+        game = past[row]
+        while game.num_actions < games[row].num_actions:
+            action = games[row].actions[game.num_actions]
+            if game.phase != PLAY:
+                most = points(best_capture(game, game.pending), game.values)
+                richest[row] &= game.values[action] == most
+            step(game, action)
+    return richest
 
 
 def _solve(roots: Games, policy: Policy) -> list[_Ending | None]:
@@ -137,7 +163,7 @@ def _chances(ending: _Ending, games: Games) -> NDArray[np.float64]:
     hands = _numbered(games["hands"][all_rows(games), games["seat"]], ending.cards)
     chances = np.zeros((len(games), NUM_CARDS))
     actions = ending.cards[MEMBERS[hands, :MAX_TURNS]]
-    np.put_along_axis(chances, actions, ending.strategy.chances(set_names(shown, hands)), axis=1)
+    np.put_along_axis(chances, actions, ending.strategy.chances(set_numbers(shown, hands)), axis=1)
     return chances
 
 
@@ -151,7 +177,8 @@ def _plain_actions(
     worlds, positions, _ = possible_worlds(games)
     held = np.ones(len(worlds), np.bool_)
     for seat, hands in enumerate(ending.ranges):
-        played = worlds["shown"][:, NUM_PLAYS - HIDDEN + 2 * seat :: 4].astype(np.int64)
+        own_turns = np.arange(ENDING_START + seat, NUM_TURNS, 2)
+        played = worlds["shown"][:, 2 * own_turns].astype(np.int64)
         dealt = worlds["hands"][:, seat] | np.where(played < 0, 0, 1 << played.clip(0)).sum(axis=1)
         held &= np.isin(_numbered(dealt, ending.cards), hands)
     worlds, positions = worlds[held], positions[held]

@@ -14,6 +14,15 @@ def test_rock_paper_scissors_with_a_double_stake_on_rock():
     assert plan == pytest.approx([1, *[0.25, 0.5, 0.25] * 2], abs=1e-3)
 
 
+def test_a_blunder_is_punished():
+    # Seat 0 can stop for 5, or go on. Then seat 1 can win 1, or lose 1.
+    seats = [Sets(*np.array([[1], [3], [0]])), Sets(*np.array([[3], [5], [0]]))]
+    pairs, margins = np.array([[1, 2, 2], [0, 3, 4]]), np.array([5.0, -1.0, 1.0])
+    assert solve(seats, Payoffs(5, pairs, margins), 1e-3) == pytest.approx(
+        [1, 1, 0, 1, 0], abs=1e-3
+    )
+
+
 def test_kuhn_poker_has_its_known_value_and_bluffs():
     # With each card, seat 0 can check or bet, and fold or call after a check. Seat 1 can check or
     # bet after a check, and fold or call after a bet.

@@ -7,7 +7,9 @@ import training
 from ten_chinese_env import Rules
 from ten_chinese_env.agents import agent_inputs
 from ten_chinese_env.baselines import RandomAgent
-from ten_chinese_env.core.arrays import all_rows, observe_rows
+from ten_chinese_env.cards import parse_cards
+from ten_chinese_env.core.arrays import all_rows, deal_decks, observe_rows, step_rows
+from ten_chinese_env.core.state import CHOOSE_FOR_PLAY
 from ten_chinese_env.table import Table
 from training.audits.exact import ending_positions, exact_gains
 from training.audits.questioning import stated_policy
@@ -31,6 +33,12 @@ def endings(agent, seats, table=None):
 
 def gains(agent, games):
     return exact_gains(games, stated_policy(Player("agent", agent)))
+
+
+def play_until(turn, agent, games):
+    while len(rows := np.flatnonzero(games["turn"] < turn)):
+        step_rows(games, rows, agent.act(*agent_inputs(agent, games, rows)))
+    return games
 
 
 def new_endings(network):
@@ -87,11 +95,47 @@ def test_advice_does_not_depend_on_what_is_remembered(network, monkeypatch):
         assert len(forgetful._endings) <= 2
 
 
-@pytest.mark.parametrize("case", ["stranger", "peek_bottom", "optional_capture", "too many hands"])
+def test_endings_that_differ_only_in_the_dealers_opening_four_are_told_apart(network):
+    queens, tens = parse_cards("QC QD QH QS"), parse_cards("TC TD TH TS")
+    rest = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(52), queens + tens))
+    games = Table(2).new_games(2)
+    games["deck"] = [np.r_[rest[:24], a, rest[24:], b] for a, b in [(queens, tens), (tens, queens)]]
+    deal_decks(games)
+    play_until(18, network, games)
+    assert (games["shown"][0] == games["shown"][1]).all()
+    solver = new_endings(network)
+    solver.advice(games)
+    assert len(solver._endings) == 2
+
+
+def test_after_a_poorer_capture_the_solution_is_not_used(network):
+    games = endings(network, [0] * 300)
+    step_rows(games, all_rows(games), network.act(*observe_rows(games, all_rows(games))))
+    games = games.take(np.flatnonzero(games["phase"] == CHOOSE_FOR_PLAY))
+    offered = np.where(observe_rows(games, all_rows(games))[1], games["values"], np.nan)
+    rows = np.flatnonzero(np.nanmax(offered, axis=1) > np.nanmin(offered, axis=1))[:3]
+    solver = new_endings(network)
+    for pick, advised in [(np.nanargmax, True), (np.nanargmin, False)]:
+        after = games.take(rows)
+        step_rows(after, all_rows(after), pick(offered[rows], axis=1))
+        advice = np.hstack(solver.advice(play_until(19, network, after)))
+        assert advice.any(axis=1).tolist() == [advised] * 3
+
+
+UNSOLVED = {
+    "stranger": None,
+    "too many hands": None,
+    "peek_bottom": "peek_bottom",
+    "optional_capture": "optional_capture",
+    "a bonus for the poorer fives": Rules.load({"preset": "thai", "red_fives_bonus": 40}),
+}
+
+
+@pytest.mark.parametrize("case", UNSOLVED)
 def test_where_there_is_no_equilibrium_the_planner_still_plays(network, case, monkeypatch):
     if case == "too many hands":
         monkeypatch.setattr(solved, "_MOST_WORLDS", 0)
-    table = Table(2, case if "_" in case else None)
+    table = Table(2, UNSOLVED[case])
     games = endings(RandomAgent(0) if case == "stranger" else network, [1] * 3, table)
     assert not np.hstack(new_endings(network).advice(games)).any()
     planner = Planner(network)

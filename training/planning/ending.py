@@ -15,13 +15,13 @@ from ten_chinese_env.core.arrays import Rows, observe_rows
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import GAME, Games
-from training.planning.beliefs import MAX_TURNS, Beliefs, first_turn
+from training.planning.beliefs import ENDING_START, Beliefs
 from training.planning.branching import LINK, Links, expand
 from training.planning.lookahead import NOBODY, new_scratch
 from training.planning.policies import Policy, distinct
 
 _CHUNK = 4096  # nodes
-_FIRST_PLAY = 2 * first_turn(MAX_TURNS)
+_FIRST_PLAY = 2 * ENDING_START
 
 
 class Response(NamedTuple):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, all_rows
+from ten_chinese_env.core.arrays import Rows, all_rows, observe_rows
 from ten_chinese_env.core.bits import FIVE, NUM_CARDS, points
 from ten_chinese_env.core.game import best_capture
 from ten_chinese_env.core.jit import kernel
@@ -184,7 +184,7 @@ def _plain_actions(
     worlds, positions = worlds[held], positions[held]
     totals = np.zeros((len(games), NUM_CARDS))
     np.add.at(totals, positions, open_hand_values(worlds, np.full(len(worlds), table), *scratch))
-    legal = _as_flags(games["hands"][all_rows(games), games["seat"]], np.arange(NUM_CARDS)) != 0
+    legal = observe_rows(games, all_rows(games))[1] != 0
     return is_best(np.where(legal, totals, -np.inf)) & np.isin(all_rows(games), positions)[:, None]
 
 

@@ -19,7 +19,7 @@ import numpy as np  # noqa: E402
 import training  # noqa: E402
 from ten_chinese_env import views  # noqa: E402
 from ten_chinese_env.core.state import PLAY  # noqa: E402
-from ten_chinese_env.seeds import Stream, stream_key  # noqa: E402
+from ten_chinese_env.support.seeds import Stream, stream_key  # noqa: E402
 from ten_chinese_env.table import Table  # noqa: E402
 from training.audits.exact import ending_positions, exact_gains  # noqa: E402
 from training.audits.learned import learn_response  # noqa: E402

@@ -14,7 +14,7 @@ import torch
 
 import training
 from ten_chinese_env import Rules
-from ten_chinese_env.seeds import Stream
+from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.evaluation.measurement import Measurement, seat_players
 from training.evaluation.statistics import estimate

@@ -14,7 +14,7 @@ from torch import nn
 import training
 from ten_chinese_env.core import fields
 from ten_chinese_env.core.arrays import all_rows, observe_rows
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.audits.exact import ending_positions, following
 from training.audits.questioning import stated_policy

@@ -11,8 +11,8 @@ from common import compare, cpu_name
 
 import training
 from ten_chinese_env import BatchEnv, baseline, views
-from ten_chinese_env.extras import require
-from ten_chinese_env.search import SearchAgent
+from ten_chinese_env.agents.search import SearchAgent
+from ten_chinese_env.support.extras import require
 
 SIMULATIONS = 256
 

@@ -33,7 +33,7 @@ from ten_chinese_env.core.play import captured, step
 from ten_chinese_env.core.state import MAX_ACTIONS, NUM_PLAYS, NUM_TURNS, OVER, Game, Games
 from ten_chinese_env.core.worlds import rebuild
 from ten_chinese_env.deals import name_deal
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

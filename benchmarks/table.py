@@ -23,8 +23,8 @@ def measure(agent: str, players: int, deals: int) -> dict[str, list[tuple[float,
     """Wall and CPU milliseconds for each request of `deals` deals that follow the hints."""
     import httpx
 
-    from training.table.lobby import Lobby
-    from training.table.server import Server
+    from training.play.lobby import Lobby
+    from training.play.server import Server
 
     lobby = Lobby([agent], adviser=agent, num_players=players, seed=0)
     server = Server(lobby, port=0)

@@ -1,18 +1,18 @@
 """Chinese Ten (撿紅點) as a reinforcement-learning environment."""
 
-from ten_chinese_env.adapters.parallel import parallel_env
-from ten_chinese_env.adapters.registry import register_envs as _register_envs
-from ten_chinese_env.aec import env
-from ten_chinese_env.agents import Agent
-from ten_chinese_env.baselines import baseline
-from ten_chinese_env.batch import BatchEnv, BatchStep
+from ten_chinese_env.agents.baselines import baseline
+from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.cards import CARD_NAMES, parse_card, parse_cards
+from ten_chinese_env.envs.aec import env
+from ten_chinese_env.envs.batch import BatchEnv, BatchStep
+from ten_chinese_env.envs.parallel import parallel_env
+from ten_chinese_env.envs.registry import register_envs as _register_envs
+from ten_chinese_env.envs.resampling import resample
 from ten_chinese_env.matches import Match
 from ten_chinese_env.observation import views
 from ten_chinese_env.records.offline import record_arrays
 from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.records.record import Record
-from ten_chinese_env.resampling import resample
 from ten_chinese_env.rules import Rules
 
 __all__ = [

@@ -3,8 +3,8 @@
 `env` is `raw_env`, which makes the checks of PettingZoo's standard wrappers itself.
 """
 
-from ten_chinese_env.adapters.parallel import parallel_env
-from ten_chinese_env.aec import env
+from ten_chinese_env.envs.aec import env
+from ten_chinese_env.envs.parallel import parallel_env
 
 raw_env = env
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ten_chinese_env import checks
 from ten_chinese_env.core import fields
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.results import win_share
 from ten_chinese_env.core.state import MAX_PLAYERS
+from ten_chinese_env.support import checks
 
 _WHOLE_WIN = 12  # wins are counted in twelfths, so that halves, thirds and quarters add up exactly
 

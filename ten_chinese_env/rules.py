@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env import checks
 from ten_chinese_env.cards import CARD_NAMES, parse_card
 from ten_chinese_env.core.fields import MAX_VALUE
-from ten_chinese_env.files import StrPath, read_toml
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath, read_toml
 
 
 def _standard_values(num_players: int) -> dict[str, int]:

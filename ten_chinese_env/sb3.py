@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from ten_chinese_env.adapters.seats import row_of
-from ten_chinese_env.adapters.vector import OneSeatVectorEnv
-from ten_chinese_env.extras import require
+from ten_chinese_env.envs.seats import row_of
+from ten_chinese_env.envs.vector import OneSeatVectorEnv
+from ten_chinese_env.support.extras import require
 
 require("stable_baselines3", "sb3")
 

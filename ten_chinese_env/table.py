@@ -4,12 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from ten_chinese_env import checks
 from ten_chinese_env.cards import CARD_NAMES, cards_in
 from ten_chinese_env.core import results
 from ten_chinese_env.core.game import legal
 from ten_chinese_env.core.state import GAME, MAX_PLAYERS, OVER, Game, Games
 from ten_chinese_env.rules import Rules, RulesLike
+from ten_chinese_env.support import checks
 
 ENV_VERSION = 0  # rises when an observation, action or reward changes
 

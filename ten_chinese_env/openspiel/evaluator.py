@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 from open_spiel.python.algorithms import mcts
 
-from ten_chinese_env import checks
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.chance import seed_rng, shuffle
@@ -14,7 +13,8 @@ from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.results import payoff
 from ten_chinese_env.core.state import FLIP, GAME, OVER, Games
 from ten_chinese_env.openspiel.state import ChineseTenState
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.seeds import Stream, stream_key
 
 
 class GreedyEvaluator(mcts.Evaluator):

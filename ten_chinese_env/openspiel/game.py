@@ -6,12 +6,12 @@ import numpy as np
 import pyspiel
 from numpy.typing import ArrayLike
 
-from ten_chinese_env import checks
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.state import MAX_ACTIONS, MAX_PLAYERS
+from ten_chinese_env.envs.resampling import draw_world, resampling_key
 from ten_chinese_env.openspiel.observer import Observer
 from ten_chinese_env.openspiel.state import ChineseTenState
-from ten_chinese_env.resampling import draw_world, resampling_key
+from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
 _DEFAULTS: dict[str, Any] = {

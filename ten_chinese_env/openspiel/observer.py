@@ -7,8 +7,8 @@ from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.play import CARD, TOOK
 from ten_chinese_env.core.state import NUM_PLAYS
+from ten_chinese_env.display.text import render_text
 from ten_chinese_env.openspiel.state import ChineseTenState
-from ten_chinese_env.text import render_text
 
 
 class Observer:

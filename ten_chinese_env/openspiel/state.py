@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyspiel
 
-from ten_chinese_env import checks
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import ALL_CARDS, NUM_CARDS
@@ -17,8 +16,9 @@ from ten_chinese_env.core.play import decide
 from ten_chinese_env.core.results import payoff
 from ten_chinese_env.core.state import BOTTOM, FLIP, OVER, STOCK_START, Game, Games
 from ten_chinese_env.deals import name_deal
-from ten_chinese_env.resampling import draw_world
-from ten_chinese_env.text import render_text
+from ten_chinese_env.display.text import render_text
+from ten_chinese_env.envs.resampling import draw_world
+from ten_chinese_env.support import checks
 
 _CHANCE, _TERMINAL = int(pyspiel.PlayerId.CHANCE), int(pyspiel.PlayerId.TERMINAL)
 _RULES = (

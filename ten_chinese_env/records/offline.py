@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env import checks
 from ten_chinese_env.core import arrays, results
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.state import GAME, NUM_TURNS, Game
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.records.stepping import decisions
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath
 
 
 def record_arrays(

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env import checks
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in, parse_card, parse_cards
 from ten_chinese_env.core import results
 from ten_chinese_env.core.bits import NO_CARD
@@ -25,6 +24,7 @@ from ten_chinese_env.records.record import (
 )
 from ten_chinese_env.records.stepping import UNSETTLED, follow
 from ten_chinese_env.rules import Rules
+from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
 # A string may be unclosed, so that no match fails and starts again: that would take quadratic time.

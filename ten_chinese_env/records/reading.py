@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.records.parsing import parse_record
 from ten_chinese_env.records.record import MAX_LINE_LENGTH, Record
 from ten_chinese_env.rules import Rules, RulesLike
+from ten_chinese_env.support.files import StrPath
 
 OnError = Callable[[ValueError], object] | None
 

@@ -13,10 +13,10 @@ from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.state import NUM_TURNS, OVER, Games
 from ten_chinese_env.deals import name_deal
+from ten_chinese_env.display.text import Captions, printable
 from ten_chinese_env.records import stepping
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
-from ten_chinese_env.text import Captions, printable
 
 RECORD_VERSION = 1
 MAX_LINE_LENGTH = 1 << 16  # characters; a game takes under 3,000

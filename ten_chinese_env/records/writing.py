@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ten_chinese_env.core.state import Games
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.records.parsing import check_size
 from ten_chinese_env.records.record import MAX_LINE_LENGTH, Record
+from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import Table
 
 _GAMES_PER_WRITE = 256

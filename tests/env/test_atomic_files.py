@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ten_chinese_env.files import atomic_file, write_atomically
+from ten_chinese_env.support.files import atomic_file, write_atomically
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):

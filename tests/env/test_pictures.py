@@ -8,12 +8,12 @@ import pytest
 
 import ten_chinese_env
 from ten_chinese_env import Match, Rules
-from ten_chinese_env.text import Captions
+from ten_chinese_env.display.text import Captions
 from tests.env import scripted
 from tests.env.scripted import play_randomly, random_record, scripted_record
 
 pygame = pytest.importorskip("pygame")
-scene = pytest.importorskip("ten_chinese_env.pictures.scene")
+scene = pytest.importorskip("ten_chinese_env.display.pictures.scene")
 
 RICHEST = Rules(card_values=[100] * 52, peek_bottom=True)
 LONGEST = Captions("W" * 300, ["撿紅點\0" + "W" * 300] * 4, [-5_500_000] * 4)
@@ -75,7 +75,7 @@ def test_a_seat_is_shown_only_what_it_knows(tmp_path):
 
 
 def test_all_cards_look_different():
-    from ten_chinese_env.pictures import sprites
+    from ten_chinese_env.display.pictures import sprites
 
     for draw in (
         lambda card: sprites.face(card, scene.SMALL),

@@ -10,7 +10,7 @@ from scipy import stats
 import ten_chinese_env
 from ten_chinese_env import Match, Rules, resample, views
 from ten_chinese_env.core import arrays
-from ten_chinese_env.resampling import draw_worlds
+from ten_chinese_env.envs.resampling import draw_worlds
 from tests import reference
 
 HOUSE = Rules(optional_capture=True, peek_bottom=True, red_fives_bonus=10, any_four_to_dealer=True)

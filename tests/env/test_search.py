@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from ten_chinese_env import BatchEnv, Rules, baseline, views
+from ten_chinese_env.agents.playouts import TABLE_SHAPE, play_by_table, tabulate
+from ten_chinese_env.agents.search import SearchAgent
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import read_set
@@ -11,9 +13,7 @@ from ten_chinese_env.core.greedy import greedy_actions
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.state import GAME, OVER
 from ten_chinese_env.core.worlds import rebuild
-from ten_chinese_env.playouts import TABLE_SHAPE, play_by_table, tabulate
-from ten_chinese_env.resampling import draw_worlds
-from ten_chinese_env.search import SearchAgent
+from ten_chinese_env.envs.resampling import draw_worlds
 
 
 def positions(size, steps, players=2, **options):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ten_chinese_env import BatchEnv
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support.seeds import Stream, stream_key
 from tests import reference
 
 

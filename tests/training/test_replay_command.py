@@ -93,7 +93,7 @@ def test_mistakes_are_named(cli, tmp_path, monkeypatch, arguments, message):
 
 def test_a_gif_has_the_deal_and_each_play(cli, tmp_path):
     image = pytest.importorskip("PIL.Image")
-    scene = pytest.importorskip("ten_chinese_env.pictures.scene")
+    scene = pytest.importorskip("ten_chinese_env.display.pictures.scene")
     path, record = tmp_path / "game.gif", list(read_records(STORED))[2]
     assert cli("replay", STORED, "--game", 3, "--seat", 2, "--gif", path, "--pace", 0.3).code == 0
     with image.open(path) as gif:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env import checks
 from ten_chinese_env.core.results import margin
 from ten_chinese_env.core.state import NUM_TURNS, PLAY, Games
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.rules import RulesLike
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import Table
 from training.advice.histories import complete
 from training.advice.opinion import Move, ask

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ten_chinese_env import checks
-from ten_chinese_env.agents import Agent
-from ten_chinese_env.baselines import BASELINES, baseline, is_baseline
+from ten_chinese_env.agents.baselines import BASELINES, baseline, is_baseline
+from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.core.state import MAX_PLAYERS
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.rules import Rules
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath
 from training.released import released_weights
 
 AgentLike = Agent | StrPath

@@ -16,7 +16,7 @@ from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import MAX_PLAYERS
 from ten_chinese_env.observation import checked_batch, views
 from ten_chinese_env.rules import Rules
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.networks.features import POINTS_UNIT, describe, representatives
 from training.networks.fused.plain import can_fuse

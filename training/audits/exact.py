@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered, observe_rows
 from ten_chinese_env.core.state import Games
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.audits.questioning import has_probabilities, observed_policy, stated_policy
 from training.evaluation.games import play_out

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import load_agent
 from training.evaluation.evaluate import evaluate
 from training.evaluation.players import Player

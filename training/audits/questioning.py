@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.agents import agent_inputs
+from ten_chinese_env.agents.protocol import agent_inputs
 from ten_chinese_env.core.arrays import Rows, observe_rows
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.state import Games

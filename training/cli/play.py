@@ -49,10 +49,10 @@ def command(
     """Play against agents, in the browser or in the terminal."""
     import webbrowser
 
-    from ten_chinese_env.extras import require
-    from training.table.lobby import Lobby
-    from training.table.setup import Terms
-    from training.table.terminal import play_in_terminal
+    from ten_chinese_env.support.extras import require
+    from training.play.lobby import Lobby
+    from training.play.setup import Terms
+    from training.play.terminal import play_in_terminal
 
     if terminal and opened:
         raise ValueError("--open needs the browser; in a terminal, use chinese-ten replay")
@@ -78,7 +78,7 @@ def command(
         play_in_terminal(lobby)
         return
 
-    from training.table.server import Server
+    from training.play.server import Server
 
     fragment = f"#game={lobby.keep_file(opened)}" if opened else ""
     server = Server(lobby, port)

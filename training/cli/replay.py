@@ -41,9 +41,10 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Check recorded games against the rules, and show them step by step."""
-    from ten_chinese_env import checks, read_records
-    from ten_chinese_env.records.transcript import transcript
-    from ten_chinese_env.rendering import pictures
+    from ten_chinese_env import read_records
+    from ten_chinese_env.display.rendering import pictures
+    from ten_chinese_env.display.transcript import transcript
+    from ten_chinese_env.support import checks
 
     if as_json and (seat is not None or tables or check or gif):
         raise ValueError("--json prints whole records: drop --seat, --tables, --check and --gif")

@@ -12,10 +12,10 @@ from typing import Any
 
 from scipy.special import log_ndtr
 
-from ten_chinese_env import checks
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.rules import RulesLike
-from ten_chinese_env.seeds import Stream
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath
+from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation.estimators import choose_estimator

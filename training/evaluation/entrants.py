@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env.baselines import is_baseline
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.agents.baselines import is_baseline
+from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import PLANNER, AgentLike, checkpoint_path
 from training.evaluation.players import Player, load_player
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ten_chinese_env import checks
-from ten_chinese_env.baselines import baseline
+from ten_chinese_env.agents.baselines import baseline
 from ten_chinese_env.rules import Rules
+from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 from training.evaluation.contest import Contest
 from training.evaluation.games import LuckMeter

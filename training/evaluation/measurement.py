@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ten_chinese_env import checks
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.matches import Match
 from ten_chinese_env.records.writing import RecordWriter
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath
+from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation.contest import Contest

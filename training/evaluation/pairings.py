@@ -9,8 +9,8 @@ from typing import Any
 
 import pydantic
 
-from ten_chinese_env.files import write_atomically
-from ten_chinese_env.seeds import Stream
+from ten_chinese_env.support.files import write_atomically
+from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import ENV_VERSION, Table
 from training.evaluation.entrants import Entrant, weights_hash
 from training.evaluation.estimators import choose_estimator

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.agents import Agent, agent_inputs, checked_actions
+from ten_chinese_env.agents.protocol import Agent, agent_inputs, checked_actions
 from ten_chinese_env.cards import CARD_NAMES, cards_in
 from ten_chinese_env.core.arrays import Rows
 from ten_chinese_env.core.bits import NO_CARD

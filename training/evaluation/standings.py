@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ten_chinese_env.files import atomic_file, write_atomically
+from ten_chinese_env.support.files import atomic_file, write_atomically
 from training.evaluation.ratings import Group, Rating
 from training.json_text import json_text
 

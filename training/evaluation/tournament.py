@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env import checks
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.rules import RulesLike
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import Table
 from training.evaluation.entrants import Field, load_entrants
 from training.evaluation.pairings import Played, Referee

@@ -7,8 +7,8 @@ import pydantic
 import torch
 from torch import nn
 
-from ten_chinese_env.files import StrPath
 from ten_chinese_env.rules import Rules
+from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import ENV_VERSION
 from training.networks.rank_net import MAX_BLOCKS, MAX_WIDTH, RankNet
 from training.networks.tensor_files import (

@@ -19,7 +19,7 @@ from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.observe import seat_at
 from ten_chinese_env.core.results import MARGIN, PAR
 from ten_chinese_env.core.state import FLIP, GAME, MAX_PLAYERS, Games
-from ten_chinese_env.files import StrPath
+from ten_chinese_env.support.files import StrPath
 from training.networks.checkpoints import Made
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
 from training.networks.fused.groups import fused_groups, fused_values

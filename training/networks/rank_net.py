@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ten_chinese_env import checks
 from ten_chinese_env.core.bits import NUM_CARDS, NUM_RANKS
 from ten_chinese_env.observation import compact
+from ten_chinese_env.support import checks
 from training.networks.features import TOKEN_SIZE, encode
 
 MAX_WIDTH, MAX_BLOCKS = 1024, 16

@@ -11,7 +11,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-from ten_chinese_env.files import StrPath, write_atomically
+from ten_chinese_env.support.files import StrPath, write_atomically
 from training.validation import first_problem
 
 MAX_METADATA_CHARACTERS = 1 << 20

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.resampling import draw_worlds
+from ten_chinese_env.envs.resampling import draw_worlds
 from training.networks.critic import Critic
 from training.planning.beliefs import Beliefs, weigh
 from training.planning.policies import Policy

@@ -10,9 +10,9 @@ from ten_chinese_env.core.arrays import Rows, histories, observe_rows
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.play import HISTORY_SHAPE
 from ten_chinese_env.core.state import NUM_TURNS, Games
+from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch
-from ten_chinese_env.resampling import draw_worlds
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.support.seeds import Stream, stream_key
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
 from training.planning.beliefs import ENDING_START, Beliefs, possible_worlds, weigh

@@ -82,7 +82,7 @@ class TrainConfig(pydantic.BaseModel):
     @classmethod
     def load(cls, path: str | Path, **changes: Any) -> Self:
         """The settings of a TOML file, with `changes` in place of what it says."""
-        from ten_chinese_env.files import read_toml
+        from ten_chinese_env.support.files import read_toml
 
         settings, no_budget = read_toml(path), {"deals": None, "seconds": None}
         budget = no_budget | {key: changes.pop(key) for key in no_budget.keys() & changes.keys()}
@@ -103,8 +103,8 @@ class TrainConfig(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _tidy(cls, given: dict[str, Any]) -> dict[str, Any]:
-        from ten_chinese_env import checks
         from ten_chinese_env.rules import Rules
+        from ten_chinese_env.support import checks
 
         settings = dict(given)
         for key, value in given.items():

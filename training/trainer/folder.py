@@ -13,7 +13,7 @@ import tomli_w
 import torch
 from filelock import FileLock, Timeout
 
-from ten_chinese_env.files import write_atomically
+from ten_chinese_env.support.files import write_atomically
 from training.networks.checkpoints import Architecture
 from training.networks.tensor_files import FileHeader, read_header, read_tensors, write_tensors
 from training.trainer.config import TrainConfig

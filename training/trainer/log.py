@@ -10,7 +10,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from ten_chinese_env.files import atomic_file, write_atomically
+from ten_chinese_env.support.files import atomic_file, write_atomically
 
 Entry = dict[str, Any]
 

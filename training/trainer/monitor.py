@@ -9,7 +9,7 @@ from typing import Any
 from torch import nn
 
 from ten_chinese_env.rules import Rules
-from ten_chinese_env.seeds import Stream
+from ten_chinese_env.support.seeds import Stream
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.evaluate import evaluate
 from training.networks.checkpoints import Made, save_checkpoint

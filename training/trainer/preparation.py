@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from ten_chinese_env.agents import Agent
-from ten_chinese_env.batch import BatchEnv
-from ten_chinese_env.seeds import Stream, stream_key
+from ten_chinese_env.agents.protocol import Agent
+from ten_chinese_env.envs.batch import BatchEnv
+from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, load_agent, network_class
 from training.agents.network_agent import NetworkAgent
 from training.networks.checkpoints import build_network, load_network

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ten_chinese_env.agents import Agent
-from ten_chinese_env.files import StrPath
+from ten_chinese_env.agents.protocol import Agent
+from ten_chinese_env.support.files import StrPath
 from training.networks.checkpoints import Architecture
 from training.networks.critic import save_critic
 from training.trainer.config import TrainConfig

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ten_chinese_env import Rules
-from ten_chinese_env.baselines import GreedyAgent, baseline
+from ten_chinese_env.agents.baselines import GreedyAgent, baseline
 from ten_chinese_env.cards import CARD_NAMES, card_names
 from ten_chinese_env.observation import views
 from ten_chinese_env.table import Table

@@ -6,8 +6,8 @@ import pytest
 import ten_chinese_env
 import training
 from ten_chinese_env import Rules
-from ten_chinese_env.agents import agent_inputs
-from ten_chinese_env.baselines import GreedyAgent
+from ten_chinese_env.agents.baselines import GreedyAgent
+from ten_chinese_env.agents.protocol import agent_inputs
 from ten_chinese_env.cards import CARD_NAMES, card_names
 from ten_chinese_env.core.arrays import all_rows, observe_rows
 from ten_chinese_env.table import Table

@@ -5,8 +5,8 @@ import pytest
 
 import training
 from ten_chinese_env import Rules
-from ten_chinese_env.agents import agent_inputs
-from ten_chinese_env.baselines import RandomAgent
+from ten_chinese_env.agents.baselines import RandomAgent
+from ten_chinese_env.agents.protocol import agent_inputs
 from ten_chinese_env.cards import parse_cards
 from ten_chinese_env.core.arrays import all_rows, deal_decks, observe_rows, step_rows
 from ten_chinese_env.core.state import CHOOSE_FOR_PLAY

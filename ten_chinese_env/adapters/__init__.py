@@ -1,1 +1,0 @@
-"""The game behind Gymnasium's APIs and PettingZoo's Parallel API."""

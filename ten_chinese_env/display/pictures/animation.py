@@ -1,0 +1,38 @@
+"""A recorded game as an animated GIF."""
+
+from PIL import Image
+
+from ten_chinese_env.display.pictures.scene import HEIGHT, WIDTH, draw
+from ten_chinese_env.records.record import Record
+from ten_chinese_env.support.files import StrPath, atomic_file
+
+_LAST_FRAME_SECONDS = 3
+
+
+def save_gif(record: Record, path: StrPath, viewer: int | None, seconds_per_play: float) -> None:
+    """Write a frame for the deal and one for each play."""
+    positions, captions = record.positions(), record.captions()
+
+    def picture(index: int) -> Image.Image:
+        return Image.fromarray(draw(positions[index], viewer, captions))
+
+    # With one palette and no dithering, only what a play changes is stored again.
+    samples = (0, len(positions) // 2, -1)
+    sheet = Image.new("RGB", (WIDTH, HEIGHT * len(samples)))
+    for row, index in enumerate(samples):
+        sheet.paste(picture(index), (0, row * HEIGHT))
+    palette = sheet.quantize(255, Image.Quantize.FASTOCTREE)
+    frames = [
+        picture(index).quantize(palette=palette, dither=Image.Dither.NONE)
+        for index in range(len(positions))
+    ]
+    seconds = [seconds_per_play] * (len(frames) - 1) + [_LAST_FRAME_SECONDS]
+    with atomic_file(path) as file:
+        frames[0].save(
+            file,
+            "GIF",
+            save_all=True,
+            append_images=frames[1:],
+            duration=[round(1000 * time) for time in seconds],
+            loop=0,
+        )

@@ -1,0 +1,25 @@
+"""A recorded game as text, step by step."""
+
+from collections.abc import Iterator
+
+from ten_chinese_env.cards import cards_in
+from ten_chinese_env.display.text import card_labels, describe_play, render_text
+from ten_chinese_env.records.record import Record
+
+
+def transcript(record: Record, viewer: int | None = None, *, tables: bool = False) -> Iterator[str]:
+    """The deal, a line for each play (or with `tables` the whole table), and the result."""
+    positions, players = record.positions(), record.num_players
+    captions = record.captions()._replace(title="")
+    yield render_text(positions[0], viewer, captions)
+    for play, game in enumerate(positions[1:]):
+        if tables:
+            yield f"\nPlay {play + 1}\n{render_text(game, viewer, captions)}"
+        else:
+            scores = " ".join(f"{score:>3}" for score in game["scores"][:players].tolist())
+            layout = card_labels(cards_in(game["layout"]))
+            yield f"{play + 1:>3}. {describe_play(game, play):<42} {scores}   {layout}"
+    if record.forfeit is not None:
+        yield f"Seat {record.forfeit} forfeits."
+    left = card_labels(cards_in(record.games["layout"][0]))
+    yield f"Scores: {' '.join(map(str, record.scores))}   Left on the layout: {left}"

@@ -1,0 +1,1 @@
+"""The game behind each API: PettingZoo's two, Gymnasium's two, and `BatchEnv`."""

@@ -1,0 +1,281 @@
+"""One seat in each of many games, with the other seats played for it.
+
+The single and the vector Gymnasium envs are both thin covers for this.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from ten_chinese_env import observation
+from ten_chinese_env.agents.protocol import agent_inputs, checked_actions
+from ten_chinese_env.core.arrays import Rows, all_rows, first_illegal
+from ten_chinese_env.core.bits import NUM_CARDS
+from ten_chinese_env.core.chance import below, pick, shuffle_deck
+from ten_chinese_env.core.fields import OBSERVATION_SIZE
+from ten_chinese_env.core.game import is_legal, legal, start
+from ten_chinese_env.core.greedy import greedy_action
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.observe import write_mask, write_observation
+from ten_chinese_env.core.play import step
+from ten_chinese_env.core.results import forfeit, pay
+from ten_chinese_env.core.state import MAX_PLAYERS, OVER, Game, Games
+from ten_chinese_env.deals import parse_deal
+from ten_chinese_env.envs.batch import DEALS_PER_ROW
+from ten_chinese_env.envs.opponents import GREEDY, RANDOM, Opponent, Pool
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.seeds import Stream, stream_key
+from ten_chinese_env.table import Table, describe_illegal
+
+_ANY_SEAT = -1
+_SHUFFLED = np.zeros(0, np.int8)  # in place of a given deck
+
+_LEARNER = np.dtype(
+    [
+        ("key", np.int64),
+        ("next_deal", np.int64),
+        ("seat", np.int64),
+        ("opponents", np.int64, (MAX_PLAYERS,)),  # codes of a Pool, by seat
+        ("reward", np.float64),  # earned since the learner's last action
+        ("owed", np.float64, (MAX_PLAYERS,)),  # scratch
+        ("forfeited", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Seats:
+    """Between calls, every game is over or waits for its learner."""
+
+    def __init__(
+        self, size: int, table: Table, opponent: Opponent, seat: int | None, flat: bool
+    ) -> None:
+        self.table = table
+        self.games = table.new_games(size)
+        self.rows = all_rows(self.games)
+        self._flat = checks.flag("flat", flat)
+        last = table.num_players - 1
+        self._seat = _ANY_SEAT if seat is None else checks.whole_number("seat", seat, 0, last)
+        self._pool = Pool(opponent)
+        self._learners = np.zeros(size, _LEARNER)
+        self._learners["opponents"] = RANDOM
+        self._learners["key"] = stream_key(None, Stream.ENVIRONMENT)
+        self._learners["next_deal"] = self.rows * DEALS_PER_ROW
+        self._reward_code = table.reward_code
+        self._ready = self._warned = False
+
+    def observation_space(self) -> spaces.Space[Any]:
+        return observation.vector_space() if self._flat else observation.observation_space()
+
+    def set_opponent(self, opponent: Opponent) -> None:
+        self._pool.replace(opponent, playing=self._learners["opponents"])
+
+    def reset(self, rows: Rows, seed: Any, options: dict[str, Any] | None) -> None:
+        """Deal `rows`. A seed is one for all, each row with deals of its own, or one a row."""
+        options = checked_options(options)
+        for key in options.keys() - {"deal"}:
+            warnings.warn(f"reset() ignores the option {key!r}; it knows 'deal'", stacklevel=3)
+        players = self.table.num_players
+        deck = parse_deal(options["deal"], players) if "deal" in options else _SHUFFLED
+        if len(rows) < len(self.games):
+            self.require_reset("a reset of some envs")
+        if isinstance(seed, list | tuple):
+            self._seed_each(rows, seed)
+        elif seed is not None:
+            self._learners["key"][rows] = stream_key(seed, Stream.ENVIRONMENT)
+            self._learners["next_deal"][rows] = rows * DEALS_PER_ROW
+            self._pool.seed(seed)
+        self.deal(rows, deck)
+
+    def deal(self, rows: Rows, deck: NDArray[np.int8] = _SHUFFLED) -> None:
+        arguments = (self._seat, self._pool.codes, deck, self._reward_code)
+        self._play_opponents(_deal(self.games, self._learners, rows, *arguments))
+
+    def step(self, rows: Rows, actions: NDArray[np.int64]) -> None:
+        """Act for the learners of `rows`, whose games are not over, and play on."""
+        if (index := first_illegal(self.games, rows, actions)) >= 0:
+            problem = describe_illegal(self.games[rows[index]], actions[index])
+            problem = f"row {rows[index]}: {problem}" if len(self.games) > 1 else problem
+            if self.table.on_illegal == "raise":
+                raise ValueError(problem)
+            if not self._warned:
+                warnings.warn(
+                    f"{problem}. It forfeits the deal, as later ones will without a warning. "
+                    "Choose from the action mask; on_illegal='raise' makes this an error.",
+                    stacklevel=3,
+                )
+                self._warned = True
+        self._play_opponents(_act(self.games, self._learners, rows, actions, self._reward_code))
+
+    def observe(self, rows: Rows) -> tuple[Any, dict[str, NDArray[Any]]]:
+        """Fresh observations and infos of `rows`, batched."""
+        vectors, masks, seats, scores, forfeited = _observe(self.games, self._learners, rows)
+        info = {"action_mask": masks, "seat": seats, "scores": scores, "forfeited": forfeited}
+        if self._flat:
+            return vectors, info
+        return {"observation": vectors, "action_mask": masks.copy()}, info
+
+    def masks(self) -> NDArray[np.bool_]:
+        self.require_reset("action_masks()")
+        return _masks(self.games).view(np.bool_)
+
+    def rewards(self) -> NDArray[np.float64]:
+        return self._learners["reward"].copy()
+
+    def over(self) -> NDArray[np.bool_]:
+        return np.asarray(self.games["phase"] == OVER)
+
+    def seat_of(self, row: int) -> int:
+        return int(self._learners["seat"][row])
+
+    def require_reset(self, what: str) -> None:
+        if not self._ready:
+            raise RuntimeError(f"call reset() before {what}")
+
+    def _seed_each(self, rows: Rows, seeds: Sequence[int | None]) -> None:
+        if len(seeds) != len(self.games):
+            raise ValueError(f"a list of seeds needs {len(self.games)}, not {len(seeds)}")
+        given = {row: seed for row in rows.tolist() if (seed := seeds[row]) is not None}
+        if given:
+            keys = [stream_key(seed, Stream.ENVIRONMENT) for seed in given.values()]
+            self._learners["key"][list(given)] = keys
+            self._learners["next_deal"][list(given)] = 0
+            self._pool.seed(given[min(given)])
+
+    def _play_opponents(self, waiting: Rows) -> None:
+        """Ask each agent object once for all the games that wait for it, until none does."""
+        self._ready = False  # If an opponent fails, its games are left on its turn.
+        while len(waiting):
+            codes = self._learners["opponents"][waiting, self.games["seat"][waiting]]
+            actions = np.empty(len(waiting), np.int64)
+            for code in np.unique(codes).tolist():
+                actions[codes == code] = self._ask(self._pool.agents[code], waiting[codes == code])
+            waiting = _act(self.games, self._learners, waiting, actions, self._reward_code)
+        self._ready = True
+
+    def _ask(self, agent: Any, rows: Rows) -> NDArray[np.int64]:
+        answer = agent.act(*agent_inputs(agent, self.games, rows))
+        try:
+            actions = checked_actions(answer, len(rows))
+            if (index := first_illegal(self.games, rows, actions)) >= 0:
+                raise ValueError(describe_illegal(self.games[rows[index]], actions[index]))
+        except ValueError as error:
+            raise ValueError(f"the opponent {type(agent).__name__} failed: {error}") from None
+        return actions
+
+
+def checked_options(options: Any) -> dict[str, Any]:
+    if not isinstance(options, Mapping | None):
+        raise ValueError(f"options must be a dict, not {options!r:.40}")
+    return dict(options or {})
+
+
+def row_of(batch: Any, row: int) -> Any:
+    """One env's part of a batched observation or info."""
+    if isinstance(batch, dict):
+        return {name: row_of(part, row) for name, part in batch.items()}
+    return batch[row] if batch.ndim > 1 else batch.item(row)
+
+
+@kernel
+def _deal(
+    games: Games,
+    learners: NDArray[Any],
+    rows: Rows,
+    seat: int,
+    pool: NDArray[np.int64],
+    deck: NDArray[np.int8],
+    reward: int,
+) -> Rows:
+    """Start games, and return the rows that wait for an agent object."""
+    waits = np.empty(len(rows), np.bool_)
+    for index, row in enumerate(rows):
+        game, learner = games[row], learners[row]
+        shuffle_deck(game, learner.key, learner.next_deal)
+        for place in range(len(deck)):
+            game.deck[place] = deck[place]
+        start(game)
+        learner.next_deal += 1
+        learner.reward, learner.forfeited = 0.0, False
+        learner.seat = below(game, game.players) if seat == _ANY_SEAT else seat
+        for other in range(game.players):
+            learner.opponents[other] = pool[below(game, len(pool))]
+        waits[index] = _play_on(game, learner, reward)
+    return rows[waits]
+
+
+@kernel
+def _act(
+    games: Games, learners: NDArray[Any], rows: Rows, actions: NDArray[np.int64], reward: int
+) -> Rows:
+    """Act for the seats to move, and return the rows that then wait for an agent object."""
+    waits = np.empty(len(rows), np.bool_)
+    for index, row in enumerate(rows):
+        game, learner = games[row], learners[row]
+        if game.seat == learner.seat:
+            learner.reward = 0.0
+        if is_legal(game, actions[index]):
+            _step(game, learner, actions[index], reward)
+        else:
+            forfeit(game, learner.owed)
+            learner.reward, learner.forfeited = learner.owed[learner.seat], True
+        waits[index] = _play_on(game, learner, reward)
+    return rows[waits]
+
+
+@kernel
+def _play_on(game: Game, learner: Any, reward: int) -> bool:
+    """Play the compiled opponents; True if it is then an agent object's turn."""
+    while game.phase != OVER and game.seat != learner.seat:
+        code = learner.opponents[game.seat]
+        if code != GREEDY and code != RANDOM:
+            return True
+        action = greedy_action(game, legal(game)) if code == GREEDY else pick(game, legal(game))
+        _step(game, learner, action, reward)
+    return False
+
+
+@kernel
+def _step(game: Game, learner: Any, action: int, reward: int) -> None:
+    mover = game.seat
+    step(game, action)
+    pay(game, reward, mover, learner.owed)
+    learner.reward += learner.owed[learner.seat]
+
+
+@kernel
+def _observe(games: Games, learners: NDArray[Any], rows: Rows) -> tuple[NDArray[Any], ...]:
+    vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
+    masks = np.empty((len(rows), NUM_CARDS), np.int8)
+    seats = np.empty(len(rows), np.int64)
+    scores = np.empty((len(rows), int(games[0].players)), np.int32)
+    forfeited = np.empty(len(rows), np.bool_)
+    for index, row in enumerate(rows):
+        game, learner = games[row], learners[row]
+        write_observation(game, learner.seat, vectors[index])
+        _write_mask(game, masks[index])
+        seats[index], forfeited[index] = learner.seat, learner.forfeited
+        for seat in range(game.players):
+            scores[index, seat] = game.scores[seat]
+    return vectors, masks, seats, scores, forfeited
+
+
+@kernel
+def _masks(games: Games) -> NDArray[np.int8]:
+    masks = np.empty((len(games), NUM_CARDS), np.int8)
+    for row in range(len(games)):
+        _write_mask(games[row], masks[row])
+    return masks
+
+
+@inlined
+def _write_mask(game: Game, mask: NDArray[np.int8]) -> None:
+    if game.phase == OVER:
+        # Frameworks run their policy on the last observation too, where an empty mask means NaN.
+        mask.fill(1)
+    else:
+        write_mask(game, game.seat, mask)

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of the game: argument checks, files, seeds and optional imports."""

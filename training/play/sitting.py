@@ -1,0 +1,145 @@
+"""One person's game against agents: a deal, or a match of several."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
+from ten_chinese_env.core import arrays
+from ten_chinese_env.core.game import legal
+from ten_chinese_env.core.state import OVER, Games
+from ten_chinese_env.matches import Match, Scoreboard
+from ten_chinese_env.records.record import Record
+from ten_chinese_env.table import Table, describe_illegal
+from training.advice.opinion import Method, Move, ask
+from training.evaluation.players import Player
+from training.play.setup import Setup
+
+HUMAN = "human"  # the person's name in records
+
+_ONLY_ROW = np.zeros(1, np.int64)
+
+
+class OpponentError(RuntimeError):
+    """An opponent failed to move. The message describes its position, hidden hand included."""
+
+
+class Sitting:
+    """It always waits for the person, or is between deals. A step that fails changes nothing.
+
+    Args:
+        players: by their seats in the first deal, with None for the person.
+        deal: deals an array of one game.
+        on_finish: is given each finished deal.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        table: Table,
+        players: Sequence[Player | None],
+        adviser: Player,
+        deal: Callable[[Games], None],
+        on_finish: Callable[[Record], None],
+    ) -> None:
+        self.setup, self.table, self.players, self.adviser = setup, table, players, adviser
+        self._deal, self._on_finish = deal, on_finish
+        self.board = Scoreboard(setup.match.match() if setup.match else Match(1), len(players))
+        self.records: list[Record] = []  # the finished deals
+        self._seatings: list[list[int]] = []
+        self._hint: tuple[tuple[Move, ...], Method] | None = None
+        self.version = 0  # rises with every change, so that a stale request can be told
+        self._start_deal()
+
+    @property
+    def deal_is_over(self) -> bool:
+        return bool(self.games["phase"][0] == OVER)
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.board.over[0])
+
+    @property
+    def seat(self) -> int:
+        """The person's seat in the present deal."""
+        return self.seat_in(-1)
+
+    def seat_in(self, deal: int) -> int:
+        """The person's seat in a deal, counted from 0."""
+        return self._seatings[deal].index(self.players.index(None))
+
+    @property
+    def seating(self) -> list[int]:
+        """Which of `players` has each seat in the present deal."""
+        return self._seatings[-1]
+
+    @property
+    def names(self) -> list[str]:
+        """By seat. Opponents of one name are numbered, and keep their numbers through a match."""
+        plain = [player.name if player else HUMAN for player in self.players]
+        return [
+            f"{plain[number]} {plain[: number + 1].count(plain[number])}"
+            if plain.count(plain[number]) > 1
+            else plain[number]
+            for number in self.seating
+        ]
+
+    def move(self, card: int) -> None:
+        """Make the person's move, and play on until it is their turn again."""
+        games = self.games.copy()
+        if arrays.step_rows(games, _ONLY_ROW, np.array([card], np.int64)) >= 0:
+            self._require_turn()
+            allowed = " ".join(card_names(cards_in(legal(games[0]))))
+            raise ValueError(f"{CARD_NAMES[card]} is not a legal move; choose from {allowed}")
+        self._play_opponents(games, self.seating)
+        self._commit(games)
+        if self.deal_is_over:
+            self.records.append(Record(self.table, games, self.names))
+            self.board.add(games["scores"], 0)
+            self._on_finish(self.records[-1])
+
+    def next_deal(self) -> None:
+        if self.is_over or not self.deal_is_over:
+            raise ValueError("the game is over" if self.is_over else "this deal is not over")
+        self._start_deal()
+
+    def hint(self) -> tuple[tuple[Move, ...], Method]:
+        """The adviser's opinion, which stays the same however often it is asked for."""
+        self._require_turn()
+        if self._hint is None:
+            opinion = ask(self.adviser.agent, self.games, add_standings=self._add_standings)
+            self._hint = opinion.moves(self.games[0], 0), opinion.method
+        return self._hint
+
+    def _start_deal(self) -> None:
+        games = self.table.new_games(1)
+        self._deal(games)
+        seating = self.board.player_at(np.arange(len(self.players)), 0).tolist()
+        self._play_opponents(games, seating)
+        self._seatings.append(seating)
+        self.standings_before: list[float] = self.board.standings[0, seating].tolist()
+        self._commit(games)
+
+    def _commit(self, games: Games) -> None:
+        self.games = games
+        self._hint = None
+        self.version += 1
+
+    def _play_opponents(self, games: Games, seating: list[int]) -> None:
+        while games["phase"][0] != OVER and (player := self.players[seating[games["seat"][0]]]):
+            try:
+                actions = player.choose(games, _ONLY_ROW, self._add_standings)
+            except (ValueError, RuntimeError) as error:
+                raise OpponentError(str(error)) from error
+            if arrays.step_rows(games, _ONLY_ROW, actions) >= 0:
+                what = f"chose {describe_illegal(games[0], actions[0])}"
+                raise OpponentError(player.blame(what, games, _ONLY_ROW))
+
+    def _add_standings(self, observations: NDArray[np.float32], rows: arrays.Rows) -> None:
+        if self.setup.match:
+            self.board.fill(observations, rows)
+
+    def _require_turn(self) -> None:
+        if self.deal_is_over:
+            raise ValueError("the deal is over")

@@ -1,0 +1,93 @@
+"""The game in a terminal."""
+
+from ten_chinese_env.cards import card_label, cards_in, parse_card
+from ten_chinese_env.core.bits import NO_CARD
+from ten_chinese_env.core.game import legal
+from ten_chinese_env.core.state import Game
+from ten_chinese_env.display.text import describe_play, render_text
+from training.advice.opinion import legal_moves
+from training.advice.text import describe_moves, describe_review
+from training.play.lobby import Lobby
+from training.play.sitting import Sitting
+
+
+def play_in_terminal(lobby: Lobby) -> None:
+    """Play the lobby's first game, until it ends or the player leaves."""
+    sitting = lobby.start(lobby.setup)
+    print("Type a card, such as 9s or 10h; or hint, or quit.")
+    try:
+        while True:
+            _play_deal(sitting)
+            review = lobby.review(sitting.records[-1], sitting.seat)
+            print(f"\n{describe_review(review, lobby.adviser)}")
+            if sitting.setup.match:
+                print(_describe_standings(sitting))
+            if sitting.is_over:
+                return
+            _read("Press Enter for the next deal")
+            sitting.next_deal()
+    except EOFError:
+        print("\nYou left the table.")
+
+
+def _play_deal(sitting: Sitting) -> None:
+    if sitting.setup.match:
+        print(f"\n{sitting.board.describe()}")
+    print(", ".join(f"Seat {seat}: {name}" for seat, name in enumerate(_names(sitting))))
+    told = 0
+    while True:
+        game = sitting.games[0]
+        shown = int((game["shown"] != NO_CARD).sum())
+        # The table's own text repeats the last two plays.
+        lines = [describe_play(game, play) for play in range(told, shown - 2)]
+        told = shown - int(game["pending"] != NO_CARD)
+        print("", *lines, render_text(game, sitting.seat), sep="\n")
+        if sitting.deal_is_over:
+            return
+        _take_move(sitting)
+
+
+def _take_move(sitting: Sitting) -> None:
+    while True:
+        answer = _read(_question(sitting.games[0]))
+        try:
+            if answer in ("hint", "h", "?"):
+                moves, method = sitting.hint()
+                print(describe_moves(moves), *method.notes(), sep="\n")
+            elif answer:
+                sitting.move(parse_card(answer))
+                return
+        except ValueError as error:
+            print(error)
+
+
+def _question(game: Game) -> str:
+    pending = int(game["pending"])
+    if pending == NO_CARD:
+        able = [card_label(card) for card, (takes, _) in legal_moves(game).items() if takes]
+        return f"Your card ({' '.join(able) or 'none'} can capture)"
+    targets = " or ".join(card_label(card) for card in cards_in(legal(game)) if card != pending)
+    leave = f" ({card_label(pending)} leaves it)" if pending in cards_in(legal(game)) else ""
+    return f"Capture {targets}{leave}"
+
+
+def _read(prompt: str) -> str:
+    """A line from the player. Quitting is the same as the end of the input."""
+    answer = input(f"{prompt}> ").strip().lower()
+    if answer in ("quit", "q", "exit"):
+        raise EOFError
+    return answer
+
+
+def _names(sitting: Sitting) -> list[str]:
+    return ["you" if seat == sitting.seat else name for seat, name in enumerate(sitting.names)]
+
+
+def _describe_standings(sitting: Sitting) -> str:
+    names, board = _names(sitting), sitting.board
+    standings = zip(names, board.standings[0, sitting.seating], strict=True)
+    text = "Standings: " + ", ".join(f"{name} {standing:g}" for name, standing in standings)
+    if not sitting.is_over:
+        return text
+    shares = zip(names, board.win_shares()[0, sitting.seating], strict=True)
+    return f"{text}\nThe match goes to {' and '.join(name for name, share in shares if share)}."

@@ -1,0 +1,128 @@
+"""Games as the JSON that the page draws. This is the one place where cards are hidden or shown."""
+
+from typing import Any
+
+import numpy as np
+
+from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
+from ten_chinese_env.core import results
+from ten_chinese_env.core.bits import NO_CARD
+from ten_chinese_env.core.game import peeked, stock
+from ten_chinese_env.core.play import captured
+from ten_chinese_env.core.state import NUM_TURNS, OVER, Game, Games
+from ten_chinese_env.records.record import Record
+from ten_chinese_env.rules import Rules
+from ten_chinese_env.table import Table
+from training.advice.opinion import legal_moves
+from training.advice.timeline import timeline
+from training.play.sitting import Sitting
+
+Json = dict[str, Any]
+
+
+def sitting_view(sitting: Sitting) -> Json:
+    """A game in progress, as the person may see it."""
+    moves = legal_moves(sitting.games[0])
+    return _table(sitting.table) | {
+        "version": sitting.version,
+        "setup": sitting.setup.model_dump(),
+        "names": sitting.names,
+        "you": sitting.seat,
+        "frames": _frames(sitting.games, sitting.seat),
+        "moves": [{"card": CARD_NAMES[card], "choices": moves[card][1]} for card in moves],
+        "result": _result(sitting.records[-1]) if sitting.deal_is_over else None,
+        "match": _match(sitting) if sitting.setup.match else None,
+    }
+
+
+def record_view(record: Record) -> Json:
+    """A finished deal, with all hands open."""
+    return _table(record.table) | {
+        "names": list(record.names or (f"player_{seat}" for seat in range(record.num_players))),
+        "frames": _frames(record.games, None),
+        "result": _result(record),
+    }
+
+
+def _table(table: Table) -> Json:
+    return {
+        "rules": str(table.rules) if table.rules in Rules.presets().values() else "custom",
+        "par": table.rules.par(table.num_players),
+        "values": table.rules.values(table.num_players),  # by card index, so no card is named
+        "turns": NUM_TURNS,
+    }
+
+
+def _frames(games: Games, viewer: int | None) -> list[Json]:
+    """One frame for each moment. Cards keep their order on the layout, as on a real table."""
+    frames: list[Json] = []
+    layout: list[str] = []
+    moments = timeline(games)[0]
+    for game in moments:
+        lying = _names(game["layout"])
+        layout = [name for name in dict.fromkeys(layout + lying) if name in lying]
+        frames.append(_frame(game, viewer) | {"layout": layout})
+    return frames
+
+
+def _frame(game: Game, viewer: int | None) -> Json:
+    players = int(game["players"])
+    bottom = _names(peeked(game, players - 1 if viewer is None else viewer))
+    return {
+        "turn": int(game["turn"]),
+        "seat": None if game["phase"] == OVER else int(game["seat"]),
+        "hands": [
+            _names(hand) if viewer in (None, seat) else [None] * hand.bit_count()
+            for seat, hand in enumerate(game["hands"][:players].tolist())
+        ],
+        "piles": [_names(pile) for pile in game["piles"][:players].tolist()],
+        "scores": game["scores"][:players].tolist(),
+        "stock": stock(game).bit_count(),
+        "bottom": bottom[0] if bottom else None,
+        "pending": None if game["pending"] == NO_CARD else CARD_NAMES[game["pending"]],
+        "play": _last_play(game),
+    }
+
+
+def _last_play(game: Game) -> Json | None:
+    play = int(np.count_nonzero(game["shown"] != NO_CARD)) - 1
+    if play < 0:
+        return None
+    card, took = game["shown"][play], cards_in(captured(game, play))
+    return {
+        "seat": play // 2 % int(game["players"]),
+        "card": CARD_NAMES[card],
+        "flipped": play % 2 == 1,
+        "took": card_names(took),
+        "points": int(game["values"][[card, *took]].sum()) if took else 0,
+    }
+
+
+def _result(record: Record) -> Json:
+    game, players = record.games[0], record.num_players
+    seats = range(players)
+    return {
+        "scores": record.scores,
+        "margins": [results.margin(game["scores"], players, seat) for seat in seats],
+        "made_par": [results.par_result(game, seat) > 0 for seat in seats],
+        "winners": [seat for seat in seats if results.win_share(game["scores"], players, seat)],
+        "forfeit": record.forfeit,
+    }
+
+
+def _match(sitting: Sitting) -> Json:
+    board, seating = sitting.board, sitting.seating
+    leaders = np.flatnonzero(board.win_shares()[0, seating]).tolist()
+    return {
+        "deal": len(sitting.records) + (not sitting.deal_is_over),
+        "deals": None if board.match.target else board.match.max_deals(len(seating)),
+        "target": board.match.target,
+        "by": board.match.by,
+        "standings_before": sitting.standings_before,
+        "standings": board.standings[0, seating].tolist(),
+        "winners": leaders if sitting.is_over else None,
+    }
+
+
+def _names(cards: int) -> list[str]:
+    return card_names(cards_in(cards))

@@ -20,7 +20,7 @@ MODULES = ["ten_chinese_env", "ten_chinese_env.chinese_ten_v0", "training"]
 WITH_EXTRAS = {"ten_chinese_env.sb3": "stable_baselines3", "ten_chinese_env.openspiel": "pyspiel"}
 # Shared between the project's own modules, and in no page of the manual.
 INTERNAL = {
-    *("Record.table", "Record.games", "Record.positions", "Record.decisions", "Record.captions"),
+    *("Record.table", "Record.games", "Record.positions", "Record.decisions"),
     *("RankNet.encode", "RankNet.heads", "TrainConfig.tables"),
 }
 

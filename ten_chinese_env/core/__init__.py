@@ -1,1 +1,72 @@
-"""The compiled game. Internal: kernels trust their arguments, and their callers check them."""
+"""The compiled game. Kernels trust their arguments, and their callers check them.
+
+The names below are the core's interface to `training`, which imports them from here and never from
+the core's own files (`make lint` checks that). They are internal: a release may change them.
+"""
+
+from ten_chinese_env.core import fields
+from ten_chinese_env.core.arrays import (
+    Rows,
+    all_rows,
+    deal_decks,
+    deal_numbered,
+    histories,
+    observe_rows,
+    step_rows,
+)
+from ten_chinese_env.core.bits import (
+    FIVE,
+    NO_CARD,
+    NUM_CARDS,
+    NUM_RANKS,
+    RED_FIVES,
+    TEN,
+    holds,
+    matches,
+    only,
+    partner,
+    points,
+    rank_of,
+    several,
+    whole_rank,
+    without_lowest,
+)
+from ten_chinese_env.core.branches import alike_among, plays_alike, possible_flips
+from ten_chinese_env.core.fields import MAX_MATCH_DEALS, MAX_SCORE
+from ten_chinese_env.core.game import (
+    best_capture,
+    first_in_stock,
+    flip,
+    is_legal,
+    legal,
+    move,
+    peeked,
+    put_on_top,
+    start,
+    stock,
+)
+from ten_chinese_env.core.intrinsics import count, intrinsic, lowest
+from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.observe import seat_at
+from ten_chinese_env.core.play import HISTORY_SHAPE, captured, decide, step
+from ten_chinese_env.core.results import MARGIN, PAR, REWARDS, margin, par_result, payoff, win_share
+from ten_chinese_env.core.state import (
+    CHOOSE_FOR_FLIP,
+    CHOOSE_FOR_PLAY,
+    DISCARDED,
+    FLIP,
+    FORGONE,
+    GAME,
+    LAYOUT_START,
+    MAX_ACTIONS,
+    MAX_PLAYERS,
+    NUM_PLAYS,
+    NUM_TURNS,
+    OVER,
+    PASSED,
+    PLAY,
+    PLAYED,
+    STOCK_START,
+    Game,
+    Games,
+)

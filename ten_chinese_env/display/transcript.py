@@ -3,14 +3,28 @@
 from collections.abc import Iterator
 
 from ten_chinese_env.cards import cards_in
-from ten_chinese_env.display.text import card_labels, describe_play, render_text
+from ten_chinese_env.display.text import (
+    Captions,
+    card_labels,
+    describe_play,
+    printable,
+    render_text,
+)
 from ten_chinese_env.records.record import Record
+from ten_chinese_env.rules import Rules
+
+
+def captions_of(record: Record) -> Captions:
+    """The players' names, under the record's own title or else its house rules."""
+    title = (record.info or {}).get("title")
+    house = "" if record.rules == Rules() else f"Rules: {record.rules}"
+    return Captions(printable(title) if isinstance(title, str) else house, record.names)
 
 
 def transcript(record: Record, viewer: int | None = None, *, tables: bool = False) -> Iterator[str]:
     """The deal, a line for each play (or with `tables` the whole table), and the result."""
     positions, players = record.positions(), record.num_players
-    captions = record.captions()._replace(title="")
+    captions = captions_of(record)._replace(title="")
     yield render_text(positions[0], viewer, captions)
     for play, game in enumerate(positions[1:]):
         if tables:

@@ -13,7 +13,6 @@ from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.state import NUM_TURNS, OVER, Games
 from ten_chinese_env.deals import name_deal
-from ten_chinese_env.display.text import Captions, printable
 from ten_chinese_env.records import stepping
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
@@ -101,11 +100,6 @@ class Record:
     def decisions(self) -> tuple[Games, NDArray[np.int64]]:
         """Core games as they stood before each action, and those actions."""
         return stepping.decisions(self.games)
-
-    def captions(self) -> Captions:
-        title = (self.info or {}).get("title")
-        house = "" if self.rules == Rules() else f"Rules: {self.rules}"
-        return Captions(printable(title) if isinstance(title, str) else house, self.names)
 
     def to_dict(self) -> dict[str, Any]:
         optional = {

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env.core.results import margin
-from ten_chinese_env.core.state import NUM_TURNS, PLAY, Games
+from ten_chinese_env.core import NUM_TURNS, PLAY, Games, margin
 from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.support import checks

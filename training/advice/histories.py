@@ -12,7 +12,7 @@ import random
 import numpy as np
 
 from ten_chinese_env.cards import cards_in
-from ten_chinese_env.core.state import NUM_TURNS, Games
+from ten_chinese_env.core import NUM_TURNS, Games
 from ten_chinese_env.records.stepping import UNSETTLED, follow
 from training.advice.position import OPENING, PARTNER, Position, pair_up, partners
 

@@ -9,10 +9,16 @@ from numpy.typing import NDArray
 from ten_chinese_env.agents.protocol import Agent, agent_inputs, checked_actions
 from ten_chinese_env.agents.search import SearchAgent
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
-from ten_chinese_env.core.arrays import all_rows
-from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, matches
-from ten_chinese_env.core.game import best_capture, legal
-from ten_chinese_env.core.state import Game, Games
+from ten_chinese_env.core import (
+    NO_CARD,
+    NUM_CARDS,
+    Game,
+    Games,
+    all_rows,
+    best_capture,
+    legal,
+    matches,
+)
 from ten_chinese_env.observation import checked_batch
 from training.evaluation.players import AddStandings
 from training.networks.features import representatives

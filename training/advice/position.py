@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 
 from ten_chinese_env.cards import card_names, parse_cards
-from ten_chinese_env.core.bits import NUM_CARDS, NUM_RANKS, partner
-from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, STOCK_START
+from ten_chinese_env.core import LAYOUT_START, NUM_CARDS, NUM_RANKS, NUM_TURNS, STOCK_START, partner
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 

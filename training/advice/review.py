@@ -7,9 +7,7 @@ import numpy as np
 
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.cards import CARD_NAMES
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.results import margin
-from ten_chinese_env.core.state import FLIP
+from ten_chinese_env.core import FLIP, NO_CARD, margin
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.support import checks
 from training.advice.opinion import Method, Move, ask

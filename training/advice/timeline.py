@@ -3,11 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.game import flip, start
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.play import decide
-from ten_chinese_env.core.state import FLIP, GAME, MAX_ACTIONS, NUM_TURNS, Games
+from ten_chinese_env.core import (
+    FLIP,
+    GAME,
+    MAX_ACTIONS,
+    NO_CARD,
+    NUM_TURNS,
+    Games,
+    decide,
+    flip,
+    kernel,
+    start,
+)
 
 
 def timeline(games: Games) -> tuple[Games, NDArray[np.int64]]:

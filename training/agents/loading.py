@@ -9,7 +9,7 @@ from typing import Any
 
 from ten_chinese_env.agents.baselines import BASELINES, baseline, is_baseline
 from ten_chinese_env.agents.protocol import Agent
-from ten_chinese_env.core.state import MAX_PLAYERS
+from ten_chinese_env.core import MAX_PLAYERS
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath

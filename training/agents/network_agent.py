@@ -9,11 +9,15 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from ten_chinese_env.core import fields
-from ten_chinese_env.core.arrays import all_rows, deal_numbered, observe_rows
-from ten_chinese_env.core.bits import NUM_CARDS
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.state import MAX_PLAYERS
+from ten_chinese_env.core import (
+    MAX_PLAYERS,
+    NUM_CARDS,
+    all_rows,
+    deal_numbered,
+    fields,
+    kernel,
+    observe_rows,
+)
 from ten_chinese_env.observation import checked_batch, views
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream, stream_key

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered, observe_rows
-from ten_chinese_env.core.state import Games
+from ten_chinese_env.core import Games, Rows, all_rows, deal_numbered, observe_rows
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.audits.questioning import has_probabilities, observed_policy, stated_policy

@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.protocol import agent_inputs
-from ten_chinese_env.core.arrays import Rows, observe_rows
-from ten_chinese_env.core.bits import NUM_CARDS
-from ten_chinese_env.core.state import Games
+from ten_chinese_env.core import NUM_CARDS, Games, Rows, observe_rows
 from ten_chinese_env.table import describe_illegal
 from training.evaluation.players import Player
 from training.planning.policies import Policy, merging

@@ -103,6 +103,8 @@ def _chosen(
 
 
 def _heading(number: int, record: "Record") -> str:
-    title = f". {record.captions().title}" if "title" in (record.info or {}) else ""
+    from ten_chinese_env.display.transcript import captions_of
+
+    title = f". {captions_of(record).title}" if "title" in (record.info or {}) else ""
     facts = f"{record.num_players} players, rules {record.rules}"
     return f"Game {number} (line {record.line}): {facts}{title}"

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered
-from ten_chinese_env.core.fields import MAX_MATCH_DEALS
-from ten_chinese_env.core.state import Games
+from ten_chinese_env.core import MAX_MATCH_DEALS, Games, Rows, all_rows, deal_numbered
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.table import Table

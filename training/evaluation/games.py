@@ -6,14 +6,23 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.bits import several
-from ten_chinese_env.core.game import flip, is_legal, legal
-from ten_chinese_env.core.intrinsics import lowest
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.play import decide
-from ten_chinese_env.core.results import margin, par_result, win_share
-from ten_chinese_env.core.state import FLIP, MAX_PLAYERS, OVER, Games
+from ten_chinese_env.core import (
+    FLIP,
+    MAX_PLAYERS,
+    OVER,
+    Games,
+    Rows,
+    decide,
+    flip,
+    is_legal,
+    kernel,
+    legal,
+    lowest,
+    margin,
+    par_result,
+    several,
+    win_share,
+)
 from ten_chinese_env.table import describe_illegal
 from training.evaluation.players import AddStandings, Player
 

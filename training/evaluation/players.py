@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.agents.protocol import Agent, agent_inputs, checked_actions
 from ten_chinese_env.cards import CARD_NAMES, cards_in
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.state import Game, Games
+from ten_chinese_env.core import NO_CARD, Game, Games, Rows
 from training.agents.loading import AgentLike, load_agent
 
 AddStandings = Callable[[NDArray[np.float32], Rows], None]  # fills these rows' observations

@@ -13,12 +13,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.observe import seat_at
-from ten_chinese_env.core.results import MARGIN, PAR
-from ten_chinese_env.core.state import FLIP, GAME, MAX_PLAYERS, Games
+from ten_chinese_env.core import (
+    FLIP,
+    GAME,
+    MARGIN,
+    MAX_PLAYERS,
+    NO_CARD,
+    PAR,
+    Games,
+    Rows,
+    kernel,
+    seat_at,
+)
 from ten_chinese_env.support.files import StrPath
 from training.networks.checkpoints import Made
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT

@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core import fields
-from ten_chinese_env.core.bits import FIVE, NUM_RANKS, partner
-from ten_chinese_env.core.branches import plays_alike
-from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.state import (
+from ten_chinese_env.core import (
     CHOOSE_FOR_FLIP,
     CHOOSE_FOR_PLAY,
     DISCARDED,
+    FIVE,
     FORGONE,
     MAX_PLAYERS,
+    NUM_RANKS,
     NUM_TURNS,
     PASSED,
     PLAYED,
+    fields,
+    inlined,
+    kernel,
+    partner,
+    plays_alike,
 )
 
 # A rank's features. The first few have names because the features of a pairing are built on them.

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from ten_chinese_env.core.intrinsics import intrinsic
+from ten_chinese_env.core import intrinsic
 
 LANES, HALF = 32, 16
 Lanes: TypeAlias = Any

@@ -10,31 +10,37 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.bits import (
+from ten_chinese_env.core import (
     FIVE,
-    NO_CARD,
-    TEN,
-    holds,
-    only,
-    partner,
-    rank_of,
-    whole_rank,
-    without_lowest,
-)
-from ten_chinese_env.core.branches import alike_among, possible_flips
-from ten_chinese_env.core.game import best_capture, flip, move, put_on_top, stock
-from ten_chinese_env.core.intrinsics import count, lowest
-from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.observe import seat_at
-from ten_chinese_env.core.results import MARGIN, payoff
-from ten_chinese_env.core.state import (
     FLIP,
+    MARGIN,
     MAX_PLAYERS,
+    NO_CARD,
     NUM_TURNS,
     OVER,
     STOCK_START,
+    TEN,
     Game,
     Games,
+    alike_among,
+    best_capture,
+    count,
+    flip,
+    holds,
+    inlined,
+    kernel,
+    lowest,
+    move,
+    only,
+    partner,
+    payoff,
+    possible_flips,
+    put_on_top,
+    rank_of,
+    seat_at,
+    stock,
+    whole_rank,
+    without_lowest,
 )
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
 from training.networks.lanes import Address, address

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ten_chinese_env.core.bits import NUM_CARDS, NUM_RANKS
+from ten_chinese_env.core import NUM_CARDS, NUM_RANKS
 from ten_chinese_env.observation import compact
 from ten_chinese_env.support import checks
 from training.networks.features import TOKEN_SIZE, encode

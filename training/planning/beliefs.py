@@ -8,13 +8,30 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, all_rows, deal_decks
-from ten_chinese_env.core.bits import NUM_CARDS, holds, only, several, without_lowest
-from ten_chinese_env.core.game import first_in_stock, legal, peeked, start, stock
-from ten_chinese_env.core.intrinsics import count, lowest
-from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.play import step
-from ten_chinese_env.core.state import NUM_TURNS, OVER, Game, Games
+from ten_chinese_env.core import (
+    NUM_CARDS,
+    NUM_TURNS,
+    OVER,
+    Game,
+    Games,
+    Rows,
+    all_rows,
+    count,
+    deal_decks,
+    first_in_stock,
+    holds,
+    inlined,
+    kernel,
+    legal,
+    lowest,
+    only,
+    peeked,
+    several,
+    start,
+    step,
+    stock,
+    without_lowest,
+)
 from training.planning.policies import Policy
 
 MAX_TURNS = 3  # for each player. A fourth would make the tree some 500 times larger.

@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.bits import NUM_CARDS, several, without_lowest
-from ten_chinese_env.core.game import legal
-from ten_chinese_env.core.intrinsics import count, lowest
-from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.state import FLIP, Games
+from ten_chinese_env.core import (
+    FLIP,
+    NUM_CARDS,
+    Games,
+    count,
+    inlined,
+    kernel,
+    legal,
+    lowest,
+    several,
+    without_lowest,
+)
 from training.planning.lookahead import STACK_SIZE, follow, look_ahead, options
 
 _MOST_CHILDREN = 64  # a choice has at most five actions, and each leads to at most six choices

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core import Rows, kernel
 from training.planning.beliefs import MAX_TURNS
 from training.planning.lookahead import TOLERANCE
 from training.planning.policies import distinct

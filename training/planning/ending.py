@@ -11,10 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, observe_rows
-from ten_chinese_env.core.bits import NUM_CARDS
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.state import GAME, Games
+from ten_chinese_env.core import GAME, NUM_CARDS, Games, Rows, kernel, observe_rows
 from training.planning.beliefs import ENDING_START, Beliefs
 from training.planning.branching import LINK, Links, expand
 from training.planning.lookahead import NOBODY, new_scratch

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows
+from ten_chinese_env.core import Rows
 from training.planning.beliefs import MAX_TURNS
 from training.planning.choices import Turn
 from training.planning.regrets import Payoffs, Sets, solve

@@ -11,22 +11,31 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.bits import NUM_CARDS, RED_FIVES, without_lowest
-from ten_chinese_env.core.branches import possible_flips
-from ten_chinese_env.core.game import best_capture, flip, legal, peeked, put_on_top, stock
-from ten_chinese_env.core.intrinsics import count, lowest
-from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.play import decide
-from ten_chinese_env.core.results import margin
-from ten_chinese_env.core.state import (
+from ten_chinese_env.core import (
     CHOOSE_FOR_FLIP,
     CHOOSE_FOR_PLAY,
     FLIP,
     GAME,
+    NUM_CARDS,
     NUM_TURNS,
+    RED_FIVES,
     Game,
     Games,
+    Rows,
+    best_capture,
+    count,
+    decide,
+    flip,
+    inlined,
+    kernel,
+    legal,
+    lowest,
+    margin,
+    peeked,
+    possible_flips,
+    put_on_top,
+    stock,
+    without_lowest,
 )
 
 TOLERANCE = 1e-9  # points: smaller differences are rounding

@@ -5,11 +5,16 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core import fields
-from ten_chinese_env.core.arrays import Rows, histories, observe_rows
-from ten_chinese_env.core.bits import NUM_CARDS
-from ten_chinese_env.core.play import HISTORY_SHAPE
-from ten_chinese_env.core.state import NUM_TURNS, Games
+from ten_chinese_env.core import (
+    HISTORY_SHAPE,
+    NUM_CARDS,
+    NUM_TURNS,
+    Games,
+    Rows,
+    fields,
+    histories,
+    observe_rows,
+)
 from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch
 from ten_chinese_env.support.seeds import Stream, stream_key

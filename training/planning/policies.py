@@ -6,9 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, histories, observe_rows
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.state import Games
+from ten_chinese_env.core import Games, Rows, histories, kernel, observe_rows
 
 # How likely the seat to move is to take each action in some rows: [len(rows), 52].
 Policy: TypeAlias = Callable[[Games, Rows], NDArray[Any]]

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core import Rows, kernel
 
 _CHECK_EVERY, _MOST_ROUNDS = 8, 2000
 # How often the other seat is taken to play at random. Without it, a seat learns nothing in the sets

@@ -12,12 +12,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, all_rows, observe_rows
-from ten_chinese_env.core.bits import FIVE, NUM_CARDS, points
-from ten_chinese_env.core.game import best_capture
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.play import step
-from ten_chinese_env.core.state import NUM_PLAYS, NUM_TURNS, PLAY, Games
+from ten_chinese_env.core import (
+    FIVE,
+    NUM_CARDS,
+    NUM_PLAYS,
+    NUM_TURNS,
+    PLAY,
+    Games,
+    Rows,
+    all_rows,
+    best_capture,
+    kernel,
+    observe_rows,
+    points,
+    step,
+)
 from training.planning.beliefs import (
     ENDING_START,
     MAX_TURNS,

@@ -10,13 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.bits import RED_FIVES, only, without_lowest
-from ten_chinese_env.core.game import flip, move
-from ten_chinese_env.core.intrinsics import lowest
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.results import margin
-from ten_chinese_env.core.state import FLIP, NUM_PLAYS, PLAY, STOCK_START, Games
+from ten_chinese_env.core import (
+    FLIP,
+    NUM_PLAYS,
+    PLAY,
+    RED_FIVES,
+    STOCK_START,
+    Games,
+    Rows,
+    flip,
+    kernel,
+    lowest,
+    margin,
+    move,
+    only,
+    without_lowest,
+)
 from training.planning.beliefs import MAX_TURNS
 from training.planning.policies import distinct
 

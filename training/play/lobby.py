@@ -16,8 +16,7 @@ import numpy as np
 
 from ten_chinese_env.agents.baselines import is_baseline
 from ten_chinese_env.cards import parse_card
-from ten_chinese_env.core.arrays import all_rows, deal_numbered
-from ten_chinese_env.core.state import Games
+from ten_chinese_env.core import Games, all_rows, deal_numbered
 from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.records.writing import RecordWriter

@@ -11,8 +11,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ten_chinese_env.cards import parse_card
-from ten_chinese_env.core.fields import MAX_MATCH_DEALS, MAX_SCORE
-from ten_chinese_env.core.state import MAX_PLAYERS
+from ten_chinese_env.core import MAX_MATCH_DEALS, MAX_PLAYERS, MAX_SCORE
 from ten_chinese_env.records.reading import parse_records
 from ten_chinese_env.records.record import Record
 from training.play.lobby import Archive, Lobby

@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
-from ten_chinese_env.core import arrays
-from ten_chinese_env.core.game import legal
-from ten_chinese_env.core.state import OVER, Games
+from ten_chinese_env.core import OVER, Games, Rows, legal, step_rows
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.table import Table, describe_illegal
@@ -88,7 +86,7 @@ class Sitting:
     def move(self, card: int) -> None:
         """Make the person's move, and play on until it is their turn again."""
         games = self.games.copy()
-        if arrays.step_rows(games, _ONLY_ROW, np.array([card], np.int64)) >= 0:
+        if step_rows(games, _ONLY_ROW, np.array([card], np.int64)) >= 0:
             self._require_turn()
             allowed = " ".join(card_names(cards_in(legal(games[0]))))
             raise ValueError(f"{CARD_NAMES[card]} is not a legal move; choose from {allowed}")
@@ -132,11 +130,11 @@ class Sitting:
                 actions = player.choose(games, _ONLY_ROW, self._add_standings)
             except (ValueError, RuntimeError) as error:
                 raise OpponentError(str(error)) from error
-            if arrays.step_rows(games, _ONLY_ROW, actions) >= 0:
+            if step_rows(games, _ONLY_ROW, actions) >= 0:
                 what = f"chose {describe_illegal(games[0], actions[0])}"
                 raise OpponentError(player.blame(what, games, _ONLY_ROW))
 
-    def _add_standings(self, observations: NDArray[np.float32], rows: arrays.Rows) -> None:
+    def _add_standings(self, observations: NDArray[np.float32], rows: Rows) -> None:
         if self.setup.match:
             self.board.fill(observations, rows)
 

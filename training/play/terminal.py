@@ -1,9 +1,7 @@
 """The game in a terminal."""
 
 from ten_chinese_env.cards import card_label, cards_in, parse_card
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.game import legal
-from ten_chinese_env.core.state import Game
+from ten_chinese_env.core import NO_CARD, Game, legal
 from ten_chinese_env.display.text import describe_play, render_text
 from training.advice.opinion import legal_moves
 from training.advice.text import describe_moves, describe_review

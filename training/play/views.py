@@ -5,11 +5,19 @@ from typing import Any
 import numpy as np
 
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
-from ten_chinese_env.core import results
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.game import peeked, stock
-from ten_chinese_env.core.play import captured
-from ten_chinese_env.core.state import NUM_TURNS, OVER, Game, Games
+from ten_chinese_env.core import (
+    NO_CARD,
+    NUM_TURNS,
+    OVER,
+    Game,
+    Games,
+    captured,
+    margin,
+    par_result,
+    peeked,
+    stock,
+    win_share,
+)
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
@@ -103,9 +111,9 @@ def _result(record: Record) -> Json:
     seats = range(players)
     return {
         "scores": record.scores,
-        "margins": [results.margin(game["scores"], players, seat) for seat in seats],
-        "made_par": [results.par_result(game, seat) > 0 for seat in seats],
-        "winners": [seat for seat in seats if results.win_share(game["scores"], players, seat)],
+        "margins": [margin(game["scores"], players, seat) for seat in seats],
+        "made_par": [par_result(game, seat) > 0 for seat in seats],
+        "winners": [seat for seat in seats if win_share(game["scores"], players, seat)],
         "forfeit": record.forfeit,
     }
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from ten_chinese_env.agents.protocol import Agent
-from ten_chinese_env.core.arrays import Rows, all_rows, deal_numbered
-from ten_chinese_env.core.state import OVER
+from ten_chinese_env.core import OVER, Rows, all_rows, deal_numbered
 from ten_chinese_env.envs.saves import restore_games, save_games
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import load_agent

@@ -12,8 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ten_chinese_env.agents.protocol import Agent
-from ten_chinese_env.core.arrays import Rows, all_rows, observe_rows
-from ten_chinese_env.core.results import MARGIN, REWARDS
+from ten_chinese_env.core import MARGIN, REWARDS, Rows, all_rows, observe_rows
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.network_agent import NetworkAgent
 from training.networks.critic import Critic

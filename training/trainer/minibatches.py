@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ten_chinese_env.core.arrays import Rows
+from ten_chinese_env.core import Rows
 from training.trainer.config import TrainConfig
 
 

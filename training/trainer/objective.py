@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core import NO_CARD, Rows, kernel
 from training.networks.features import MAX_OPTIONS
 from training.networks.fused.layers import Floats
 from training.networks.fused.ranks import Outputs

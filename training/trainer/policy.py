@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ten_chinese_env.core.arrays import Rows
+from ten_chinese_env.core import Rows
 from training.agents.network_agent import logits_of
 from training.networks.features import describe
 from training.networks.fused.layers import Floats

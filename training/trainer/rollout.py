@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, all_rows, observe_rows, step_rows
-from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.results import margin
-from ten_chinese_env.core.state import MAX_PLAYERS, OVER, Games
+from ten_chinese_env.core import (
+    MAX_PLAYERS,
+    NO_CARD,
+    OVER,
+    Games,
+    Rows,
+    all_rows,
+    kernel,
+    margin,
+    observe_rows,
+    step_rows,
+)
 from ten_chinese_env.table import describe_illegal
 from training.networks.critic import VERDICT, Judgement
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives

@@ -3,6 +3,7 @@
 from PIL import Image
 
 from ten_chinese_env.display.pictures.scene import HEIGHT, WIDTH, draw
+from ten_chinese_env.display.transcript import captions_of
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.support.files import StrPath, atomic_file
 
@@ -11,7 +12,7 @@ _LAST_FRAME_SECONDS = 3
 
 def save_gif(record: Record, path: StrPath, viewer: int | None, seconds_per_play: float) -> None:
     """Write a frame for the deal and one for each play."""
-    positions, captions = record.positions(), record.captions()
+    positions, captions = record.positions(), captions_of(record)
 
     def picture(index: int) -> Image.Image:
         return Image.fromarray(draw(positions[index], viewer, captions))

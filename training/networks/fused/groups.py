@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core import inlined, kernel
 from training.networks.fused.layers import (
     Floats,
     add_outer,

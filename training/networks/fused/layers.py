@@ -4,8 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.intrinsics import lowest
-from ten_chinese_env.core.jit import inlined
+from ten_chinese_env.core import inlined, lowest
 from training.networks.lanes import (
     LANES,
     Address,

@@ -6,9 +6,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.bits import NUM_CARDS, NUM_RANKS, partner, rank_of, without_lowest
-from ten_chinese_env.core.intrinsics import lowest
-from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core import (
+    NUM_CARDS,
+    NUM_RANKS,
+    inlined,
+    kernel,
+    lowest,
+    partner,
+    rank_of,
+    without_lowest,
+)
 from training.networks.features import (
     PAIR_FEATURES,
     RANK_FEATURES,

@@ -14,7 +14,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from filelock import FileLock
+
+from ten_chinese_env.core.kernel_files import KernelFiles
+
+if numba.config.DISABLE_JIT:
+    raise ImportError("ten_chinese_env runs only as compiled code: unset NUMBA_DISABLE_JIT")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,34 +40,24 @@ def _compile(function: Function, *, forceinline: bool) -> Function:
     dispatcher = numba.njit(
         nogil=True, error_model="numpy", forceinline=forceinline, no_cfunc_wrapper=True
     )(function)
-    _compile_once_for_all_constants(dispatcher)
-    # With no writable folder anywhere, each process compiles for itself.
-    with contextlib.suppress(RuntimeError):
+    # Both adjustments use attributes that numba does not promise. Without them, starting is slower.
+    with contextlib.suppress(AttributeError):
+        _compile_once_for_all_constants(dispatcher)
+    with contextlib.suppress(AttributeError, RuntimeError):  # the latter: no folder is writable
         dispatcher.enable_caching()
-        _save_one_at_a_time(dispatcher._cache)
+        cache = dispatcher._cache
+        cache._cache_file = KernelFiles(Path(cache.cache_path), function)
     return cast(Function, dispatcher)
 
 
 def _compile_once_for_all_constants(dispatcher: Any) -> None:
     """numba would compile a function anew for each constant that a kernel passes to it."""
-    resolve = dispatcher.get_call_template
+    resolve, unliteral = dispatcher.get_call_template, numba.types.unliteral
 
     def resolve_plain_types(arguments: Any, keywords: Any) -> Any:
-        return resolve(tuple(map(numba.types.unliteral, arguments)), keywords)
+        return resolve(tuple(map(unliteral, arguments)), keywords)
 
     dispatcher.get_call_template = resolve_plain_types
-
-
-def _save_one_at_a_time(cache: Any) -> None:
-    """Two processes that save different signatures at once would pick the same file name."""
-    save = cache.save_overload
-
-    def save_under_lock(signature: Any, compiled: Any) -> None:
-        # A full disk costs the cache, not the game.
-        with contextlib.suppress(OSError), FileLock(Path(cache.cache_path, "kernels.lock")):
-            save(signature, compiled)
-
-    cache.save_overload = save_under_lock
 
 
 def _digest(module: str) -> str:

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import os
+import time
 import tomllib
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 MAX_TOML_BYTES = 1 << 16
+_RETRY_DELAYS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
 
 # What web pages, word processors and Chinese keyboards put in a file, and is hard to see there.
 _PASTED = {
@@ -38,7 +40,7 @@ def atomic_file(path: StrPath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _replace(draft, target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft)):
             raise
@@ -46,6 +48,17 @@ def atomic_file(path: StrPath) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses to replace a file while a reader has it open, which is seldom for long."""
+    for delay in _RETRY_DELAYS:
+        try:
+            os.replace(draft, target)
+            return
+        except PermissionError:
+            time.sleep(delay)
+    os.replace(draft, target)
 
 
 def write_atomically(path: StrPath, content: bytes | str) -> None:

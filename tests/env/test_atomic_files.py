@@ -33,3 +33,17 @@ def test_links_and_pipes_are_written_through_and_not_replaced(tmp_path):
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_atomically(pipe, "text")
         assert pipe.is_fifo() and reader.read() == b"text"
+
+
+def test_a_file_that_a_reader_holds_for_a_moment_is_still_replaced(tmp_path, monkeypatch):
+    """As on Windows, where an open file cannot be replaced."""
+    refusals, replace = [PermissionError(13, "Access is denied")] * 3, os.replace
+
+    def held_open(draft, target):
+        if refusals:
+            raise refusals.pop()
+        replace(draft, target)
+
+    monkeypatch.setattr(os, "replace", held_open)
+    write_atomically(tmp_path / "latest", "new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["new"]

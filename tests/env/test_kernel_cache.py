@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import subprocess
 import sys
 
 import pytest
@@ -84,3 +85,40 @@ def test_a_kernel_outside_the_project_depends_on_the_core(edit, monkeypatch):
     spec, _, imports = jit._SOURCES["ten_chinese_env.core.bits"]
     monkeypatch.setitem(jit._SOURCES, "ten_chinese_env.core.bits", (spec, b"upgraded", imports))
     assert run() == (1111, False)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:1000] + bytes(1000) + content[2000:],
+    ],
+    ids=["emptied", "cut off", "a block of zeros"],
+)
+def test_a_damaged_cache_is_compiled_again(edit, tmp_path, damage):
+    run()
+    files = list(tmp_path.rglob("*.nb?"))
+    assert files
+    for path in files:
+        path.write_bytes(damage(path.read_bytes()))
+    assert (run(), run()) == ((1111, False), (1111, True))
+
+
+def test_kernels_run_on_a_numba_without_the_attributes_that_we_adjust(edit, monkeypatch):
+    monkeypatch.delattr("numba.core.dispatcher.Dispatcher.enable_caching")
+    monkeypatch.delattr("numba.types.unliteral")
+    forget()
+    inner = importlib.import_module("sample.inner").inner
+    monkeypatch.undo()
+    assert inner() == 11
+
+
+def test_disabling_the_compiler_is_refused_by_name():
+    failed = subprocess.run(
+        [sys.executable, "-c", "import ten_chinese_env"],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert failed.stderr.splitlines()[-1].endswith("unset NUMBA_DISABLE_JIT")

@@ -1,8 +1,4 @@
-"""From observations to the per-rank network's input: 13 tokens, one for each rank.
-
-Suits matter only through their points, so a token speaks of the richest and the poorest card of
-its rank. Each holds its own rank's numbers, its capture partner's, and the table's.
-"""
+"""The compiled form of `encoder.py`, which a test holds to it, and the cards that play alike."""
 
 from typing import Any
 
@@ -26,45 +22,43 @@ from ten_chinese_env.core import (
     partner,
     plays_alike,
 )
+from training.networks.feature_names import DEAL, PAIR, POINTS_UNIT, RANK
 
-# A rank's features. The first few have names because the features of a pairing are built on them.
-_HELD, _HELD_HIGH, _HELD_LOW, _LYING, _LYING_HIGH, _UNSEEN_MEAN, _AT_LARGE, _FLIPS = range(8)
-RANK_FEATURES, PAIR_FEATURES, TABLE_FEATURES = 23, 8, 10
+RANK_FEATURES, PAIR_FEATURES, TABLE_FEATURES = len(RANK), len(PAIR), len(DEAL)
 TOKEN_SIZE = 2 * RANK_FEATURES + PAIR_FEATURES + TABLE_FEATURES
 TABLE_ROW, ROW_SIZE = NUM_RANKS, 32
 MAX_OPTIONS = NUM_TURNS // 2  # the largest hand
-_FAR = 1 << 20
-POINTS_UNIT = 21  # networks count in 21sts of the deck's points: tens, in the two-player game
+_BEYOND_POINTS = 1 << 20  # more than any int16
+_OPPONENT_HOLDS, _FLIPPED_NEXT = range(2)  # the rows of `chances`
 
 
 def encode(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Tokens [13, B, TOKEN_SIZE], and grades [B, 13, 4]."""
-    features, grades = describe(observations)
-    return _as_tokens(features), grades
+    """Tokens [13, B, TOKEN_SIZE] and cheapness [B, 13, 4], as `encoder.encode` defines them."""
+    features, cheapness = describe(observations)
+    return _as_tokens(features), cheapness
 
 
 @kernel
 def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Each feature once, [B, 14, ROW_SIZE], and grades [B, 13, 4]. Any numbers are safe to pass.
+    """Each feature once, [B, 14, ROW_SIZE], and cheapness [B, 13, 4]. Any numbers are safe to pass.
 
-    A rank's row has its own features and then its pairing's, and the last row the table's. A card's
-    grade is 0 if it is the richest of its rank that could be named now, and 1 if it is the poorest.
+    A rank's row has its own features and then its pair's. The last row has the deal's.
     """
     features = np.zeros((len(observations), TABLE_ROW + 1, ROW_SIZE), np.float32)
-    grades = np.empty((len(observations), NUM_RANKS, 4), np.float32)
-    odds = np.empty((2, 5), np.float32)
+    cheapness = np.empty((len(observations), NUM_RANKS, 4), np.float32)
+    chances = np.empty((2, 5), np.float32)
     for index in range(len(observations)):
         row, ranks = observations[index], features[index]
         scale = np.float32(POINTS_UNIT / max(_total(row, fields.VALUES), 1))
-        _describe_table(row, scale, ranks[TABLE_ROW])
-        _work_out_odds(row, odds)
+        _describe_deal(row, scale, ranks[TABLE_ROW])
+        _write_chances(row, chances)
         for rank in range(NUM_RANKS):
-            _describe_rank(row, rank, scale, odds, ranks[rank])
-            _grade(row, rank, grades[index, rank])
+            _describe_rank(row, rank, scale, chances, ranks[rank])
+            _write_cheapness(row, rank, cheapness[index, rank])
         for rank in range(NUM_RANKS):
             own, other = ranks[rank], ranks[partner(rank)]
             _describe_pair(row, rank, scale, own, other, own[RANK_FEATURES:])
-    return features, grades
+    return features, cheapness
 
 
 @kernel
@@ -133,11 +127,12 @@ def _total(row: NDArray[Any], start: int) -> int:
 @inlined
 def _summary(row: NDArray[Any], start: int, rank: int) -> tuple[int, int, int, int]:
     """Of a set's cards of one rank: how many, and their total, highest and lowest points."""
-    number, total, high, low = 0, 0, -_FAR, _FAR
+    number, total, high, low = 0, 0, -_BEYOND_POINTS, _BEYOND_POINTS
     for suit in range(4):  # arithmetic in place of branches, which could not be predicted
         present, value = row[start + 4 * rank + suit] != 0, row[fields.VALUES + 4 * rank + suit]
         number, total = number + present, total + present * value
-        high, low = max(high, value - (1 - present) * _FAR), min(low, value + (1 - present) * _FAR)
+        penalty = (1 - present) * _BEYOND_POINTS
+        high, low = max(high, value - penalty), min(low, value + penalty)
     return number, total, high * (number > 0), low * (number > 0)
 
 
@@ -147,40 +142,51 @@ def _note(row: NDArray[Any], kind: int, place: int, rank: int) -> int:
 
 
 @inlined
-def _work_out_odds(row: NDArray[Any], odds: NDArray[np.float32]) -> None:
-    """For k unseen cards of a rank, the chances that an opponent holds one, and of flipping one."""
+def _write_chances(row: NDArray[Any], chances: NDArray[np.float32]) -> None:
+    """For 0 to 4 unseen cards of a rank: that an opponent holds one, and that one is flipped."""
     unseen = max(_total(row, fields.UNSEEN), 1)
-    in_stock, missing = min(max(NUM_TURNS - row[fields.TURN], 0), unseen), 1.0
+    in_stock, all_in_stock = min(max(NUM_TURNS - row[fields.TURN], 0), unseen), 1.0
     for number in range(5):
-        odds[0, number], odds[1, number] = 1 - missing, min(number / unseen, 1)
-        missing *= max(in_stock - number, 0) / max(unseen - number, 1)
+        chances[_OPPONENT_HOLDS, number] = 1 - all_in_stock
+        chances[_FLIPPED_NEXT, number] = min(number / unseen, 1)
+        all_in_stock *= max(in_stock - number, 0) / max(unseen - number, 1)
 
 
 @inlined
 def _describe_rank(
-    row: NDArray[Any], rank: int, scale: Any, odds: NDArray[np.float32], out: NDArray[np.float32]
+    row: NDArray[Any], rank: int, scale: Any, chances: NDArray[np.float32], out: NDArray[np.float32]
 ) -> None:
-    held, _, held_high, held_low = _summary(row, fields.HAND, rank)
-    lying, lying_total, lying_high, _ = _summary(row, fields.LAYOUT, rank)
+    hand, _, hand_high, hand_low = _summary(row, fields.HAND, rank)
+    layout, layout_total, layout_high, _ = _summary(row, fields.LAYOUT, rank)
     unseen, unseen_total, unseen_high, _ = _summary(row, fields.UNSEEN, rank)
     pending, pending_total, _, _ = _summary(row, fields.PENDING, rank)
     peeked, peeked_total, _, _ = _summary(row, fields.PEEKED, rank)
-    out[_HELD], out[_HELD_HIGH], out[_HELD_LOW] = held > 0, held_high * scale, held_low * scale
-    out[_LYING], out[_LYING_HIGH] = lying > 0, lying_high * scale
-    out[_UNSEEN_MEAN] = unseen_total * scale / np.float32(max(unseen, 1))
-    out[_AT_LARGE], out[_FLIPS] = odds[0, unseen], 4 * odds[1, unseen]
-    out[8], out[9] = max(held - 1, 0), max(lying - 1, 0)
-    out[10] = (lying_total - lying_high) * scale
-    out[11], out[12], out[13] = unseen / 2, unseen_total * scale / 2, unseen_high * scale
-    out[14] = pending + pending_total * scale - peeked - peeked_total * scale
-    # What the next seat has shown of its hand, then the other opponents, then the observer.
-    out[15], out[16] = _note(row, PASSED, 1, rank) > 0, min(_note(row, PASSED, 1, rank), 6) / 4
-    out[17], out[18] = _note(row, FORGONE, 1, rank) * scale, _note(row, DISCARDED, 1, rank)
-    out[19] = _note(row, PLAYED, 1, rank) - _note(row, DISCARDED, 1, rank)
-    out[20] = (_note(row, FORGONE, 2, rank) > 0) / 2 + (_note(row, FORGONE, 3, rank) > 0) / 2
-    out[20] += (_note(row, PASSED, 2, rank) > 0) / 2 + (_note(row, PASSED, 3, rank) > 0) / 2
-    out[21] = _note(row, DISCARDED, 2, rank) + _note(row, DISCARDED, 3, rank)
-    out[22] = _note(row, DISCARDED, 0, rank)
+    out[RANK.in_hand] = hand > 0
+    out[RANK.hand_high] = hand_high * scale
+    out[RANK.hand_low] = hand_low * scale
+    out[RANK.on_layout] = layout > 0
+    out[RANK.layout_high] = layout_high * scale
+    out[RANK.unseen_mean] = unseen_total * scale / np.float32(max(unseen, 1))
+    out[RANK.opponent_chance] = chances[_OPPONENT_HOLDS, unseen]
+    out[RANK.flip_chance] = 4 * chances[_FLIPPED_NEXT, unseen]
+    out[RANK.hand_extra_count] = max(hand - 1, 0)
+    out[RANK.layout_extra_count] = max(layout - 1, 0)
+    out[RANK.layout_extra_points] = (layout_total - layout_high) * scale
+    out[RANK.unseen_count] = unseen / 2
+    out[RANK.unseen_points] = unseen_total * scale / 2
+    out[RANK.unseen_high] = unseen_high * scale
+    out[RANK.pending_or_peeked] = pending + pending_total * scale - peeked - peeked_total * scale
+    passed, discarded = _note(row, PASSED, 1, rank), _note(row, DISCARDED, 1, rank)
+    out[RANK.next_has_passed] = passed > 0
+    out[RANK.next_passed] = min(passed, 6) / 4
+    out[RANK.next_forgone] = _note(row, FORGONE, 1, rank) * scale
+    out[RANK.next_discarded] = discarded
+    out[RANK.next_captured_with] = _note(row, PLAYED, 1, rank) - discarded
+    others_forgone = (_note(row, FORGONE, 2, rank) > 0) + (_note(row, FORGONE, 3, rank) > 0)
+    others_passed = (_note(row, PASSED, 2, rank) > 0) + (_note(row, PASSED, 3, rank) > 0)
+    out[RANK.others_passed] = (others_forgone + others_passed) / 2
+    out[RANK.others_discarded] = _note(row, DISCARDED, 2, rank) + _note(row, DISCARDED, 3, rank)
+    out[RANK.own_discarded] = _note(row, DISCARDED, 0, rank)
 
 
 @inlined
@@ -192,32 +198,40 @@ def _describe_pair(
     other: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None:
-    """What playing this rank would win or put at risk."""
-    captures, discards = own[_HELD] * other[_LYING], own[_HELD] * (1 - other[_LYING])
-    out[0], out[1] = captures, captures * (own[_HELD_HIGH] + other[_LYING_HIGH])
-    out[2] = captures * own[_AT_LARGE] * (other[_LYING_HIGH] + own[_UNSEEN_MEAN])  # if it waits
-    out[3] = discards * other[_AT_LARGE] * (own[_HELD_LOW] + other[_UNSEEN_MEAN])
-    out[4] = discards * other[_HELD]
-    out[5] = partner(rank) == rank
-    out[6] = row[fields.TRIPLE] == rank + 1
-    out[7] = (rank == FIVE) * row[fields.RED_FIVES_BONUS] * scale
+    captures = own[RANK.in_hand] * other[RANK.on_layout]
+    discards = own[RANK.in_hand] * (1 - other[RANK.on_layout])
+    lost_by_waiting = other[RANK.layout_high] + own[RANK.unseen_mean]
+    lost_by_discarding = own[RANK.hand_low] + other[RANK.unseen_mean]
+    out[PAIR.can_capture] = captures
+    out[PAIR.capture_points] = captures * (own[RANK.hand_high] + other[RANK.layout_high])
+    out[PAIR.waiting_risk] = captures * own[RANK.opponent_chance] * lost_by_waiting
+    out[PAIR.discard_risk] = discards * other[RANK.opponent_chance] * lost_by_discarding
+    out[PAIR.can_recapture] = discards * other[RANK.in_hand]
+    out[PAIR.is_own_partner] = partner(rank) == rank
+    out[PAIR.is_triple] = row[fields.TRIPLE] == rank + 1
+    out[PAIR.red_fives_bonus] = (rank == FIVE) * row[fields.RED_FIVES_BONUS] * scale
 
 
 @inlined
-def _describe_table(row: NDArray[Any], scale: Any, out: NDArray[np.float32]) -> None:
+def _describe_deal(row: NDArray[Any], scale: Any, out: NDArray[np.float32]) -> None:
     players, left = row[fields.PLAYERS], max(NUM_TURNS - row[fields.TURN], 0)
     best_other = row[fields.SCORES + 1]
     for place in range(2, min(players, MAX_PLAYERS)):
         best_other = max(best_other, row[fields.SCORES + place])
-    out[0], out[1], out[2] = 1, left / (NUM_TURNS / 2) - 1, 4 / (left + 2)
-    out[3], out[4] = players == 3, players == 4
-    out[5] = row[fields.SEAT] / max(players - 1, 1) - 0.5
-    out[6], out[7] = _choosing(row), row[fields.OPTIONAL_CAPTURE]
-    out[8], out[9] = row[fields.SCORES] * scale / 16, best_other * scale / 16
+    out[DEAL.bias] = 1
+    out[DEAL.turns_left] = left / (NUM_TURNS / 2) - 1
+    out[DEAL.near_end] = 4 / (left + 2)
+    out[DEAL.three_players] = players == 3
+    out[DEAL.four_players] = players == 4
+    out[DEAL.seat] = row[fields.SEAT] / max(players - 1, 1) - 0.5
+    out[DEAL.choosing] = _choosing(row)
+    out[DEAL.optional_capture] = row[fields.OPTIONAL_CAPTURE]
+    out[DEAL.own_score] = row[fields.SCORES] * scale / 16
+    out[DEAL.best_other_score] = best_other * scale / 16
 
 
 @inlined
-def _grade(row: NDArray[Any], rank: int, out: NDArray[np.float32]) -> None:
+def _write_cheapness(row: NDArray[Any], rank: int, out: NDArray[np.float32]) -> None:
     _, _, high, low = _summary(row, fields.LAYOUT if _choosing(row) else fields.HAND, rank)
     step = np.float32((high > low) / max(high - low, 1))
     for suit in range(4):

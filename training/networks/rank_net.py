@@ -3,18 +3,19 @@
 from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ten_chinese_env.core import NUM_CARDS, NUM_RANKS
+from ten_chinese_env.core import NUM_CARDS, NUM_RANKS, fields
 from ten_chinese_env.observation import compact
 from ten_chinese_env.support import checks
-from training.networks.features import TOKEN_SIZE, encode
+from training.networks import encoder, features
 
 MAX_WIDTH, MAX_BLOCKS = 1024, 16
 
 
 class Heads(NamedTuple):
-    """Values are in units of `features.POINTS_UNIT`, and count only the points still to come."""
+    """Values are in units of `POINTS_UNIT`, and count only the points still to come."""
 
     logits: Tensor  # [B, 52]
     value: Tensor  # [B]
@@ -28,61 +29,68 @@ class RankNet(nn.Module):
     sees the mean over the ranks. It plays any player count and any rules.
 
     `forward` maps observations [..., D] to logits [..., 52], not yet masked, and a value [...].
+    It can be exported, traced and compiled like any other torch module.
     """
 
     def __init__(self, width: int = 32, blocks: int = 1) -> None:
         super().__init__()
         self.width = checks.whole_number("width", width, 1, MAX_WIDTH)
         self.blocks = checks.whole_number("blocks", blocks, 1, MAX_BLOCKS)
-        self.embed = nn.Linear(TOKEN_SIZE, width, bias=False)
+        self.embed = nn.Linear(features.TOKEN_SIZE, width, bias=False)
         self.own = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(blocks))
         self.shared = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
         self.head = nn.Linear(width, 5, bias=False)
-        if not self.head.weight.is_meta:  # there, torch would spend seconds loading its compiler
+        if not self.head.weight.is_meta:  # on meta, this would import torch's compiler: seconds
             nn.init.normal_(self.head.weight, std=0.01)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        observations = torch.as_tensor(observations)
+        if not isinstance(observations, Tensor):
+            observations = torch.as_tensor(observations)
         batch = observations.shape[:-1]
         heads = self.heads(*self.encode(observations.reshape(-1, observations.shape[-1])))
         return heads.logits.reshape(*batch, NUM_CARDS), heads.value.reshape(batch)
 
     def encode(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """The arguments of `heads` for observations [B, D]. They do not depend on the weights."""
-        tokens, grades = _Encode.apply(observations.detach())
-        return tokens.to(self.embed.weight), grades.to(self.embed.weight.device)
+        if not torch.jit.is_tracing() and observations.shape[-1] != fields.OBSERVATION_SIZE:
+            raise ValueError(
+                f"an observation has {fields.OBSERVATION_SIZE} numbers, "
+                f"not {observations.shape[-1]}"
+            )
+        rows = _as_array(observations)
+        if rows is None:
+            tokens, cheapness = encoder.encode(observations)
+        else:
+            tokens, cheapness = map(torch.from_numpy, features.encode(compact(rows)))
+        return tokens.to(self.embed.weight), cheapness.to(self.embed.weight.device)
 
-    def heads(self, tokens: Tensor, grades: Tensor) -> Heads:
+    def heads(self, tokens: Tensor, cheapness: Tensor) -> Heads:
         hidden = self.embed(tokens).relu_()  # [13, B, width]: sums over ranks are contiguous
         for own, shared in zip(self.own, self.shared, strict=True):
             hidden = hidden + (own(hidden) + shared(hidden.sum(0) / NUM_RANKS)).relu_()
         out = self.head(hidden).float().permute(2, 1, 0)[..., None]  # [5, B, 13, 1]
-        logit, logit_slope, advantage, advantage_slope, share = out.unbind()
+        # A token gives the outputs for its highest-scoring card, and what the lowest adds to them.
+        logit, logit_if_cheap, advantage, advantage_if_cheap, value_share = out.unbind()
         return Heads(
-            logits=torch.addcmul(logit, logit_slope, grades).flatten(1),
-            value=share.sum((1, 2)),
-            advantages=torch.addcmul(advantage, advantage_slope, grades).flatten(1),
+            logits=torch.addcmul(logit, logit_if_cheap, cheapness).flatten(1),
+            value=value_share.sum((1, 2)),
+            advantages=torch.addcmul(advantage, advantage_if_cheap, cheapness).flatten(1),
         )
 
 
-class _Encode(torch.autograd.Function):
-    """The compiled encoder as a torch operation, so that `torch.vmap` can pass through it."""
+def _as_array(observations: Tensor) -> NDArray[Any] | None:
+    """The input for the compiled encoder, or None unless this is plain eager use on a CPU.
 
-    @staticmethod
-    def forward(observations: Tensor) -> tuple[Tensor, Tensor]:
-        rows = observations.float() if observations.is_floating_point() else observations
-        tokens, grades = encode(compact(rows.cpu().numpy()))
-        return torch.from_numpy(tokens), torch.from_numpy(grades)
-
-    @staticmethod
-    def setup_context(context: Any, inputs: Any, output: Any) -> None:
-        context.mark_non_differentiable(*output)
-
-    @staticmethod
-    def vmap(info: Any, in_dims: tuple[int], observations: Tensor) -> Any:
-        stacked = observations.movedim(in_dims[0], 0)
-        tokens, grades = _Encode.apply(stacked.flatten(0, 1))
-        return (tokens.unflatten(1, stacked.shape[:2]), grades.unflatten(0, stacked.shape[:2])), (
-            1,
-            0,
-        )
+    A tracer cannot see into the compiled encoder, and would record its output as a constant.
+    """
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return None
+    if type(observations) is not Tensor or torch.overrides.has_torch_function((observations,)):
+        return None  # fake tensors, and tracers such as `make_fx`
+    if not observations.is_cpu:
+        return None
+    rows = observations.float() if observations.is_floating_point() else observations
+    try:
+        return rows.detach().numpy()
+    except RuntimeError:  # inside `torch.vmap` and its kin, a tensor has no memory of its own
+        return None

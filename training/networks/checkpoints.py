@@ -1,11 +1,12 @@
 """Checkpoints: a policy's weights, what network they belong to, and how they were made."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import pydantic
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.files import StrPath
@@ -18,6 +19,8 @@ from training.networks.tensor_files import (
     read_tensors,
     write_tensors,
 )
+
+_COMPILED = "_orig_mod"  # the attribute in which `torch.compile`'s wrapper keeps its module
 
 
 class Architecture(pydantic.BaseModel):
@@ -60,14 +63,35 @@ class Metadata(FileHeader):
         return [Rules.load(settings).to_dict() for settings in rules]
 
 
+def plain_module(module: nn.Module) -> nn.Module:
+    """The module that was given to `torch.compile`, or else `module` itself."""
+    inner = dict(module.named_children()).get(_COMPILED)
+    return module if inner is None else plain_module(inner)
+
+
+def plain_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A `state_dict` under the names that it would have if no part of its module were compiled."""
+    return {_plain_name(name): tensor for name, tensor in weights.items()}
+
+
+def weights_for(module: nn.Module, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A `state_dict` under the names that `module` uses, whichever parts of either are compiled."""
+    names = {_plain_name(name): name for name in module.state_dict()}
+    return {names.get(name, name): tensor for name, tensor in plain_weights(weights).items()}
+
+
+def _plain_name(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part != _COMPILED)
+
+
 def save_checkpoint(path: StrPath, module: nn.Module, rules: list[Rules], made: Made) -> None:
     metadata = Metadata(
         env_version=ENV_VERSION,
-        architecture=Architecture.of(module),
+        architecture=Architecture.of(plain_module(module)),
         rules=[each.to_dict() for each in rules],
         made=made,
     )
-    write_tensors(path, module.state_dict(), metadata)
+    write_tensors(path, plain_weights(module.state_dict()), metadata)
 
 
 def read_metadata(path: StrPath) -> Metadata:
@@ -95,7 +119,7 @@ def build_network(network: Any) -> nn.Module:
 
 def load_network(path: StrPath, network: Any = None) -> nn.Module:
     """A checkpoint's network. `network` is for `build_network`, where it is a user's own."""
-    architecture, tensors = read_metadata(path).architecture, read_tensors(path)
+    architecture, tensors = read_metadata(path).architecture, plain_weights(read_tensors(path))
     module: nn.Module
     if architecture.name == "RankNet":
         if architecture.width is None or architecture.blocks is None:
@@ -112,6 +136,7 @@ def load_network(path: StrPath, network: Any = None) -> nn.Module:
     else:
         with torch.random.fork_rng(devices=[]):
             module = build_network(network)
+        tensors = weights_for(module, tensors)
         check_weights(path, module, tensors)
         module.load_state_dict(tensors)
     return module.eval()

@@ -1,5 +1,6 @@
 """safetensors files with versioned, checked metadata: the one way that tensors reach the disk."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -12,9 +13,15 @@ import safetensors.torch
 import torch
 
 from ten_chinese_env.support.files import StrPath, write_atomically
+from training.networks.foreign_files import explain_foreign_file
 from training.validation import first_problem
 
 MAX_METADATA_CHARACTERS = 1 << 20
+
+# Checkpoints and critics have no checksum, so that users may edit their tensors.
+_FORMATS_WITH_CHECKSUM = {"chinese-ten resume state"}
+_CHECKSUM = re.compile(r'"sha256:([0-9a-f]{64})"')
+_BLANK_CHECKSUM = "0" * 64  # stands in the checksum's place while the file is hashed
 
 Header = TypeVar("Header", bound="FileHeader")
 
@@ -31,7 +38,11 @@ class FileHeader(pydantic.BaseModel):
 def write_tensors(path: StrPath, tensors: Mapping[str, torch.Tensor], header: FileHeader) -> None:
     metadata = {key: json.dumps(value) for key, value in header.model_dump(mode="json").items()}
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    write_atomically(path, safetensors.torch.save(copies, metadata))
+    if header.format in _FORMATS_WITH_CHECKSUM:
+        content = _with_checksum(copies, metadata)
+    else:
+        content = safetensors.torch.save(copies, metadata)
+    write_atomically(path, content)
 
 
 def read_header(path: StrPath, kind: type[Header]) -> Header:
@@ -58,6 +69,8 @@ def read_header(path: StrPath, kind: type[Header]) -> Header:
             f"{path} is from a newer release: its format is version {version}, "
             f"and this release reads up to {newest}"
         )
+    if name in _FORMATS_WITH_CHECKSUM:
+        _verify_checksum(path, metadata)
     try:
         return kind.model_validate(entries)
     except pydantic.ValidationError as error:
@@ -88,11 +101,32 @@ def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, 
             raise ValueError(f"{path} is damaged: {name!r} holds numbers that are not finite")
 
 
+def _with_checksum(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> bytes:
+    """A file whose `checksum` entry covers every byte, the metadata's included."""
+    blank = f"sha256:{_BLANK_CHECKSUM}"
+    content = safetensors.torch.save(tensors, metadata | {"checksum": json.dumps(blank)})
+    checksum = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    return content.replace(blank.encode(), checksum.encode(), 1)
+
+
+def _verify_checksum(path: StrPath, metadata: dict[str, str]) -> None:
+    # Found by its form, as the damage may be to the entry's name.
+    found = next(filter(None, map(_CHECKSUM.fullmatch, metadata.values())), None)
+    if found is None and "checksum" not in metadata:
+        return  # written before there were checksums
+    if found:
+        content = Path(path).read_bytes().replace(found[1].encode(), _BLANK_CHECKSUM.encode(), 1)
+        if hashlib.sha256(content).hexdigest() == found[1]:
+            return
+    raise ValueError(f"{path} is damaged: its contents do not match its checksum")
+
+
 def _open(path: StrPath) -> Any:
     Path(path).open("rb").close()  # for an ordinary OSError that names the file
     try:
         return safetensors.safe_open(str(path), "pt")
     except safetensors.SafetensorError as error:
-        raise ValueError(
-            f"{path} is cut off, or is not a safetensors file ({error}); pickles are never opened"
-        ) from error
+        reason = explain_foreign_file(path) or (
+            f"is cut off, or is not a safetensors file ({error}); pickles are never opened"
+        )
+        raise ValueError(f"{path} {reason}") from error

@@ -1,6 +1,8 @@
 import json
+import pickle
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -11,9 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import training
+from ten_chinese_env import Rules
 from tests.training.positions import observed, random_positions
-from training.networks.checkpoints import read_metadata
+from training.networks.checkpoints import read_metadata, save_checkpoint
 from training.networks.critic import load_critic
+from training.networks.tensor_files import read_header, read_tensors, write_tensors
+from training.trainer.folder import StateHeader
 
 RUN = Path(__file__).parents[2] / "data" / "run_v1"
 STORED = RUN / "final.safetensors"
@@ -85,6 +90,80 @@ def test_cut_off_foreign_and_pickled_files_are_refused(tmp_path, cli):
     safetensors.torch.save_file({"weight": torch.zeros(2)}, tmp_path / "foreign", {"format": "pt"})
     assert "another program" in cli("eval", tmp_path / "foreign").err
     assert "resume state" in cli("eval", RUN / "resume.state").err
+
+
+def test_other_libraries_files_are_named_with_a_way_to_play_them(tmp_path, cli):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        for name in ("data", "policy.pth", "_stable_baselines3_version"):
+            archive.writestr(name, "")
+    result = cli("eval", tmp_path / "model.zip")
+    assert result.code == 1
+    assert all(each in result.err for each in ("Stable-Baselines3", "act(", "module:Class"))
+    torch.save(torch.zeros(2), tmp_path / "zipped.pt")
+    (tmp_path / "plain.pt").write_bytes(pickle.dumps({"weight": [0.0]}))
+    for name in ("zipped.pt", "plain.pt"):
+        assert "NetworkAgent" in cli("eval", tmp_path / name).err
+    (tmp_path / "cut").write_bytes((0x280).to_bytes(8, "little") + b'{"')  # starts as a pickle does
+    assert "cut off" in cli("eval", tmp_path / "cut").err
+
+
+def test_any_changed_byte_of_a_resume_state_is_refused(tmp_path):
+    header = read_header(RUN / "resume.state", StateHeader)  # this one has no checksum
+    header, path = header.model_copy(update={"config": {"seed": 1}}), tmp_path / "resume.state"
+    write_tensors(path, {"weight": torch.ones(3)}, header)
+    assert read_header(path, StateHeader) == header
+    whole = path.read_bytes()
+    for position, byte in enumerate(whole):
+        for other in (byte ^ 1, ord("\t")):  # JSON would take a tab for a space
+            path.write_bytes(whole[:position] + bytes([other]) + whole[position + 1 :])
+            with pytest.raises(ValueError, match=r"resume\.state"):
+                read_header(path, StateHeader)
+
+
+def test_a_checkpoints_tensors_may_be_edited(tmp_path):
+    path = tmp_path / "edited.safetensors"
+    save_checkpoint(path, training.RankNet(16), [Rules()], read_metadata(STORED).made)
+    with safetensors.safe_open(path, "pt") as file:
+        metadata = file.metadata()
+    tensors = read_tensors(path) | {"head.weight": torch.ones(5, 16)}
+    safetensors.torch.save_file(tensors, path, metadata)
+    assert (training.load_agent(path).module.head.weight == 1).all()
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(52, 52)
+
+    def forward(self, observations):
+        return self.layer(observations[:, :52])
+
+
+def compiled(module, part=None):
+    if part is None:
+        return torch.compile(module, backend="eager")
+    setattr(module, part, compiled(getattr(module, part)))
+    return module
+
+
+@pytest.mark.parametrize(
+    ("network", "part"),
+    [(Net, None), (Net, "layer"), (training.RankNet, None), (training.RankNet, "embed")],
+)
+def test_a_compiled_module_is_saved_as_the_plain_one(tmp_path, network, part):
+    module, made = network(), read_metadata(STORED).made
+    save_checkpoint(tmp_path / "plain", module, [Rules()], made)
+    save_checkpoint(tmp_path / "compiled", compiled(module, part), [Rules()], made)
+    assert read_metadata(tmp_path / "compiled") == read_metadata(tmp_path / "plain")
+    torch.testing.assert_close(*(read_tensors(tmp_path / name) for name in ("compiled", "plain")))
+
+
+def test_a_released_checkpoint_of_a_compiled_module_loads_compiled_or_not():
+    path = RUN.parent / "compiled_v1.safetensors"
+    stored = read_tensors(path)
+    for network in (Net, compiled(Net()), compiled(Net(), "layer")):
+        layer = training.load_agent(path, network=network).module.layer
+        assert torch.equal(layer.weight, stored["_orig_mod.layer.weight"])
 
 
 KEYS = st.sampled_from(["name", "width", "blocks", "config", "deals", "card_values", "preset", "x"])

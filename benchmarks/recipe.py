@@ -18,7 +18,8 @@ from scipy.special import log_softmax
 import training
 from training.evaluation.statistics import estimate
 from training.networks.fused.ranks import FusedRanks
-from training.trainer import learner, optimizer, policy, rollout
+from training.trainer.ppo import actor as policy
+from training.trainer.ppo import learner, optimizer, rollout
 
 
 def adam():

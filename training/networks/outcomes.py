@@ -43,7 +43,7 @@ from ten_chinese_env.core import (
     without_lowest,
 )
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
-from training.networks.lanes import Address, address
+from training.networks.fused.lanes import Address, address
 
 NUM_GROUPS = 9
 _WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock

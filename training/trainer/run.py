@@ -19,8 +19,8 @@ from training.networks.critic import save_critic
 from training.trainer.config import TrainConfig
 from training.trainer.folder import Clock, RunFolder, SavedState, StateHeader
 from training.trainer.hardware import Hardware, open_hardware, worker_rank
-from training.trainer.learner import Learner
 from training.trainer.monitor import Monitor, Progress
+from training.trainer.ppo.learner import Learner
 from training.trainer.preparation import (
     check_opponents,
     new_critic,

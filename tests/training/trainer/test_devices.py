@@ -5,7 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from training.trainer.hardware import Hardware, choose_device
-from training.trainer.optimizer import Optimizer, gradient_of
+from training.trainer.ppo.optimizer import Optimizer, gradient_of
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import torch
 
 import training
 from tests.training.trainer.runs import Fuse, log_of, same_weights, tiny
-from training.trainer.arena import Arena
 from training.trainer.hardware import Hardware
+from training.trainer.ppo.arena import Arena
 
 
 def torchrun(*arguments):

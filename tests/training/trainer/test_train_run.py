@@ -13,7 +13,7 @@ from tests.training.trainer.runs import Fuse, contents, flags, log_of, same_weig
 from training.networks.checkpoints import read_metadata
 from training.networks.critic import load_critic, released_critic
 from training.trainer.hardware import Hardware
-from training.trainer.optimizer import Optimizer, gradient_of
+from training.trainer.ppo.optimizer import Optimizer, gradient_of
 from training.trainer.preparation import with_files_resolved
 
 

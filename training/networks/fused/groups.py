@@ -8,16 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ten_chinese_env.core import inlined, kernel
-from training.networks.fused.layers import (
-    Floats,
-    add_outer,
-    add_product,
-    as_floats,
-    nonzero,
-    relu,
-    two_products,
-)
-from training.networks.lanes import (
+from training.networks.fused.lanes import (
     HALF,
     LANES,
     Address,
@@ -30,6 +21,15 @@ from training.networks.lanes import (
     store,
     where_above,
     zeros,
+)
+from training.networks.fused.layers import (
+    Floats,
+    add_outer,
+    add_product,
+    as_floats,
+    nonzero,
+    relu,
+    two_products,
 )
 from training.networks.outcomes import NUM_GROUPS
 

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import inlined, lowest
-from training.networks.lanes import (
+from training.networks.fused.lanes import (
     LANES,
     Address,
     Lanes,

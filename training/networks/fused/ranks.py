@@ -23,15 +23,7 @@ from training.networks.features import (
     TABLE_FEATURES,
     TABLE_ROW,
 )
-from training.networks.fused.layers import (
-    Floats,
-    add_outer,
-    add_product,
-    as_floats,
-    nonzero,
-    relu,
-)
-from training.networks.lanes import (
+from training.networks.fused.lanes import (
     LANES,
     Address,
     add_scaled,
@@ -42,6 +34,14 @@ from training.networks.lanes import (
     store,
     where_above,
     zeros,
+)
+from training.networks.fused.layers import (
+    Floats,
+    add_outer,
+    add_product,
+    as_floats,
+    nonzero,
+    relu,
 )
 from training.networks.rank_net import RankNet
 

@@ -16,9 +16,9 @@ from training.networks.fused.plain import can_fuse
 from training.networks.fused.ranks import FusedRanks
 from training.networks.rank_net import RankNet
 from training.trainer.hardware import Hardware
-from training.trainer.minibatches import Run, rows_of
-from training.trainer.objective import Objective
-from training.trainer.optimizer import Gradient, gradient_of
+from training.trainer.ppo.fast_path import Objective
+from training.trainer.ppo.minibatches import Run, rows_of
+from training.trainer.ppo.optimizer import Gradient, gradient_of
 from training.trainer.tasks import results
 
 _ROW_BLOCK = 16  # torch compiles a bfloat16 product anew for each shape, so batches are multiples

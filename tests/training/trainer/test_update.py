@@ -8,12 +8,12 @@ import training
 from tests.training.positions import observed
 from tests.training.trainer.runs import same_weights, tiny
 from training.networks.critic import Critic
-from training.trainer.arena import Arena
 from training.trainer.hardware import Hardware, open_hardware
-from training.trainer.minibatches import minibatches, rows_of
-from training.trainer.objective import REPORTED, Objective
-from training.trainer.policy import FusedPolicy, Policy, new_policy
-from training.trainer.rollout import assemble, keep_what_happened, play_step
+from training.trainer.ppo.actor import FusedPolicy, Policy, new_policy
+from training.trainer.ppo.arena import Arena
+from training.trainer.ppo.fast_path import REPORTED, Objective
+from training.trainer.ppo.minibatches import minibatches, rows_of
+from training.trainer.ppo.rollout import assemble, keep_what_happened, play_step
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 CLIP, BONUS = 0.2, 0.05

@@ -22,10 +22,10 @@ from ten_chinese_env.table import describe_illegal
 from training.networks.critic import VERDICT, Judgement
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
 from training.networks.outcomes import NUM_GROUPS
-from training.trainer.advantages import compute_returns
-from training.trainer.arena import Arena
-from training.trainer.objective import DECISION
-from training.trainer.policy import Decide, Inputs
+from training.trainer.ppo.actor import Decide, Inputs
+from training.trainer.ppo.arena import Arena
+from training.trainer.ppo.fast_path import DECISION
+from training.trainer.ppo.returns import compute_returns
 
 
 class Step(NamedTuple):

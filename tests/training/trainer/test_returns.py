@@ -9,11 +9,11 @@ from ten_chinese_env.core.results import REWARDS, payoff
 from ten_chinese_env.core.state import CHOOSE_FOR_FLIP, CHOOSE_FOR_PLAY
 from tests.training.trainer.runs import tiny
 from training.networks.critic import VERDICT, Critic
-from training.trainer.advantages import compute_returns
-from training.trainer.arena import Arena
 from training.trainer.hardware import Hardware
-from training.trainer.policy import Policy
-from training.trainer.rollout import assemble, keep_what_happened, play_step
+from training.trainer.ppo.actor import Policy
+from training.trainer.ppo.arena import Arena
+from training.trainer.ppo.returns import compute_returns
+from training.trainer.ppo.rollout import assemble, keep_what_happened, play_step
 
 
 def returns_of(gae_lambda, *steps):

@@ -17,15 +17,15 @@ from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.network_agent import NetworkAgent
 from training.networks.critic import Critic
 from training.networks.fused.layers import fits
-from training.trainer.arena import Arena
 from training.trainer.config import TrainConfig
-from training.trainer.critic_loss import critic_loss
 from training.trainer.hardware import Hardware
-from training.trainer.minibatches import Run, minibatches
-from training.trainer.objective import REPORTED, Objective
-from training.trainer.optimizer import Gradient, Optimizer, diverged, gradient_of
-from training.trainer.policy import new_policy
-from training.trainer.rollout import Judged, Step, assemble, keep_what_happened, play_step
+from training.trainer.ppo.actor import new_policy
+from training.trainer.ppo.arena import Arena
+from training.trainer.ppo.fast_path import REPORTED, Objective
+from training.trainer.ppo.minibatches import Run, minibatches
+from training.trainer.ppo.optimizer import Gradient, Optimizer, diverged, gradient_of
+from training.trainer.ppo.rollout import Judged, Step, assemble, keep_what_happened, play_step
+from training.trainer.ppo.update import critic_loss
 from training.trainer.tasks import results
 
 _WARM_UP = 0.1  # of the budget: given weights wait for the critic to fit them

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from training.networks.critic import Critic
-from training.trainer.minibatches import Run, rows_of
-from training.trainer.rollout import Positions
+from training.trainer.ppo.minibatches import Run, rows_of
+from training.trainer.ppo.rollout import Positions
 
 _TINY = 1e-12
 

@@ -17,8 +17,7 @@ from scipy.special import log_softmax
 
 import training
 from training.evaluation.statistics import estimate
-from training.networks.fused.ranks import FusedRanks
-from training.trainer.ppo import actor as policy
+from training.networks.fused import fuse_rank_net
 from training.trainer.ppo import learner, optimizer, rollout
 
 
@@ -28,11 +27,12 @@ def adam():
 
 def only_the_action_taken():
     def assemble(*arguments):
-        decisions, positions = rollout.assemble(*arguments)
+        played = rollout.assemble(*arguments)
+        decisions = played.decisions
         taken = decisions["advantages"][np.arange(len(decisions)), decisions["pick"]]
-        decisions["surprise"] += taken
+        decisions["td_error"] += taken
         decisions["advantages"] = 0
-        return decisions, positions
+        return played
 
     return mock.patch.object(learner, "assemble", assemble)
 
@@ -40,9 +40,9 @@ def only_the_action_taken():
 def only_the_flip_drawn():
     compute_returns = rollout.compute_returns
 
-    def with_luck(verdicts, *arguments):
-        verdicts["flip_mean"] = verdicts["flip_drawn"]
-        return compute_returns(verdicts, *arguments)
+    def with_luck(values, *arguments):
+        values["flip_mean"] = values["flip_drawn"]
+        return compute_returns(values, *arguments)
 
     return mock.patch.object(rollout, "compute_returns", with_luck)
 
@@ -57,26 +57,27 @@ def no_merging():
 @contextlib.contextmanager
 def magnet(strength=0.05, pace=0.08):
     """A KL pull toward a slow average of the policy, as in magnetic mirror descent."""
-    decider, slow = policy.FusedPolicy.decider, []
+    play, slow = learner.Learner._play, []
 
-    def following(self):
-        slow[:] = slow or [copy.deepcopy(self.module)]
-        for old, new in zip(slow[0].parameters(), self.module.parameters(), strict=True):
+    def following(self, generator):
+        slow[:] = slow or [copy.deepcopy(self.network)]
+        for old, new in zip(slow[0].parameters(), self.network.parameters(), strict=True):
             old.data.lerp_(new.data, pace)
-        return decider(self)
+        return play(self, generator)
 
     def assemble(steps, *arguments):
-        decisions, positions = rollout.assemble(steps, *arguments)
-        network, options = FusedRanks(slow[0]), decisions["options"].astype(np.int64)
+        played = rollout.assemble(steps, *arguments)
+        decisions = played.decisions
+        network, options = fuse_rank_net(slow[0]), decisions["options"].astype(np.int64)
         logits = np.concatenate([network.forward(*step.inputs)[0][0] for step in steps])
         logits = np.where(options < 0, -1e4, np.take_along_axis(logits, options, 1))
         chances = decisions["probabilities"]
         bonus = strength * (log_softmax(logits, 1).clip(-30) - np.log(chances.clip(1e-12)))
         decisions["advantages"] += bonus - (chances * bonus).sum(1, keepdims=True)
-        return decisions, positions
+        return played
 
     with (
-        mock.patch.object(policy.FusedPolicy, "decider", following),
+        mock.patch.object(learner.Learner, "_play", following),
         mock.patch.object(learner, "assemble", assemble),
     ):
         yield

@@ -1,7 +1,9 @@
 """A torch module as a player."""
 
+import contextlib
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,13 +24,13 @@ from ten_chinese_env.observation import checked_batch, views
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.networks.features import POINTS_UNIT, describe, representatives
-from training.networks.fused.plain import can_fuse
-from training.networks.fused.ranks import FusedRanks
-from training.networks.rank_net import Heads, RankNet
+from training.networks.features import POINTS_UNIT, representatives
+from training.networks.fused import heads_function
+from training.networks.rank_net import RankNet
 from training.planning.policies import draw_actions
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
+_MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
 _RULE_COLUMNS = np.r_[
     fields.VALUES : fields.VALUES + NUM_CARDS,
     fields.OPTIONAL_CAPTURE : fields.STANDINGS,
@@ -89,9 +91,10 @@ class NetworkAgent:
     def _values(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
         """The final margin in points that it expects after each action; NaN where illegal."""
         rows, masks = checked_batch(observations, action_masks)
-        to_come = np.empty(masks.shape, np.float32)
+        assert isinstance(self.module, RankNet)
+        to_come, heads_of = np.empty(masks.shape, np.float32), heads_function(self.module)
         for start in range(0, len(rows), _CHUNK):
-            heads = self._heads(rows[start : start + _CHUNK])
+            heads = heads_of(rows[start : start + _CHUNK])
             to_come[start : start + _CHUNK] = (heads.value[:, None] + heads.advantages).cpu()
         seen = views(rows)
         so_far = seen["scores"][:, 0] - seen["scores"].sum(axis=1) / seen["players"]
@@ -107,33 +110,14 @@ class NetworkAgent:
         distinct = first == np.arange(NUM_CARDS, dtype=np.int8)
         logits = np.zeros(masks.shape, np.float32)
         choices = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
-        for start in range(0, len(choices), _CHUNK):
-            chunk = choices[start : start + _CHUNK]
-            logits[chunk] = self._logits(rows[chunk]).float().cpu().numpy()
+        with _logits_function(self.module) as forward:
+            for start in range(0, len(choices), _CHUNK):
+                chunk = choices[start : start + _CHUNK]
+                logits[chunk] = forward(rows[chunk]).float().cpu().numpy()
         logits = np.where(distinct, logits, -np.inf)
         if not np.isfinite(logits.max(axis=1)).all():
             raise ValueError("the network gave logits that are not finite")
         return logits, first
-
-    @torch.no_grad()
-    def _heads(self, rows: NDArray[np.int16]) -> Heads:
-        assert isinstance(self.module, RankNet)
-        if not can_fuse(self.module):
-            return self.module.heads(*self.module.encode(torch.tensor(rows)))
-        outputs = FusedRanks(self.module).forward(*describe(rows))[0]
-        return Heads(*map(torch.from_numpy, outputs))
-
-    @torch.no_grad()
-    def _logits(self, rows: NDArray[np.int16]) -> torch.Tensor:
-        if type(self.module) is RankNet:
-            return self._heads(rows).logits
-        learning = [each for each in self.module.modules() if each.training]
-        self.module.eval()  # no dropout, and batch norm neither mixes rows nor learns from them
-        try:
-            return logits_of(self.module, torch.from_numpy(rows))
-        finally:
-            for each in learning:
-                each.training = True
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
         if self._known_rules is not None and len(rows):
@@ -141,6 +125,24 @@ class NetworkAgent:
             if not (seen == self._known_rules).all(axis=1).any():
                 self._known_rules = None
                 warnings.warn(self._rules_warning, stacklevel=4)
+
+
+@contextlib.contextmanager
+def _logits_function(module: nn.Module) -> Iterator[Callable[[NDArray[np.int16]], torch.Tensor]]:
+    """A function from observations to logits, without gradients. Threads may share the module."""
+    if type(module) is RankNet:
+        heads_of = heads_function(module)
+        yield lambda rows: heads_of(rows).logits
+        return
+    with torch.no_grad(), contextlib.ExitStack() as stack:
+        stack.enter_context(_MODE_LOCK)
+        if in_training := [each for each in module.modules() if each.training]:
+            for each in in_training:
+                stack.callback(setattr, each, "training", True)
+            module.eval()  # no dropout, and batch norm neither mixes rows nor learns from them
+        else:
+            stack.close()
+        yield lambda rows: logits_of(module, torch.from_numpy(rows))
 
 
 def logits_of(module: nn.Module, observations: torch.Tensor) -> torch.Tensor:

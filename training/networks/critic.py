@@ -1,6 +1,6 @@
 """The critic: a value network that sees all hands, and nothing of the stock's order.
 
-The trainer uses it to judge every action and every flip, the corrected estimator to take the luck
+The trainer uses it to value every action and every flip, the corrected estimator to take the luck
 of the flips out of a result, and the planner to value hands that it has guessed.
 """
 
@@ -28,8 +28,7 @@ from ten_chinese_env.core import (
 from ten_chinese_env.support.files import StrPath
 from training.networks.checkpoints import Made
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
-from training.networks.fused.groups import fused_groups, fused_values
-from training.networks.fused.layers import Floats, fits
+from training.networks.fused import fuse_critic
 from training.networks.outcomes import GROUP_TOKEN_SIZE, Outcomes, list_outcomes
 from training.networks.rank_net import MAX_WIDTH
 from training.networks.tensor_files import (
@@ -44,12 +43,12 @@ from training.released import released_weights
 _OUTPUTS = 2 * MAX_PLAYERS  # for each place, before the turn's flip and after it
 _CHUNK = 256  # games at a time, to stay in the CPU's cache
 
-# What the critic makes of one decision and the flip after it. Values are by seat, and are the whole
+# The critic's values for one decision and the flip after it. They are by seat, and are the whole
 # deal's payoff in the critic's units. Where no flip follows, its two values are zero.
-VERDICT = np.dtype(
+STEP_VALUES = np.dtype(
     [
-        ("options", np.float32, (MAX_OPTIONS,)),  # the mover's value after each of its options
-        ("action_mean", np.float32, (MAX_PLAYERS,)),  # over the options, by their probabilities
+        ("options", np.float32, (MAX_OPTIONS,)),  # Q, for the mover
+        ("action_mean", np.float32, (MAX_PLAYERS,)),  # over the options, by their probabilities: V
         ("action_taken", np.float32, (MAX_PLAYERS,)),
         ("flip_mean", np.float32, (MAX_PLAYERS,)),
         ("flip_drawn", np.float32, (MAX_PLAYERS,)),
@@ -58,8 +57,8 @@ VERDICT = np.dtype(
 )
 
 
-class Judgement(NamedTuple):
-    verdicts: NDArray[Any]  # [B] of VERDICT
+class StepEvaluation(NamedTuple):
+    values: NDArray[Any]  # [B] of STEP_VALUES
     outcomes: Outcomes
 
 
@@ -89,12 +88,27 @@ class Critic(nn.Module):
 
     def read(self, tokens: Tensor) -> Tensor:
         """`group(tokens)`, by the quickest way that there is for their type."""
-        if fits(self.width, tokens.device, tokens.dtype):
-            return fused_groups(self.group, tokens)
+        if fused := fuse_critic(self.group, self.head, tokens.dtype):
+            return fused.read(tokens)
         with torch.autocast(tokens.device.type, torch.bfloat16, tokens.dtype != torch.float32):
             return self.group(tokens).float()
 
-    def judge(
+    def before_and_after_flip(self, tokens: Tensor, banked: Tensor | None) -> Tensor:
+        """The payoff still to come before M flips and after them: [M, 2, 4].
+
+        A flip changes one group. So of `tokens` [10, M, F], the first nine are the position before
+        it, and the last nine the position after it.
+        """
+        before, shared, after = self.read(tokens).split([1, len(tokens) - 2, 1])
+        pooled = shared.sum(0) + torch.cat([before, after])  # [2, M, ...]
+        both: Tensor = self(pooled.transpose(0, 1), banked)
+        return both.diagonal(0, 1, 2).transpose(1, 2)  # each position's output for its own phase
+
+    def quickest_dtype(self, dtype: torch.dtype) -> torch.dtype:
+        """float32 where that is quicker than torch's lower precision, and otherwise `dtype`."""
+        return torch.float32 if fuse_critic(self.group, self.head, torch.float32) else dtype
+
+    def evaluate_step(
         self,
         games: Games,
         options: NDArray[np.int8],
@@ -102,13 +116,13 @@ class Critic(nn.Module):
         actions: NDArray[np.int64],
         reward: int = MARGIN,
         dtype: torch.dtype = torch.float32,
-    ) -> Judgement:
+    ) -> StepEvaluation:
         """Value all that `list_outcomes` finds. `probabilities` are those of the options."""
         found = list_outcomes(games, options, actions, reward, np.empty(2, GAME))
         to_come = self._value(found, reward != MARGIN, dtype).reshape(-1, 2, MAX_PLAYERS)
-        verdicts = np.zeros(len(games), VERDICT)
-        _sum_up(games, found.outcomes, to_come, probabilities, reward != PAR, verdicts)
-        return Judgement(verdicts, found)
+        step_values = np.zeros(len(games), STEP_VALUES)
+        _sum_up(games, found.outcomes, to_come, probabilities, reward != PAR, step_values)
+        return StepEvaluation(step_values, found)
 
     def flip_luck(self, games: Games, rows: Rows) -> NDArray[np.float64]:
         """For games about to flip: the top card's value less the possible ones' mean, [B, 4].
@@ -118,35 +132,39 @@ class Critic(nn.Module):
         chosen = games[rows]
         if (chosen["phase"] != FLIP).any():
             raise ValueError("flip_luck needs games that are about to flip")
-        verdicts = self._verdicts(chosen, np.full((len(rows), MAX_OPTIONS), NO_CARD, np.int8))
-        return np.asarray((verdicts["flip_drawn"] - verdicts["flip_mean"]) * _unit(chosen))
+        step_values = self._step_values(chosen, np.full((len(rows), MAX_OPTIONS), NO_CARD, np.int8))
+        return np.asarray((step_values["flip_drawn"] - step_values["flip_mean"]) * _unit(chosen))
 
     def option_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[np.float64]:
         """The mover's final margin in points after each legal option of `list_options`, [B, 12]."""
-        return np.asarray(self._verdicts(games, options)["options"] * _unit(games))
+        return np.asarray(self._step_values(games, options)["options"] * _unit(games))
 
     @torch.no_grad()
-    def _value(self, found: Outcomes, reads_standing: bool, dtype: torch.dtype) -> Floats:
+    def _value(
+        self, found: Outcomes, reads_standing: bool, dtype: torch.dtype
+    ) -> NDArray[np.float32]:
         device, banked = self.head.weight.device, None
         if reads_standing:
             banked = torch.from_numpy(found.outcomes["banked"].copy()).to(device)
-        if fits(self.width, device, dtype):
+        if fused := fuse_critic(self.group, self.head, dtype):
             base = None if banked is None else self.standing(banked).numpy()
-            return fused_values(self.group, self.head, found.tokens, found.groups, base)
+            return fused.values(found.tokens, found.groups, base)
         tokens, index = torch.from_numpy(found.tokens), torch.from_numpy(found.groups)
         read = self.read(tokens.to(device, dtype))
         return np.asarray(
             self(functional.embedding_bag(index.to(device), read, mode="sum"), banked).cpu()
         )
 
-    def _verdicts(self, games: Games, options: NDArray[np.int8]) -> NDArray[Any]:
-        verdicts = np.empty(len(games), VERDICT)
+    def _step_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[Any]:
+        step_values = np.empty(len(games), STEP_VALUES)
         unweighted, undecided = np.zeros(options.shape, np.float32), np.full(len(games), NO_CARD)
         for start in range(0, len(games), _CHUNK):
             part = slice(start, start + _CHUNK)
-            judged = self.judge(games[part], options[part], unweighted[part], undecided[part])
-            verdicts[part] = judged.verdicts
-        return verdicts
+            evaluated = self.evaluate_step(
+                games[part], options[part], unweighted[part], undecided[part]
+            )
+            step_values[part] = evaluated.values
+        return step_values
 
 
 class CriticHeader(FileHeader):
@@ -184,22 +202,22 @@ def _sum_up(
     to_come: NDArray[np.float32],
     probabilities: NDArray[np.float32],
     zero_sum: bool,
-    verdicts: NDArray[Any],
+    step_values: NDArray[Any],
 ) -> None:
     for index in range(len(outcomes)):
         outcome = outcomes[index]
-        game, verdict = games[outcome.row], verdicts[outcome.row]
-        guess, centre = to_come[index, int(outcome.after_flip)], 0.0
+        game, values = games[outcome.row], step_values[outcome.row]
+        estimate, centre = to_come[index, int(outcome.after_flip)], 0.0
         for place in range(game.players if zero_sum else 0):
-            centre += guess[place] / game.players
+            centre += estimate[place] / game.players
         for place in range(game.players):
             seat = seat_at(game, game.seat, place)
-            value = outcome.banked[place] + (0 if outcome.final else guess[place] - centre)
+            value = outcome.banked[place] + (0 if outcome.final else estimate[place] - centre)
             if outcome.option < 0:
-                verdict.flip_mean[seat] += outcome.chance * value
-                verdict.flip_drawn[seat] += outcome.happened * value
+                values.flip_mean[seat] += outcome.chance * value
+                values.flip_drawn[seat] += outcome.happened * value
             else:
-                verdict.action_mean[seat] += probabilities[outcome.row, outcome.option] * value
-                verdict.action_taken[seat] += outcome.happened * value
+                values.action_mean[seat] += probabilities[outcome.row, outcome.option] * value
+                values.action_taken[seat] += outcome.happened * value
                 if place == 0:
-                    verdict.options[outcome.option] = value
+                    values.options[outcome.option] = value

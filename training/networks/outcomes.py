@@ -42,8 +42,8 @@ from ten_chinese_env.core import (
     whole_rank,
     without_lowest,
 )
+from training.networks.addresses import Address, address
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
-from training.networks.fused.lanes import Address, address
 
 NUM_GROUPS = 9
 _WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock

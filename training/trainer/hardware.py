@@ -28,7 +28,7 @@ class Hardware:
     rank: int = 0
     workers: int = 1
     helper: ThreadPoolExecutor | None = None
-    may_fuse: bool = True  # the fused kernels compute in float32, whatever `dtype` is
+    dtype_required: bool = False  # otherwise a network may use float32 where that is quicker
 
     def submit(self, function: Callable[..., Value], *arguments: Any) -> Task[Value]:
         return Task(self.helper, function, *arguments)
@@ -92,7 +92,7 @@ def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
             helper = ThreadPoolExecutor(1, "", torch.set_num_threads, (1,))
             stack.callback(helper.shutdown, cancel_futures=True)
         yield Hardware(
-            device, dtype, worker_rank(), workers, helper, config.precision != "bfloat16"
+            device, dtype, worker_rank(), workers, helper, config.precision == "bfloat16"
         )
 
 
@@ -120,7 +120,11 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     """Without instructions for it, bfloat16 is emulated, and much slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    if device.type != "cpu":
+        return False
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())  # older torch: private
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """The compiled networks against the torch modules that they stand in for."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -11,8 +13,7 @@ from tests.training.positions import observed, random_positions
 from training.networks import critic as critic_module
 from training.networks.critic import Critic
 from training.networks.features import describe, list_options, representatives
-from training.networks.fused.layers import fits
-from training.networks.fused.ranks import FusedRanks
+from training.networks.fused import FusedRankNet, fuse_critic, fuse_rank_net, plain
 from training.networks.outcomes import GROUP_TOKEN_SIZE
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -30,10 +31,10 @@ def rank_net(width, blocks):
 def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rules):
     network, seen = rank_net(width, blocks), observed(random_positions(players, rules))[0]
     heads = network.heads(*network.encode(torch.from_numpy(seen)))
-    slopes = [torch.randn_like(each).contiguous() for each in heads]
-    expected = torch.autograd.grad(heads, list(network.parameters()), slopes)
+    grads = [torch.randn_like(each).contiguous() for each in heads]
+    expected = torch.autograd.grad(heads, list(network.parameters()), grads)
 
-    fused, gradients = FusedRanks(network), []
+    fused, gradients = fuse_rank_net(network), []
     for part in (slice(0, 20), slice(20, 20), slice(20, None)):
         inputs = describe(seen[part])
         outputs, hidden = fused.forward(*inputs, keep=True)
@@ -41,14 +42,14 @@ def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rul
             torch.testing.assert_close(
                 list(map(torch.from_numpy, found)), [each[part] for each in heads], **CLOSE
             )
-        gradients.append(fused.backward(*inputs, hidden, [each[part].numpy() for each in slopes]))
+        gradients.append(fused.backward(*inputs, hidden, [each[part].numpy() for each in grads]))
     torch.testing.assert_close(fused.by_parameter(gradients), list(expected), **CLOSE)
 
 
 @pytest.mark.parametrize(("width", "blocks"), [(32, 1), (64, 3)])
 def test_the_options_logits_need_no_other_ranks_last_block(width, blocks):
     seen, masks = observed(random_positions(rules="optional_capture"))
-    fused, inputs = FusedRanks(rank_net(width, blocks)), describe(seen)
+    fused, inputs = fuse_rank_net(rank_net(width, blocks)), describe(seen)
     found = fused.logits(*inputs, list_options(representatives(seen, masks)))
     assert (found[masks != 0] == fused.forward(*inputs)[0][0][masks != 0]).all()
 
@@ -77,11 +78,11 @@ def test_a_weight_that_is_not_a_number_is_not_hidden(name):
 def test_a_network_whose_layers_were_changed_plays_as_torch_computes_it(change):
     network, (seen, masks) = rank_net(32, 1), observed(random_positions())
     change(network)
-    agent, plain = (
+    agent, wrapped = (
         training.NetworkAgent(network),
         training.NetworkAgent(torch.nn.Sequential(network)),
     )
-    np.testing.assert_allclose(agent.policy(seen, masks), plain.policy(seen, masks), **CLOSE)
+    np.testing.assert_allclose(agent.policy(seen, masks), wrapped.policy(seen, masks), **CLOSE)
 
 
 @pytest.mark.parametrize("size", [0, 1, 32, 77])
@@ -92,28 +93,65 @@ def test_the_critic_reads_tokens_with_torchs_outputs_and_gradients(width, size):
     tokens[tokens.abs() < 0.7] = 0
     found, expected = critic.read(tokens), critic.group(tokens)
     torch.testing.assert_close(found, expected, **CLOSE)
-    slopes, weights = torch.randn_like(expected), list(critic.group.parameters())
-    gradients = (torch.autograd.grad(each, weights, slopes) for each in (found, expected))
+    grads, weights = torch.randn_like(expected), list(critic.group.parameters())
+    gradients = (torch.autograd.grad(each, weights, grads) for each in (found, expected))
     torch.testing.assert_close(*gradients, **CLOSE)
 
 
 @pytest.mark.parametrize("reward", range(len(REWARDS)))
 @pytest.mark.parametrize("width", [32, 64])
-def test_the_critic_gives_torchs_verdicts(monkeypatch, width, reward):
+def test_the_critic_gives_torchs_values(monkeypatch, width, reward):
     torch.manual_seed(0)
     critic, games = Critic(width), random_positions(3)
     options = list_options(representatives(*observed(games)))
     chances = ((options >= 0) / (options >= 0).sum(1, keepdims=True)).astype(np.float32)
     arguments = games, options, chances, options[:, 0].astype(np.int64), reward
-    found = critic.judge(*arguments).verdicts
-    monkeypatch.setattr(critic_module, "fits", lambda *_: False)
-    expected = critic.judge(*arguments).verdicts
+    found = critic.evaluate_step(*arguments).values
+    monkeypatch.setattr(critic_module, "fuse_critic", lambda *_: None)
+    expected = critic.evaluate_step(*arguments).values
     for name in found.dtype.names:
         np.testing.assert_allclose(found[name], expected[name], **CLOSE)
 
 
 def test_the_kernels_take_only_what_they_were_written_for():
-    cpu = torch.device("cpu")
-    assert [width for width in range(1, 1025) if fits(width, cpu, torch.float32)] == [32, 64]
-    assert not fits(32, cpu, torch.bfloat16)
-    assert not fits(32, torch.device("cuda"), torch.float32)
+    def fused(width, dtype=torch.float32, device="cpu"):
+        network, critic = training.RankNet(width).to(device, dtype), Critic(width).to(device)
+        return [bool(fuse_rank_net(network)), bool(fuse_critic(critic.group, critic.head, dtype))]
+
+    assert [width for width in range(8, 136, 8) if any(fused(width))] == [32, 64]
+    assert fused(32) == fused(64) == [True, True]
+    assert not any(fused(32, torch.bfloat16) + fused(32, device="meta"))
+
+
+def test_a_torch_that_keeps_its_hooks_elsewhere_costs_only_the_kernels(monkeypatch):
+    agent, seen = training.NetworkAgent(rank_net(32, 1)), observed(random_positions())
+    expected = agent.policy(*seen)
+    monkeypatch.setattr(plain, "_MODULE_HOOKS", ("_no_longer_there",))
+    assert fuse_rank_net(agent.module) is None
+    np.testing.assert_allclose(agent.policy(*seen), expected, **CLOSE)
+
+
+def test_an_agent_packs_its_weights_once_a_call(monkeypatch):
+    seen, masks = (np.tile(each, (20, 1)) for each in observed(random_positions()))
+    agent, pack, calls = training.NetworkAgent(rank_net(32, 1)), FusedRankNet.pack, []
+    monkeypatch.setattr(FusedRankNet, "pack", lambda *given: calls.append(pack(*given)))
+    agent.act(seen, masks)
+    agent.values(seen, masks)
+    assert len(seen) > 1024
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("dropout", [False, True], ids=["fused", "in training mode"])
+def test_threads_can_share_an_agent(dropout):
+    own = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(594, 52))
+    agent = training.NetworkAgent(own if dropout else rank_net(32, 1))
+    seen, masks = (np.tile(each, (20, 1)) for each in observed(random_positions()))
+    starts = range(0, 1200, 50)
+
+    def ask(start):
+        return agent.policy(seen[start:], masks[start:])
+
+    with ThreadPoolExecutor(3) as threads:
+        found = list(threads.map(ask, starts))
+    assert all((each == ask(start)).all() for each, start in zip(found, starts, strict=True))
+    assert agent.module.training

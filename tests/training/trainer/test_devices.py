@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from training.trainer.hardware import Hardware, choose_device
+from tests.training.trainer.runs import tiny
+from training.trainer.hardware import Hardware, choose_device, open_hardware
 from training.trainer.ppo.optimizer import Optimizer, gradient_of
 
 
@@ -48,6 +49,16 @@ def test_the_device_suits_the_machine(machine, name, hardware, expected):
 def test_a_device_that_cannot_serve_is_refused(machine, name, hardware, message):
     with pytest.raises(ValueError, match=message):
         choose_device(name, machine(**hardware))
+
+
+def test_a_torch_that_cannot_say_what_the_cpu_has_trains_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, raising=False)
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
+    with open_hardware(tiny(None, device="cpu")) as hardware:
+        assert hardware.dtype == torch.bfloat16
+    monkeypatch.delattr(torch.cpu, "get_capabilities")
+    with open_hardware(tiny(None, device="cpu")) as hardware:
+        assert hardware.dtype == torch.float32
 
 
 def test_the_optimizer_avoids_what_mps_lacks():

@@ -1,81 +1,114 @@
-"""The policy's hand-worked slopes against autograd, and the batches that they are taken on."""
+"""The loss by hand, the fast path against it, and the minibatches that both are taken on."""
+
+import dataclasses
+import math
 
 import numpy as np
 import pytest
 import torch
 
 import training
-from tests.training.positions import observed
 from tests.training.trainer.runs import same_weights, tiny
 from training.networks.critic import Critic
 from training.trainer.hardware import Hardware, open_hardware
-from training.trainer.ppo.actor import FusedPolicy, Policy, new_policy
+from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
-from training.trainer.ppo.fast_path import REPORTED, Objective
-from training.trainer.ppo.minibatches import minibatches, rows_of
+from training.trainer.ppo.fast_path import FastPath
+from training.trainer.ppo.minibatches import minibatches
+from training.trainer.ppo.optimizer import gradient_of
 from training.trainer.ppo.rollout import assemble, keep_what_happened, play_step
+from training.trainer.ppo.update import (
+    VALUE_WEIGHT,
+    Batch,
+    make_batch,
+    policy_gradient,
+    ppo_loss,
+    value_head_loss,
+)
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 CLIP, BONUS = 0.2, 0.05
 
 
-def plain_loss(decisions, logits, value, advantages):
-    part = {name: torch.from_numpy(decisions[name].copy()) for name in decisions.dtype.names}
-    legal, cards, old = part["options"] >= 0, part["options"].clamp(min=0), part["probabilities"]
-    logs = logits.gather(1, cards.long()).masked_fill(~legal, -1e4).log_softmax(1)
-    ratio = logs.exp() / old.clamp(min=1e-12)
-    weights = old * part["advantages"]
-    weights[torch.arange(len(old)), part["pick"].long()] += part["surprise"]
-    gains, bounded = ratio * weights, ratio.clamp(1 - CLIP, 1 + CLIP) * weights
-    entropy = -(logs.exp() * logs).sum(1).mean()
-    errors = ((advantages.gather(1, cards.long()) - part["advantages"]) * legal).square().sum(1)
-    fit = (errors + (value - part["value"]).square()).mean()
-    report = {
-        "policy_loss": -gains.sum(1).mean(),
-        "entropy": entropy,
-        "kl": (torch.xlogy(old, old) - old * logs).sum(1).mean(),
-        "clip_fraction": (old * (bounded < gains)).sum(1).mean(),
-    }
-    return -gains.minimum(bounded).sum(1).mean() - BONUS * entropy + 0.1 * fit, report
-
-
-@pytest.mark.parametrize("kind", [Policy, FusedPolicy])
-def test_the_gradient_and_the_report_are_those_of_the_loss_written_out(kind):
+def played(config, network, decide, length):
+    """A rollout, and its first minibatch."""
     torch.manual_seed(0)
-    network, critic, config = training.RankNet(32, 2), Critic(16), tiny(None, players=[2, 4])
-    arena, policy = Arena(config, CPU, network, None, None), kind(network, CPU)
-    generator = np.random.default_rng(0)
-    steps, judged = [play_step(arena, policy.decider(), generator) for _ in range(6)], []
+    critic, generator = Critic(16), np.random.default_rng(0)
+    arena = Arena(config, CPU, network, None, None)
+    steps, evaluated = [play_step(arena, decide, generator) for _ in range(length)], []
     for step in steps:
-        judgement = critic.judge(step.games, step.options, step.probabilities, step.actions)
-        judged.append(keep_what_happened(judgement, np.arange(4)))
-    decisions, inputs = assemble(steps, judged, 0.8)[0], [step.inputs for step in steps]
-    torch.nn.init.normal_(network.head.weight, std=0.3)  # far enough for the clip to bind
+        values = critic.evaluate_step(step.games, step.options, step.probabilities, step.actions)
+        evaluated.append(keep_what_happened(values, np.arange(4)))
+    rollout = assemble(steps, evaluated, 0.8)
+    return rollout, next(minibatches([len(each[0]) for each in rollout.inputs], config, generator))
 
-    runs = next(minibatches([len(grades) for _, grades in inputs], config, generator))
-    gradient, sums = policy.gradient(inputs, runs, Objective(decisions, CLIP, BONUS))
 
-    chosen, rows = (
-        np.concatenate([observed(step.games)[0][step.chosen] for step in steps]),
-        rows_of(runs),
+def test_the_loss_of_one_decision_worked_out_by_hand():
+    def by_card(first, second):
+        return torch.tensor([[first, second] + [0.0] * 50])
+
+    batch = Batch(
+        observations=torch.zeros(1, 594),
+        histories=None,
+        action_masks=by_card(1, 1) > 0,
+        actions=torch.tensor([1]),
+        probabilities=by_card(0.5, 0.5),
+        advantages=by_card(2, -2),
+        td_errors=torch.tensor([3.0]),
+        returns=torch.zeros(1),
+        clip=CLIP,
+        entropy_bonus=BONUS,
     )
-    heads = network.heads(*network.encode(torch.from_numpy(chosen[rows])))
-    loss, report = plain_loss(decisions[rows], *heads)
-    assert 0.02 < report["clip_fraction"] < 0.9
-    expected = torch.autograd.grad(loss, list(network.parameters()))
-    torch.testing.assert_close(list(gradient.values()), list(expected), rtol=1e-4, atol=1e-5)
-    assert sums.tolist() == pytest.approx([report[name].item() for name in REPORTED], abs=1e-5)
+    logits = by_card(math.log(3), 0)
+    logits[0, 2:] = 100  # illegal, so of no account
+    # The ratios are 1.5, clipped to 1.2, and 0.5. They weigh 0.5 * 2, and 0.5 * -2 + 3.
+    entropy = -(0.75 * math.log(0.75) + 0.25 * math.log(0.25))
+    assert ppo_loss(logits, batch).item() == pytest.approx(-(1.2 * 1 + 0.5 * 2) - BONUS * entropy)
 
 
-def test_only_a_plain_rank_net_of_a_fitting_width_is_fused():
+def test_the_fast_path_has_the_gradient_and_the_statistics_of_the_torch_loss():
+    torch.manual_seed(0)
+    network, config = training.RankNet(32, 2), tiny(None, players=[2, 4])
+    actor, fast_path = Actor(network, CPU), FastPath.of(network, CPU)
+    rollout, minibatch = played(config, network, actor.decide, 6)
+    fast_rollout, _ = played(config, network, fast_path.decide, 6)
+    torch.nn.init.normal_(network.head.weight, std=0.3)  # far enough for the clip to bind
+    fast_path.refresh()
+
+    expected = policy_gradient(actor, make_batch(rollout, minibatch, CLIP, BONUS, CPU.device))
+    gradient, statistics = fast_path.gradient(fast_rollout, minibatch, CLIP, BONUS, VALUE_WEIGHT)
+    assert 0.02 < statistics["clip_fraction"] < 0.9
+    assert statistics == pytest.approx(expected[1], abs=1e-5)
+    torch.testing.assert_close(
+        list(gradient.values()), list(expected[0].values()), rtol=1e-4, atol=1e-5
+    )
+
+
+def test_a_batch_holds_the_decisions_as_they_were_made():
+    network = training.RankNet(16)
+    rollout, minibatch = played(tiny(None), network, Actor(network, CPU).decide, 4)
+    batch = make_batch(rollout, minibatch, CLIP, BONUS, CPU.device)
+    masks = batch.action_masks
+    assert {field.name for field in dataclasses.fields(batch)} == {
+        *("observations", "histories", "action_masks", "actions", "probabilities"),
+        *("advantages", "td_errors", "returns", "clip", "entropy_bonus"),
+    }
+    policy = network(batch.observations)[0].masked_fill(~masks, -torch.inf).softmax(1)
+    torch.testing.assert_close(batch.probabilities, policy)
+    assert masks.gather(1, batch.actions[:, None]).all()
+    assert batch.advantages[masks].any() and not batch.advantages[~masks].any()
+    assert (batch.probabilities * batch.advantages).sum(1).abs().max() < 1e-4
+
+
+def test_only_a_plain_rank_net_of_a_fitting_width_takes_the_fast_path():
     class Changed(training.RankNet):
         pass
 
-    asked_for_bfloat16 = Hardware(torch.device("cpu"), torch.bfloat16, may_fuse=False)
-    assert type(new_policy(training.RankNet(32), CPU)) is FusedPolicy
-    assert type(new_policy(training.RankNet(48), CPU)) is Policy
-    assert type(new_policy(Changed(32), CPU)) is Policy
-    assert type(new_policy(training.RankNet(32), asked_for_bfloat16)) is Policy
+    asked_for_bfloat16 = Hardware(torch.device("cpu"), torch.bfloat16, dtype_required=True)
+    assert FastPath.of(training.RankNet(32), CPU)
+    assert FastPath.of(training.RankNet(48), CPU) is None
+    assert FastPath.of(Changed(32), CPU) is None
+    assert FastPath.of(training.RankNet(32), asked_for_bfloat16) is None
 
 
 @pytest.mark.parametrize("sizes", [[500, 0, 37, 512], [3, 1], [0, 0], [40] * 9, [2] * 4])
@@ -86,27 +119,23 @@ def test_a_pass_takes_every_row_once_in_batches_of_equal_size(sizes, parts):
     assert len(batches) == 2 * parts
     places = [(step, row) for step, size in enumerate(sizes) for row in range(size)]
     for one_pass in (batches[:parts], batches[parts:]):
-        runs = [run for batch in one_pass for run in batch]
-        taken = [(run.step, row) for run in runs for row in range(run.first, run.end)]
-        assert taken == [place for run in runs for place in places[run.rows]]
+        spans = [span for batch in one_pass for span in batch]
+        taken = [(span.step, row) for span in spans for row in range(span.first, span.end)]
+        assert taken == [place for span in spans for place in places[span.rows]]
         assert sorted(taken) == places
-        assert np.ptp([sum(run.end - run.first for run in batch) for batch in one_pass]) <= 1
+        assert np.ptp([sum(span.end - span.first for span in batch) for batch in one_pass]) <= 1
 
 
 def test_rows_that_pad_a_bfloat16_batch_add_nothing_to_its_gradient():
     torch.manual_seed(0)
     network, config = training.RankNet(32), tiny(None, num_envs=5, minibatches=1)
-    found = []
-    for dtype in (torch.float32, torch.bfloat16):
-        hardware = Hardware(torch.device("cpu"), dtype)
-        policy, generator = Policy(network, hardware), np.random.default_rng(0)
-        step = play_step(Arena(config, hardware, network, None, None), policy.decider(), generator)
-        if not found:
-            judgement = Critic(16).judge(step.games, step.options, step.probabilities, step.actions)
-            decisions = assemble([step], [keep_what_happened(judgement, np.arange(1))], 1)[0]
-        runs = next(minibatches([len(decisions)], config, generator))
-        gradient = policy.gradient([step.inputs], runs, Objective(decisions, CLIP, BONUS))[0]
-        found.append(torch.cat([each.flatten() for each in gradient.values()]))
+    rollout, minibatch = played(config, network, Actor(network, CPU).decide, 1)
+    batch = make_batch(rollout, minibatch, CLIP, BONUS, CPU.device)
+    heads = network.heads(*network.encode(batch.observations))
+    loss = ppo_loss(heads.logits, batch) + VALUE_WEIGHT * value_head_loss(*heads[1:], batch)
+    actor = Actor(network, Hardware(CPU.device, torch.bfloat16))
+    gradients = gradient_of(loss, network), policy_gradient(actor, batch)[0]
+    found = [torch.cat([each.flatten() for each in gradient.values()]) for gradient in gradients]
     assert (found[1] - found[0]).norm() < 0.05 * found[0].norm()
 
 

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ten_chinese_env.core import inlined, kernel
+from training.networks.addresses import Address, address
 from training.networks.fused.lanes import (
     HALF,
     LANES,
-    Address,
     add_scaled,
-    address,
     after,
     half_zeros,
     load,
@@ -37,39 +36,35 @@ _Weights = tuple[Floats, Floats, Floats]
 _BLOCK = 32  # tokens that pass a layer together, so that the CPU can overlap their work
 
 
-def fused_groups(layers: nn.Sequential, tokens: Tensor) -> Tensor:
-    """`layers(tokens)`, for three layers that `fit`, with no biases and ReLUs between them."""
-    found: Tensor = _Groups.apply(tokens.flatten(0, -2), *_matrices(layers))
-    return found.unflatten(0, tokens.shape[:-1])
+class FusedCritic:
+    """The critic's `group` MLP (three layers without biases, ReLUs between them) and its `head`."""
+
+    def __init__(self, group: nn.Sequential, head: nn.Linear) -> None:
+        self._matrices = [each.weight for each in group if isinstance(each, nn.Linear)]
+        self._head = head
+
+    def read(self, tokens: Tensor) -> Tensor:
+        """`group(tokens)`, which autograd can differentiate."""
+        outputs: Tensor = _Groups.apply(tokens.flatten(0, -2), *self._matrices)
+        return outputs.unflatten(0, tokens.shape[:-1])
+
+    def values(self, tokens: Floats, groups: NDArray[np.int32], base: Floats | None) -> Floats:
+        """The values of K positions, each given by its `groups` [K, 9] of tokens. No gradient.
+
+        A row of `base` is added to each sum that the head reads.
+        """
+        head = self._head
+        weights: Any = tuple(map(_packed, self._matrices))
+        read = _read(tokens, weights, _BLOCK, head.in_features)[0]
+        base = np.zeros_like(read[:1]) if base is None else base
+        values = np.empty((len(groups), head.out_features), np.float32)
+        scratch = np.empty((3, _BLOCK, LANES), np.float32)
+        matrix, bias = _packed(head.weight), as_floats(head.bias)
+        _sum_and_value(read, groups, base, matrix, bias, scratch, values)
+        return values
 
 
-def fused_values(
-    layers: nn.Sequential,
-    head: nn.Linear,
-    tokens: Floats,
-    groups: NDArray[np.int32],
-    base: Floats | None,
-) -> Floats:
-    """What the critic makes of the sums of the `groups` [K, 9] of tokens, with no gradient.
-
-    A row of `base` is added to each sum that the `head` reads.
-    """
-    weights: Any = tuple(map(_turned, _matrices(layers)))
-    read = _read(tokens, weights, _BLOCK, head.in_features)[0]
-    base = np.zeros_like(read[:1]) if base is None else base
-    values, room = (
-        np.empty((len(groups), head.out_features), np.float32),
-        np.empty((3, _BLOCK, LANES), np.float32),
-    )
-    _sum_and_value(read, groups, base, _turned(head.weight), as_floats(head.bias), room, values)
-    return values
-
-
-def _matrices(layers: nn.Sequential) -> list[Tensor]:
-    return [each.weight for each in layers if isinstance(each, nn.Linear)]
-
-
-def _turned(weight: Tensor) -> Floats:
+def _packed(weight: Tensor) -> Floats:
     """A layer's matrix as [inputs, outputs], with zeros for more outputs up to whole lanes."""
     outputs, inputs = weight.shape
     matrix = np.zeros((inputs, outputs + -outputs % LANES), np.float32)
@@ -87,22 +82,22 @@ def _read(tokens: Floats, weights: _Weights, kept: int, outputs: int) -> tuple[F
 class _Groups(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tokens: Tensor, *parameters: Tensor) -> Tensor:
-        weights: Any = tuple(map(_turned, parameters))
+        weights: Any = tuple(map(_packed, parameters))
         out, hidden = _read(as_floats(tokens), weights, len(tokens), len(parameters[2]))
         context.kept = as_floats(tokens), weights, hidden
         return torch.from_numpy(out)
 
     @staticmethod
-    def backward(context: Any, by_outputs: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, output_grads: Tensor) -> tuple[Tensor | None, ...]:
         tokens, weights, hidden = context.kept
-        outputs = by_outputs.shape[1]
-        slopes = np.zeros((len(tokens), weights[2].shape[1]), np.float32)
-        slopes[:, :outputs] = by_outputs.numpy()
-        found: Any = tuple(map(np.zeros_like, weights))
-        back: Any = tuple(each.T.copy() for each in weights)
-        room = np.empty((2, _BLOCK, hidden.shape[2]), np.float32)
-        _backward(tokens, back, hidden, slopes, room, found)
-        first, second, third = (torch.from_numpy(each.T) for each in found)
+        outputs = output_grads.shape[1]
+        grads = np.zeros((len(tokens), weights[2].shape[1]), np.float32)
+        grads[:, :outputs] = output_grads.numpy()
+        weight_grads: Any = tuple(map(np.zeros_like, weights))
+        transposed: Any = tuple(each.T.copy() for each in weights)
+        scratch = np.empty((2, _BLOCK, hidden.shape[2]), np.float32)
+        _backward(tokens, transposed, hidden, grads, scratch, weight_grads)
+        first, second, third = (torch.from_numpy(each.T) for each in weight_grads)
         return None, first, second, third[:outputs]
 
 
@@ -113,10 +108,10 @@ def _sum_and_value(
     base: Floats,
     head: Floats,
     bias: Floats,
-    room: Floats,
+    scratch: Floats,
     values: Floats,
 ) -> None:
-    pooled, mixed, out = address(room, (0,)), address(room, (1,)), address(room, (2,))
+    pooled, mixed, out = address(scratch, (0,)), address(scratch, (1,)), address(scratch, (2,))
     size = read.shape[1]
     for start in range(0, len(groups), _BLOCK):
         rows = min(_BLOCK, len(groups) - start)
@@ -139,7 +134,7 @@ def _sum_and_value(
 
 @kernel
 def _forward(tokens: Floats, weights: _Weights, hidden: Floats, out: Floats) -> None:
-    """`hidden` has room for all the tokens' activations, or for a block's at a time."""
+    """`hidden` holds the activations of all the tokens, or of one block at a time."""
     for start in range(0, len(tokens), _BLOCK):
         rows, kept = min(_BLOCK, len(tokens) - start), start % hidden.shape[1]
         one, two = address(hidden, (0, kept)), address(hidden, (1, kept))
@@ -150,20 +145,25 @@ def _forward(tokens: Floats, weights: _Weights, hidden: Floats, out: Floats) -> 
 
 @kernel
 def _backward(
-    tokens: Floats, back: _Weights, hidden: Floats, slopes: Floats, room: Floats, found: _Weights
+    tokens: Floats,
+    transposed: _Weights,
+    hidden: Floats,
+    grads: Floats,
+    scratch: Floats,
+    weight_grads: _Weights,
 ) -> None:
-    """From the loss's `slopes` by the outputs, add those by the weights to `found`."""
-    by_one, by_two = address(room, (0,)), address(room, (1,))
+    """Add the gradient of the weights to `weight_grads`, given that of the outputs."""
+    grad_one, grad_two = address(scratch, (0,)), address(scratch, (1,))
     for start in range(0, len(tokens), _BLOCK):
-        rows, by_out = min(_BLOCK, len(tokens) - start), address(slopes, (start,))
+        rows, grad_out = min(_BLOCK, len(tokens) - start), address(grads, (start,))
         one, two = address(hidden, (0, start)), address(hidden, (1, start))
-        _add_outers(two, by_out, found[2], rows)
-        _multiply(by_out, back[2], by_two, rows, False)
-        _undo_relu(two, by_two, rows * hidden.shape[2])
-        _add_outers(one, by_two, found[1], rows)
-        _multiply(by_two, back[1], by_one, rows, False)
-        _undo_relu(one, by_one, rows * hidden.shape[2])
-        _add_outers(address(tokens, (start,)), by_one, found[0], rows)
+        _add_outers(two, grad_out, weight_grads[2], rows)
+        _multiply(grad_out, transposed[2], grad_two, rows, False)
+        _relu_backward(two, grad_two, rows * hidden.shape[2])
+        _add_outers(one, grad_two, weight_grads[1], rows)
+        _multiply(grad_two, transposed[1], grad_one, rows, False)
+        _relu_backward(one, grad_one, rows * hidden.shape[2])
+        _add_outers(address(tokens, (start,)), grad_one, weight_grads[0], rows)
 
 
 @kernel
@@ -211,16 +211,16 @@ def _narrow(source: Address, matrix: Floats, target: Address, rows: int, outputs
 
 
 @kernel
-def _add_outers(source: Address, slopes: Address, matrix: Floats, rows: int) -> None:
+def _add_outers(source: Address, grads: Address, matrix: Floats, rows: int) -> None:
     inputs, outputs = matrix.shape
     for column in range(0, outputs, LANES):
         columns = address(matrix, (0, column))
         for index in range(rows):
-            row, lanes = after(source, index * inputs), load(slopes, index * outputs + column)
+            row, lanes = after(source, index * inputs), load(grads, index * outputs + column)
             add_outer(lanes, row, nonzero(row, inputs), columns, outputs)
 
 
 @inlined
-def _undo_relu(results: Address, slopes: Address, size: int) -> None:
+def _relu_backward(results: Address, grads: Address, size: int) -> None:
     for start in range(0, size, LANES):
-        store(slopes, start, where_above(load(results, start), zeros(), load(slopes, start)))
+        store(grads, start, where_above(load(results, start), zeros(), load(grads, start)))

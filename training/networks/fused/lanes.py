@@ -1,22 +1,17 @@
-"""A value of 32 floats, or half as many, for kernels. LLVM keeps it in vector registers.
-
-Nothing here checks bounds. An `Address` does not keep its array alive, so take one only of an array
-that the kernel was given, or that it returns.
-"""
+"""SIMD for the kernels: 32 floats, or half as many, in vector registers. No bounds are checked."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
 from ten_chinese_env.core import intrinsic
+from training.networks.addresses import ADDRESS_TYPE
 
 LANES, HALF = 32, 16
 Lanes: TypeAlias = Any
-Address: TypeAlias = Any  # of a float32; kernels can index it
 
 _FUSE = ("contract",)  # a product and a sum may become one instruction
 
@@ -33,7 +28,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 register_model(_LanesType)(_LanesModel)
-_LANES, _HALF, _ADDRESS = _LanesType(LANES), _LanesType(HALF), types.CPointer(types.float32)
+_LANES, _HALF = _LanesType(LANES), _LanesType(HALF)
 
 
 def _vector(size: int) -> Any:
@@ -56,28 +51,13 @@ def _load(lanes: _LanesType) -> Any:
     def emit(builder: Any, start: Any, offset: Any) -> Any:
         return builder.load(_vector_at(builder, start, offset, lanes.size), align=4)
 
-    return _emitting(lanes(_ADDRESS, types.int64), emit)
-
-
-@intrinsic
-def address(typing_context: Any, array: Any, indices: Any) -> Any:
-    """Where `array[indices]` starts, in a contiguous float32 array."""
-    if array.layout != "C" or array.dtype != types.float32:
-        return None
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        given = cgutils.unpack_tuple(builder, args[1])
-        given += [ir.Constant(ir.IntType(64), 0)] * (array.ndim - len(given))
-        found = context.make_array(array)(context, builder, args[0])
-        return cgutils.get_item_pointer(context, builder, array, found, given)
-
-    return _ADDRESS(array, types.UniTuple(types.int64, len(indices))), emit
+    return _emitting(lanes(ADDRESS_TYPE, types.int64), emit)
 
 
 @intrinsic
 def after(typing_context: Any, start: Any, offset: Any) -> Any:
     """The address of `start[offset]`."""
-    signature = _ADDRESS(_ADDRESS, types.int64)
+    signature = ADDRESS_TYPE(ADDRESS_TYPE, types.int64)
     return _emitting(signature, lambda builder, start, offset: builder.gep(start, [offset]))
 
 
@@ -106,7 +86,7 @@ def store(typing_context: Any, start: Any, offset: Any, lanes: Any) -> Any:
     def emit(builder: Any, start: Any, offset: Any, lanes: Any) -> None:
         builder.store(lanes, _vector_at(builder, start, offset, lanes.type.count), align=4)
 
-    return _emitting(types.void(_ADDRESS, types.int64, lanes), emit)
+    return _emitting(types.void(ADDRESS_TYPE, types.int64, lanes), emit)
 
 
 @intrinsic
@@ -156,7 +136,7 @@ def nonzero_of_16(typing_context: Any, start: Any, offset: Any) -> Any:
         flags = builder.fcmp_unordered("!=", numbers, ir.Constant(numbers.type, None))
         return builder.zext(builder.bitcast(flags, ir.IntType(16)), ir.IntType(64))
 
-    return _emitting(types.int64(_ADDRESS, types.int64), emit)
+    return _emitting(types.int64(ADDRESS_TYPE, types.int64), emit)
 
 
 @intrinsic

@@ -5,9 +5,8 @@ import torch
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import inlined, lowest
+from training.networks.addresses import Address
 from training.networks.fused.lanes import (
-    LANES,
-    Address,
     Lanes,
     add_scaled,
     drop_lowest,
@@ -19,13 +18,6 @@ from training.networks.fused.lanes import (
 )
 
 Floats = NDArray[np.float32]
-
-_WIDTHS = (LANES, 2 * LANES)  # at twice the second, torch is as quick
-
-
-def fits(width: int, device: torch.device, dtype: torch.dtype) -> bool:
-    """Whether the kernels can stand in for a network."""
-    return width in _WIDTHS and device.type == "cpu" and dtype == torch.float32
 
 
 def as_floats(tensor: torch.Tensor) -> Floats:

@@ -16,6 +16,7 @@ from ten_chinese_env.core import (
     rank_of,
     without_lowest,
 )
+from training.networks.addresses import Address, address
 from training.networks.features import (
     PAIR_FEATURES,
     RANK_FEATURES,
@@ -25,9 +26,7 @@ from training.networks.features import (
 )
 from training.networks.fused.lanes import (
     LANES,
-    Address,
     add_scaled,
-    address,
     after,
     dot,
     load,
@@ -47,13 +46,13 @@ from training.networks.rank_net import RankNet
 
 _MEAN = NUM_RANKS  # the row, after the ranks' own, that holds their mean
 _ALL_RANKS = (1 << NUM_RANKS) - 1
-_LOGIT, _LOGIT_SLOPE, _ADVANTAGE, _ADVANTAGE_SLOPE, _SHARE = range(5)
+_LOGIT, _CHEAP_LOGIT, _ADVANTAGE, _CHEAP_ADVANTAGE, _VALUE = range(5)
 
 # All weights are rows of one matrix: first those that embed a rank's row of features, its
 # partner's and the table's, then the head, and then each block's two matrices and bias.
 _TABLE = 2 * ROW_SIZE
 _HEAD = _TABLE + TABLE_FEATURES
-_BLOCKS = _HEAD + _SHARE + 1
+_BLOCKS = _HEAD + _VALUE + 1
 _EMBED = np.r_[  # in the order of a token's columns
     :RANK_FEATURES,
     ROW_SIZE : ROW_SIZE + RANK_FEATURES,
@@ -64,39 +63,45 @@ _EMBED = np.r_[  # in the order of a token's columns
 Outputs = tuple[Floats, Floats, Floats]  # as in `Heads`
 
 
-class FusedRanks:
-    """A `RankNet` that `can_fuse`, until its weights next change. Threads may share it.
+class FusedRankNet:
+    """A packed copy of a `RankNet`'s weights, and the kernels that use it. Threads may share it.
 
     The methods take the `features` and `grades` that `describe` gives.
     """
 
     def __init__(self, network: RankNet) -> None:
         self._blocks, self._width = network.blocks, network.width
-        self._weights, self._back = np.zeros(
-            (2, _own(self._blocks, self._width), self._width), np.float32
+        self.pack(network)
+
+    def pack(self, network: RankNet) -> None:
+        """Copy the network's weights, as they are now."""
+        self._weights, self._transposed = np.zeros(
+            (2, _block_start(self._blocks, self._width), self._width), np.float32
         )
         embed, *layers, head = map(as_floats, network.parameters())
         self._weights[_EMBED] = embed.T
-        self._weights[_HEAD:_BLOCKS] = self._back[_HEAD:_BLOCKS] = head
+        self._weights[_HEAD:_BLOCKS] = self._transposed[_HEAD:_BLOCKS] = head
         for rows, layer in zip(self._layer_rows(), layers, strict=True):
-            self._weights[rows], self._back[rows] = layer.T, layer
+            self._weights[rows], self._transposed[rows] = layer.T, layer
 
     def forward(
         self, features: Floats, grades: Floats, *, keep: bool = False
     ) -> tuple[Outputs, Floats]:
-        """The heads, and the activations, which serve `backward` if they were asked to `keep`."""
+        """The heads, and the activations. `backward` needs all of those, so it needs `keep`."""
         return self._forward(features, grades, np.empty((0, 0), np.int8), keep=keep)
 
     def logits(self, features: Floats, grades: Floats, options: NDArray[np.int8]) -> Floats:
-        """Those of `forward` for the ranks of the `options`, padded with -1, and else anything."""
+        """Logits for the ranks of the `options` (padded with -1). The others are left unset."""
         return self._forward(features, grades, options, keep=False)[0][0]
 
-    def backward(self, features: Floats, grades: Floats, hidden: Floats, slopes: Outputs) -> Floats:
-        """From a loss's slopes by the heads, those by the weights."""
-        found = np.zeros(self._weights.shape, np.float32)
-        room = np.empty(_TABLE, np.float32), np.empty((2, *hidden.shape[2:]), np.float32)
-        _backward(features, grades, self._back, hidden, *slopes, *room, found)
-        return found
+    def backward(
+        self, features: Floats, grades: Floats, hidden: Floats, output_grads: Outputs
+    ) -> Floats:
+        """The gradient of the packed weights, given the gradient of the heads."""
+        weight_grads = np.zeros(self._weights.shape, np.float32)
+        scratch = np.empty(_TABLE, np.float32), np.empty((2, *hidden.shape[2:]), np.float32)
+        _backward(features, grades, self._transposed, hidden, *output_grads, *scratch, weight_grads)
+        return weight_grads
 
     def by_parameter(self, gradients: Sequence[Floats]) -> list[torch.Tensor]:
         """The sum of some gradients, in the order and the shapes of the network's parameters."""
@@ -121,7 +126,7 @@ class FusedRanks:
     def _layer_rows(self) -> list[slice | int]:
         """Where the parameters between the first and the last lie."""
         width = self._width
-        starts = [_own(block, width) for block in range(self._blocks)]
+        starts = [_block_start(block, width) for block in range(self._blocks)]
         rows: list[slice | int] = [slice(start, start + width) for start in starts]
         for start in starts:
             rows += [slice(start + width, start + 2 * width), start + 2 * width]
@@ -129,7 +134,7 @@ class FusedRanks:
 
 
 @inlined
-def _own(block: int, width: int) -> int:
+def _block_start(block: int, width: int) -> int:
     return _BLOCKS + block * (2 * width + 1)
 
 
@@ -150,12 +155,12 @@ def _forward(
     options: NDArray[np.int8],
     weights: Floats,
     hidden: Floats,
-    room: Floats,
+    scratch: Floats,
     logits: Floats,
     values: Floats,
     advantages: Floats,
 ) -> None:
-    blocks, width, token = hidden.shape[1] - 1, hidden.shape[3], address(room, (0,))
+    blocks, width, token = hidden.shape[1] - 1, hidden.shape[3], address(scratch, (0,))
     for index in range(len(values)):
         kept, wanted = min(index, len(hidden) - 1), 0 if len(options) else _ALL_RANKS
         for option in range(options.shape[1]):
@@ -173,7 +178,7 @@ def _forward(
 
         for block in range(blocks):
             for column in range(0, width, LANES):
-                own, mean = address(weights, (_own(block, width), column)), zeros()
+                own, mean = address(weights, (_block_start(block, width), column)), zeros()
                 row, shared = address(hidden, (kept, block, _MEAN)), after(own, width * width)
                 bias = load(shared, width * width)
                 common = add_product(bias, row, nonzero(row, width), shared, width)
@@ -188,20 +193,20 @@ def _forward(
                 store(address(hidden, (kept, block + 1, _MEAN)), column, mean)
 
         head, row = address(weights, (_HEAD,)), address(hidden, (kept, blocks, _MEAN))
-        values[index] = NUM_RANKS * _output(row, head, _SHARE, width)
+        values[index] = NUM_RANKS * _output(row, head, _VALUE, width)
         while wanted:
             rank, wanted = lowest(wanted), without_lowest(wanted)
             row = address(hidden, (kept, blocks, rank))
             logit = _output(row, head, _LOGIT, width)
             advantage = _output(row, head, _ADVANTAGE, width)
-            logit_slope = advantage_slope = np.float32(0)
+            cheap_logit = cheap_advantage = np.float32(0)
             if _graded(grades, index, rank):
-                logit_slope = _output(row, head, _LOGIT_SLOPE, width)
-                advantage_slope = _output(row, head, _ADVANTAGE_SLOPE, width)
+                cheap_logit = _output(row, head, _CHEAP_LOGIT, width)
+                cheap_advantage = _output(row, head, _CHEAP_ADVANTAGE, width)
             for suit in range(4):
                 card, grade = 4 * rank + suit, grades[index, rank, suit]
-                logits[index, card] = logit + grade * logit_slope
-                advantages[index, card] = advantage + grade * advantage_slope
+                logits[index, card] = logit + grade * cheap_logit
+                advantages[index, card] = advantage + grade * cheap_advantage
 
 
 @inlined
@@ -224,71 +229,80 @@ def _graded(grades: Floats, index: int, rank: int) -> bool:
 def _backward(
     features: Floats,
     grades: Floats,
-    back: Floats,
+    transposed: Floats,
     hidden: Floats,
     logits: Floats,
     values: Floats,
     advantages: Floats,
-    room: Floats,
-    slopes: Floats,
-    found: Floats,
+    scratch: Floats,
+    grads: Floats,
+    weight_grads: Floats,
 ) -> None:
-    """`slopes[0]` are by the rows of `hidden`, `slopes[1]` by a block's sums before the ReLU."""
-    blocks, width, token = hidden.shape[1] - 1, hidden.shape[3], address(room, (0,))
+    """Add to `weight_grads`. `logits`, `values` and `advantages` are the gradients of those heads.
+
+    `grads` is scratch: [0] for a block's output, and [1] for its sums before the ReLU.
+    """
+    blocks, width, token = hidden.shape[1] - 1, hidden.shape[3], address(scratch, (0,))
     for index in range(len(values)):
         for column in range(0, width, LANES):
-            weights, changes = address(back, (_HEAD, column)), address(found, (_HEAD, column))
-            common = add_scaled(zeros(), values[index], load(weights, _SHARE * width))
+            weights, head_grads = (
+                address(transposed, (_HEAD, column)),
+                address(weight_grads, (_HEAD, column)),
+            )
+            common = add_scaled(zeros(), values[index], load(weights, _VALUE * width))
             mean = load(address(hidden, (index, blocks, _MEAN)), column)
-            total = add_scaled(load(changes, _SHARE * width), NUM_RANKS * values[index], mean)
-            store(changes, _SHARE * width, total)
+            total = add_scaled(load(head_grads, _VALUE * width), NUM_RANKS * values[index], mean)
+            store(head_grads, _VALUE * width, total)
             for rank in range(NUM_RANKS):
-                logit = logit_slope = advantage = advantage_slope = np.float32(0)
+                logit = cheap_logit = advantage = cheap_advantage = np.float32(0)
                 for suit in range(4):
                     card, grade = 4 * rank + suit, grades[index, rank, suit]
                     logit += logits[index, card]
-                    logit_slope += grade * logits[index, card]
+                    cheap_logit += grade * logits[index, card]
                     advantage += advantages[index, card]
-                    advantage_slope += grade * advantages[index, card]
+                    cheap_advantage += grade * advantages[index, card]
                 last, lanes = load(address(hidden, (index, blocks, rank)), column), common
-                for output, slope in enumerate((logit, logit_slope, advantage, advantage_slope)):
-                    if slope:
+                for output, grad in enumerate((logit, cheap_logit, advantage, cheap_advantage)):
+                    if grad:
                         offset = output * width
-                        lanes = add_scaled(lanes, slope, load(weights, offset))
-                        store(changes, offset, add_scaled(load(changes, offset), slope, last))
-                store(address(slopes, (0, rank)), column, lanes)
+                        lanes = add_scaled(lanes, grad, load(weights, offset))
+                        store(head_grads, offset, add_scaled(load(head_grads, offset), grad, last))
+                store(address(grads, (0, rank)), column, lanes)
 
         for block in range(blocks - 1, -1, -1):
             for column in range(0, width, LANES):
-                own, total = address(found, (_own(block, width), column)), zeros()
+                own, total = address(weight_grads, (_block_start(block, width), column)), zeros()
                 for rank in range(NUM_RANKS):
                     row = address(hidden, (index, block, rank))
                     result = load(address(hidden, (index, block + 1, rank)), column)
-                    lanes = load(address(slopes, (0, rank)), column)
+                    lanes = load(address(grads, (0, rank)), column)
                     lanes = where_above(result, load(row, column), lanes)
-                    store(address(slopes, (1, rank)), column, lanes)
+                    store(address(grads, (1, rank)), column, lanes)
                     add_outer(lanes, row, nonzero(row, width), own, width)
                     total = add_scaled(total, 1, lanes)
-                store(address(slopes, (1, _MEAN)), column, total)
+                store(address(grads, (1, _MEAN)), column, total)
                 row, shared = address(hidden, (index, block, _MEAN)), after(own, width * width)
                 add_outer(total, row, nonzero(row, width), shared, width)
                 store(shared, width * width, add_scaled(total, 1, load(shared, width * width)))
             for column in range(0, width, LANES):
-                own = address(back, (_own(block, width), column))
-                row, shared = address(slopes, (1, _MEAN)), after(own, width * width)
+                own = address(transposed, (_block_start(block, width), column))
+                row, shared = address(grads, (1, _MEAN)), after(own, width * width)
                 common = add_product(zeros(), row, nonzero(row, width), shared, width)
                 for rank in range(NUM_RANKS):
-                    row, target = address(slopes, (1, rank)), address(slopes, (0, rank))
+                    row, target = address(grads, (1, rank)), address(grads, (0, rank))
                     lanes = add_scaled(load(target, column), 1 / NUM_RANKS, common)
                     store(target, column, add_product(lanes, row, nonzero(row, width), own, width))
 
         for column in range(0, width, LANES):
-            embed, total = address(found, (0, column)), zeros()
+            embed, total = address(weight_grads, (0, column)), zeros()
             for rank in range(NUM_RANKS):
                 inputs = _fetch(features, index, rank, token)
                 result = load(address(hidden, (index, 0, rank)), column)
-                lanes = where_above(result, zeros(), load(address(slopes, (0, rank)), column))
+                lanes = where_above(result, zeros(), load(address(grads, (0, rank)), column))
                 add_outer(lanes, token, inputs, embed, width)
                 total = add_scaled(total, 1, lanes)
-            embed, row = address(found, (_TABLE, column)), address(features, (index, TABLE_ROW))
+            embed, row = (
+                address(weight_grads, (_TABLE, column)),
+                address(features, (index, TABLE_ROW)),
+            )
             add_outer(total, row, nonzero(row, ROW_SIZE), embed, width)

@@ -16,15 +16,16 @@ from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import load_agent
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.players import Player
+from training.networks.checkpoints import plain_weights, weights_for
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.hardware import Hardware
 
 POOL_SIZE = 16  # past weights are taken at this many even steps of the budget
-_SELF = -1
+_SELF_PLAY = -1
 
 
 class Arena:
-    """Each row keeps one table and one opponent, against which the learner's seat moves on."""
+    """Each row keeps one `Table` and one opponent. The learner's seat moves on with each deal."""
 
     def __init__(
         self,
@@ -45,19 +46,21 @@ class Arena:
         self._pool: dict[int, dict[str, torch.Tensor]] = {}
 
         names: list[Any] = [*config.opponents, *([] if opponent is None else [opponent])]
-        alone = round(size * config.self_play) if names else size
-        alone = min(alone, size - len(names) * len(tables))
-        self._rivals = np.full(size, _SELF)
+        self_play_rows = round(size * config.self_play) if names else size
+        self_play_rows = min(self_play_rows, size - len(names) * len(tables))
+        self._opponent_of_row = np.full(size, _SELF_PLAY)
         self._players: list[Player] = []
         for name, rows in zip(
-            names, np.array_split(np.arange(alone, size), len(names) or 1), strict=False
+            names, np.array_split(np.arange(self_play_rows, size), len(names) or 1), strict=False
         ):
             if isinstance(name, str) and name == PAST:
                 name = self._past = self._past or NetworkAgent(
                     copy.deepcopy(module).eval(), sample=True
                 )
             for players in sorted(set(config.players)):
-                self._rivals[rows[self.games["players"][rows] == players]] = len(self._players)
+                self._opponent_of_row[rows[self.games["players"][rows] == players]] = len(
+                    self._players
+                )
                 label = name if isinstance(name, str) else "the opponent"
                 self._players.append(Player(label, load_agent(name, players, network=network)))
         self.redeal()
@@ -66,8 +69,9 @@ class Arena:
         """Start an iteration. All chance comes from `generator`, so no stream needs saving."""
         if self._past:
             if (stage := int(progress * POOL_SIZE)) not in self._pool:
-                self._pool[stage] = copy.deepcopy(self._module.state_dict())
-            self._past.module.load_state_dict(self._pool[generator.choice(sorted(self._pool))])
+                self._pool[stage] = copy.deepcopy(plain_weights(self._module.state_dict()))
+            weights = self._pool[generator.choice(sorted(self._pool))]
+            self._past.module.load_state_dict(weights_for(self._past.module, weights))
         for player in self._players:
             agent: Any = player.agent
             if isinstance(getattr(agent, "generator", None), np.random.Generator):
@@ -86,11 +90,11 @@ class Arena:
         if not self._players:
             return np.ones(len(self.games), np.bool_)
         seats = (all_rows(self.games) + self._dealt) % self.games["players"]
-        return np.asarray((self._rivals == _SELF) | (self.games["seat"] == seats))
+        return np.asarray((self._opponent_of_row == _SELF_PLAY) | (self.games["seat"] == seats))
 
     def opponent_moves(self, waiting: NDArray[np.bool_]) -> Iterator[tuple[Player, Rows]]:
         for index, player in enumerate(self._players):
-            if len(rows := np.flatnonzero(waiting & (self._rivals == index))):
+            if len(rows := np.flatnonzero(waiting & (self._opponent_of_row == index))):
                 yield player, rows
 
     def save_games(self) -> dict[str, torch.Tensor]:
@@ -111,4 +115,4 @@ class Arena:
     def load_pool(self, tensors: Mapping[str, torch.Tensor]) -> None:
         for key, tensor in tensors.items():
             stage, _, name = key.partition("/")
-            self._pool.setdefault(int(stage), {})[name] = tensor
+            self._pool.setdefault(int(stage), {}).update(plain_weights({name: tensor}))

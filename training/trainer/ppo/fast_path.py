@@ -1,66 +1,95 @@
-"""What the policy minimises, with its slopes worked out by hand: torch is slow on rows of twelve.
+"""The policy's gradient without autograd, for a `RankNet` that the fused kernels compute.
 
-It is PPO's clipped objective, as an expectation over all the options and not one sample of them.
-The critic's advantage weighs every option. What the critic missed is known only for the option
-taken, and enters as in plain PPO. A network that has value heads also fits them to the critic's.
+This is only an optimisation. The loss is defined in `update.py`, and a test holds this file to it.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import nn
 
 from ten_chinese_env.core import NO_CARD, Rows, kernel
-from training.networks.features import MAX_OPTIONS
-from training.networks.fused.layers import Floats
-from training.networks.fused.ranks import Outputs
+from training.networks.features import MAX_OPTIONS, describe
+from training.networks.fused import FusedRankNet, fuse_rank_net
+from training.trainer.hardware import Hardware
+from training.trainer.ppo.actor import Inputs
+from training.trainer.ppo.minibatches import Minibatch, Span
+from training.trainer.ppo.optimizer import Gradient
+from training.trainer.ppo.rollout import Rollout
+from training.trainer.tasks import results
 
-DECISION = np.dtype(
-    [
-        ("probabilities", np.float32, (MAX_OPTIONS,)),  # when the decision was made
-        ("advantages", np.float32, (MAX_OPTIONS,)),  # the critic's, for every option
-        ("surprise", np.float32),  # what the critic missed, for the option taken
-        ("value", np.float32),  # the payoff still to come
-        ("options", np.int8, (MAX_OPTIONS,)),
-        ("pick", np.int8),
-    ],
-    align=True,
-)
-REPORTED = ("policy_loss", "entropy", "kl", "clip_fraction")
+Floats = NDArray[np.float32]
 
-_VALUE_WEIGHT = 0.1  # the policy's own values serve hints and search, and must not crowd it out
+_STATISTICS = ("policy_loss", "entropy", "kl", "clip_fraction")
 _TINY, _LOWEST_LOG = np.float32(1e-12), np.float32(-30)  # smaller numbers are slow to compute with
 
 
-class Objective(NamedTuple):
-    decisions: NDArray[Any]  # [N] of DECISION
-    clip: float
-    entropy_bonus: float
+class FastPath(NamedTuple):
+    network: Any  # a RankNet
+    fused: FusedRankNet
+    hardware: Hardware
 
-    def slopes(
-        self, rows: Rows | slice, size: int, logits: Floats, *values: Floats
-    ) -> tuple[Outputs, NDArray[np.float64]]:
-        """For some rows of a batch of `size`: the slopes of its mean loss, and `REPORTED`'s parts.
+    @classmethod
+    def of(cls, network: nn.Module, hardware: Hardware) -> "FastPath | None":
+        """None if the network needs torch."""
+        fused = None if hardware.dtype_required else fuse_rank_net(network)
+        return cls(network, fused, hardware) if fused else None
 
-        `values` are the network's value and advantages, if it has them.
-        """
-        value, advantages = values or (np.zeros(len(logits), np.float32), np.zeros_like(logits))
-        settings = float(self.clip), float(self.entropy_bonus), 1 / size
-        return _slopes(self.decisions[rows], logits, value, advantages, *settings)
+    def refresh(self) -> None:
+        """Call this when the network's weights have changed."""
+        self.fused.pack(self.network)
+
+    def decide(
+        self, observations: NDArray[np.int16], options: NDArray[np.int8], rows: Rows
+    ) -> tuple[Inputs, Floats]:
+        """As `Actor.decide`. It keeps the features, so that the update need not compute them."""
+        inputs = describe(observations.take(rows, 0))
+        return inputs, self.fused.logits(*inputs, options.take(rows, 0))
+
+    def gradient(
+        self,
+        rollout: Rollout,
+        minibatch: Minibatch,
+        clip: float,
+        entropy_bonus: float,
+        value_weight: float,
+    ) -> tuple[Gradient, dict[str, float]]:
+        """As `update.policy_gradient`. Spans fit the CPU's cache, and two threads share them."""
+        size = sum(span.end - span.first for span in minibatch)
+        settings = float(clip), float(entropy_bonus), float(value_weight), 1 / size
+
+        def of_span(span: Span) -> tuple[Floats, NDArray[np.float64]]:
+            inputs: Any = [each[span.first : span.end] for each in rollout.inputs[span.step]]
+            outputs, hidden = self.fused.forward(inputs[0], inputs[1], keep=True)
+            grads, statistics = _loss_gradient(rollout.decisions[span.rows], *outputs, *settings)
+            return self.fused.backward(inputs[0], inputs[1], hidden, grads), statistics
+
+        tasks = [self.hardware.submit(of_span, span) for span in minibatch]
+        gradients, statistics = zip(*results(tasks), strict=True)
+        return (
+            dict(zip(self.network.parameters(), self.fused.by_parameter(gradients), strict=True)),
+            dict(zip(_STATISTICS, np.sum(statistics, 0).tolist(), strict=True)),
+        )
 
 
 @kernel
-def _slopes(
+def _loss_gradient(
     decisions: NDArray[Any],
     logits: Floats,
     values: Floats,
     advantages: Floats,
     clip: float,
     entropy_bonus: float,
+    value_weight: float,
     share: float,
-) -> tuple[Outputs, NDArray[np.float64]]:
-    by_logits, by_advantages = np.zeros_like(logits), np.zeros_like(advantages)
-    by_values, report = np.empty_like(values), np.zeros(len(REPORTED))
+) -> tuple[tuple[Floats, Floats, Floats], NDArray[np.float64]]:
+    """The loss's gradient with respect to the heads, and these rows' part of `_STATISTICS`.
+
+    `share` is one row's weight in the minibatch's mean.
+    """
+    logit_grads, advantage_grads = np.zeros_like(logits), np.zeros_like(advantages)
+    value_grads, statistics = np.empty_like(values), np.zeros(len(_STATISTICS))
     logs, new = np.empty(MAX_OPTIONS, np.float32), np.empty(MAX_OPTIONS, np.float32)
     for row in range(len(decisions)):
         decision, size, top, total = decisions[row], 0, np.float32(-np.inf), np.float32(0)
@@ -71,23 +100,24 @@ def _slopes(
             new[option] = np.exp(np.maximum(logs[option] - top, _LOWEST_LOG))
             total += new[option]
 
-        pull, offset = 0.0, top + np.log(total)
+        grad_sum, offset = 0.0, top + np.log(total)
         for option in range(size):
             new[option] /= total
             card, old = decision.options[option], max(decision.probabilities[option], _TINY)
             ratio, log = new[option] / old, logs[option] - offset
             weight = old * decision.advantages[option]
-            weight += decision.surprise * (option == decision.pick)
+            weight += decision.td_error * (option == decision.pick)
             clipped = ratio > 1 + clip if weight > 0 else ratio < 1 - clip
-            by_log = share * (entropy_bonus * new[option] * log - (not clipped) * ratio * weight)
-            by_logits[row, card], pull = by_log, pull + by_log
+            # With respect to the option's log-probability:
+            grad = share * (entropy_bonus * new[option] * log - (not clipped) * ratio * weight)
+            logit_grads[row, card], grad_sum = grad, grad_sum + grad
             error = advantages[row, card] - decision.advantages[option]
-            by_advantages[row, card] = 2 * _VALUE_WEIGHT * share * error
-            report[0] -= ratio * weight
-            report[1] -= new[option] * log
-            report[2] += old * (np.log(old) - log)
-            report[3] += old * clipped
+            advantage_grads[row, card] = 2 * value_weight * share * error
+            statistics[0] -= ratio * weight
+            statistics[1] -= new[option] * log
+            statistics[2] += old * (np.log(old) - log)
+            statistics[3] += old * clipped
         for option in range(size):  # through the softmax
-            by_logits[row, decision.options[option]] -= new[option] * pull
-        by_values[row] = 2 * _VALUE_WEIGHT * share * (values[row] - decision.value)
-    return (by_logits, by_values, by_advantages), report * share
+            logit_grads[row, decision.options[option]] -= new[option] * grad_sum
+        value_grads[row] = 2 * value_weight * share * (values[row] - decision.value)
+    return (logit_grads, value_grads, advantage_grads), statistics * share

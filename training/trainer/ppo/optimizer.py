@@ -23,7 +23,7 @@ Gradient = Mapping[Tensor, Tensor | None]  # by weight
 
 
 def gradient_of(loss: Tensor, module: nn.Module) -> Gradient:
-    weights = _learning(module)
+    weights = _trainable(module)
     return dict(zip(weights, torch.autograd.grad(loss, weights, allow_unused=True), strict=True))
 
 
@@ -31,7 +31,7 @@ class Optimizer:
     """Averages a module's gradients over the workers, and applies them."""
 
     def __init__(self, module: nn.Module, hardware: Hardware) -> None:
-        self._weights = _learning(module)
+        self._weights = _trainable(module)
         self._hardware = hardware
         sizes = [each.numel() for each in self._weights]
         self._padded = torch.zeros(sum(sizes) + 1, device=hardware.device)
@@ -45,19 +45,19 @@ class Optimizer:
             "square": torch.zeros_like(self._update),
             "steps": torch.zeros((), dtype=torch.int64),
         }
-        self._matrices = [each.to(hardware.device) for each in _matrix_places(self._weights)]
+        self._matrices = [each.to(hardware.device) for each in _matrix_indices(self._weights)]
 
-    def step(self, found: Gradient, learning_rate: float, weight_decay: float = 0) -> None:
+    def step(self, gradient: Gradient, learning_rate: float, weight_decay: float = 0) -> None:
         """Descend a gradient. A worker with no data passes none, and still follows the others."""
         with torch.no_grad():
-            for part, each in zip(self._updates, map(found.get, self._weights), strict=True):
+            for part, each in zip(self._updates, map(gradient.get, self._weights), strict=True):
                 part.zero_() if each is None else part.copy_(each)
-            gradient = self._hardware.sum_(self._update).div_(self._hardware.workers)
-            if not gradient.square().sum().isfinite():
+            flat = self._hardware.sum_(self._update).div_(self._hardware.workers)
+            if not flat.square().sum().isfinite():
                 raise diverged("the loss is not finite")
-            self._turn_into_update(gradient)
-            torch._foreach_mul_(self._weights, 1 - learning_rate * weight_decay)
-            torch._foreach_add_(self._weights, self._updates, alpha=-learning_rate)
+            self._turn_into_update(flat)
+            for weight, update in zip(self._weights, self._updates, strict=True):
+                weight.mul_(1 - learning_rate * weight_decay).add_(update, alpha=-learning_rate)
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state.items():
@@ -70,8 +70,8 @@ class Optimizer:
         nesterov = functional.pad(gradient.lerp(mean, _MOMENTUM), (0, 1))
         spread = (square / (1 - _SQUARE_MOMENTUM**steps)).sqrt_().add_(1e-8)
         torch.div(mean / (1 - _MOMENTUM**steps), spread, out=self._update)
-        for places in self._matrices:  # not `take` and `put_`, which torch lacks on MPS
-            self._padded[places] = _MUON_GAIN * _orthogonalise(nesterov[places])
+        for indices in self._matrices:  # not `take` and `put_`, which torch lacks on MPS
+            self._padded[indices] = _MUON_GAIN * _orthogonalise(nesterov[indices])
 
 
 def diverged(sign: str) -> RuntimeError:
@@ -80,11 +80,11 @@ def diverged(sign: str) -> RuntimeError:
     )
 
 
-def _learning(module: nn.Module) -> list[Tensor]:
+def _trainable(module: nn.Module) -> list[Tensor]:
     return [each for each in module.parameters() if each.requires_grad]
 
 
-def _matrix_places(weights: Sequence[Tensor]) -> list[Tensor]:
+def _matrix_indices(weights: Sequence[Tensor]) -> list[Tensor]:
     """Where in the flat vector the matrices lie, in stacks, none taller than it is wide.
 
     The small ones share a stack. They are padded with -1, the place of a zero after the vector,
@@ -103,8 +103,8 @@ def _matrix_places(weights: Sequence[Tensor]) -> list[Tensor]:
                 (len(stack), *(max(each.shape[side] for each in stack) for side in (0, 1))), -1
             )
         )
-        for places, matrix in zip(found[-1], stack, strict=True):
-            places[: len(matrix), : matrix.shape[1]] = matrix
+        for indices, matrix in zip(found[-1], stack, strict=True):
+            indices[: len(matrix), : matrix.shape[1]] = matrix
     return found
 
 

@@ -1,4 +1,4 @@
-"""Returns and advantages, from the critic's verdicts on a rollout.
+"""Lambda-returns and TD errors, from the critic's values for a rollout.
 
 Each step has a decision and perhaps a flip. The critic has valued every outcome of both, so the
 return uses their means, and adds only what it got wrong later on, scaled by lambda at each step.
@@ -14,30 +14,30 @@ from numpy.typing import NDArray
 
 
 class Returns(NamedTuple):
-    """All but `surprise` are by seat, [T, B, 4]."""
+    """All but `td_errors` are by seat, [T, B, 4]."""
 
     after_action: NDArray[np.float32]  # the target for the position before the flip
     after_step: NDArray[np.float32]  # the target for the position where the next step starts
-    surprise: NDArray[np.float32]  # [T, B]: the mover's `after_action` less the critic's value
+    td_errors: NDArray[np.float32]  # [T, B]: the mover's `after_action` less the critic's value
 
 
 def compute_returns(
-    verdicts: NDArray[Any],
+    values: NDArray[Any],
     seats: NDArray[Any],
     flipped: NDArray[np.bool_],
     done: NDArray[np.bool_],
     gae_lambda: float,
 ) -> Returns:
-    """All arguments are [T, B]. Where a rollout ends within a deal, the critic's value stands."""
+    """Arrays are [T, B]. Where a rollout ends within a deal, it bootstraps from the critic."""
     flipped, done = flipped[..., None], done[..., None]
-    taken = verdicts["action_taken"]
-    reached = np.where(flipped, verdicts["flip_drawn"], taken)
-    luck = np.where(flipped, verdicts["flip_drawn"] - verdicts["flip_mean"], 0)
+    taken = values["action_taken"]
+    reached = np.where(flipped, values["flip_drawn"], taken)
+    luck = np.where(flipped, values["flip_drawn"] - values["flip_mean"], 0)
     after_action, after_step = np.empty_like(taken), np.empty_like(taken)
-    ahead = reached[-1]
-    for step in reversed(range(len(verdicts))):
-        after_step[step] = np.where(done[step], reached[step], ahead)
+    next_return = reached[-1]
+    for step in reversed(range(len(values))):
+        after_step[step] = np.where(done[step], reached[step], next_return)
         after_action[step] = after_step[step] - luck[step]
-        ahead = verdicts["action_mean"][step] + gae_lambda * (after_action[step] - taken[step])
-    surprise = np.take_along_axis(after_action - taken, seats[..., None], axis=2)[..., 0]
-    return Returns(after_action, after_step, surprise)
+        next_return = values["action_mean"][step] + gae_lambda * (after_action[step] - taken[step])
+    td_errors = np.take_along_axis(after_action - taken, seats[..., None], axis=2)[..., 0]
+    return Returns(after_action, after_step, td_errors)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import (
@@ -19,13 +20,26 @@ from ten_chinese_env.core import (
     step_rows,
 )
 from ten_chinese_env.table import describe_illegal
-from training.networks.critic import VERDICT, Judgement
+from training.networks.critic import STEP_VALUES, StepEvaluation
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
 from training.networks.outcomes import NUM_GROUPS
 from training.trainer.ppo.actor import Decide, Inputs
 from training.trainer.ppo.arena import Arena
-from training.trainer.ppo.fast_path import DECISION
+from training.trainer.ppo.minibatches import Minibatch, rows_of
 from training.trainer.ppo.returns import compute_returns
+
+# A decision that the policy learns from. Its options are the distinct legal actions.
+DECISION = np.dtype(
+    [
+        ("probabilities", np.float32, (MAX_OPTIONS,)),  # when the decision was made
+        ("advantages", np.float32, (MAX_OPTIONS,)),  # the critic's, for every option
+        ("td_error", np.float32),  # what the critic missed, for the option taken
+        ("value", np.float32),  # the return: the payoff still to come
+        ("options", np.int8, (MAX_OPTIONS,)),  # cards, padded with -1
+        ("pick", np.int8),  # which option was taken
+    ],
+    align=True,
+)
 
 
 class Step(NamedTuple):
@@ -44,18 +58,16 @@ class Step(NamedTuple):
         return self.options[all_rows(self.games), self.picks].astype(np.int64)
 
 
-class Judged(NamedTuple):
-    """The critic's view of a step, and the positions of the M games that it will learn from.
+class EvaluatedStep(NamedTuple):
+    """The critic's values for a step, and the positions of the M games that it will learn from.
 
     A game's two positions, before and after the flip, share 8 tokens.
     """
 
-    verdicts: NDArray[Any]  # [B]
+    values: NDArray[Any]  # [B] of STEP_VALUES
     flipped: NDArray[np.bool_]  # [B]
     rows: Rows  # [M]
-    tokens: NDArray[
-        np.float32
-    ]  # [10, M, F]: the first nine before the flip, the last nine after it
+    tokens: NDArray[np.float32]  # [10, M, F]: the first nine before the flip, the last nine after
     banked: NDArray[np.float32]  # [M, 2, 4] by place
     known: NDArray[np.bool_]  # [M, 2] whether the game really passed through each position
 
@@ -63,10 +75,25 @@ class Judged(NamedTuple):
 class Positions(NamedTuple):
     """M positions for the critic, by place from the mover."""
 
-    tokens: list[NDArray[np.float32]]  # those of each step's `Judged`
+    tokens: list[NDArray[np.float32]]  # those of each step's `EvaluatedStep`
     banked: NDArray[np.float32]  # [M, 2, 4]
     targets: NDArray[np.float32]  # [M, 2, 4] the payoff still to come
     weights: NDArray[np.float32]  # [M, 2, 4] zero for an empty place, or where there is no target
+
+    def tensors(self, minibatch: Minibatch, device: torch.device) -> list[torch.Tensor]:
+        """The four fields, for a minibatch."""
+        tokens = [self.tokens[span.step][:, span.first : span.end] for span in minibatch]
+        rows = rows_of(minibatch)
+        arrays = np.concatenate(tokens, 1), *(each[rows] for each in self[1:])
+        return [torch.from_numpy(each).to(device) for each in arrays]
+
+
+class Rollout(NamedTuple):
+    """All that an update learns from."""
+
+    decisions: NDArray[Any]  # [N] of DECISION, step by step
+    inputs: list[Inputs]  # the network's, for each step's decisions
+    positions: Positions
 
 
 def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> Step:
@@ -90,40 +117,39 @@ def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> S
     return step
 
 
-def keep_what_happened(judgement: Judgement, rows: Rows) -> Judged:
-    verdicts, found = judgement
-    ids, banked, known, flipped = _what_happened(found.outcomes, found.groups, len(verdicts))
+def keep_what_happened(evaluation: StepEvaluation, rows: Rows) -> EvaluatedStep:
+    """Of all the outcomes that the critic valued, keep those that the games in `rows` reached."""
+    step_values, found = evaluation
+    ids, banked, known, flipped = _what_happened(found.outcomes, found.groups, len(step_values))
     tokens = found.tokens.take(ids.take(rows, 1), 0)
-    return Judged(verdicts, flipped, rows, tokens, banked[rows], known[rows])
+    return EvaluatedStep(step_values, flipped, rows, tokens, banked[rows], known[rows])
 
 
-def assemble(
-    steps: list[Step], judged: list[Judged], gae_lambda: float
-) -> tuple[NDArray[Any], Positions]:
-    """The policy's decisions, as an array of DECISION, and the critic's positions."""
+def assemble(steps: list[Step], evaluated: list[EvaluatedStep], gae_lambda: float) -> Rollout:
+    """Work out the policy's advantages and the critic's targets."""
 
     def stacked(pick: Callable[[Any], Any], items: list[Any] = steps) -> NDArray[Any]:
         return np.array([pick(item) for item in items])
 
     # NumPy copies records field by field, which is slow.
-    verdicts = stacked(lambda each: each.verdicts.view(np.uint8), judged).view(VERDICT)
+    step_values = stacked(lambda each: each.values.view(np.uint8), evaluated).view(STEP_VALUES)
     seats, players = stacked(lambda s: s.games["seat"]), stacked(lambda s: s.games["players"])
-    done, flipped = stacked(lambda s: s.done), stacked(lambda each: each.flipped, judged)
-    returns = compute_returns(verdicts, seats, flipped, done, gae_lambda)
+    done, flipped = stacked(lambda s: s.done), stacked(lambda each: each.flipped, evaluated)
+    returns = compute_returns(step_values, seats, flipped, done, gae_lambda)
 
     decisions, size = np.empty(seats.size, DECISION), 0
-    for step, values, surprise in zip(steps, verdicts, returns.surprise, strict=True):
+    for step, values, td_errors in zip(steps, step_values, returns.td_errors, strict=True):
         choices = step.chosen, step.options, step.probabilities, step.picks
-        size = _add_decisions(decisions, size, step.games, *choices, values, surprise)
+        size = _add_decisions(decisions, size, step.games, *choices, values, td_errors)
 
-    kept = np.arange(len(steps))[:, None], stacked(lambda each: each.rows, judged)
+    kept = np.arange(len(steps))[:, None], stacked(lambda each: each.rows, evaluated)
     seats, players, places = seats[kept], players[kept], np.arange(MAX_PLAYERS)
     seat_by_place = ((seats[..., None] + places) % players[..., None])[:, :, None]
     targets = np.stack([returns.after_action[kept], returns.after_step[kept]], axis=2)
     targets = np.take_along_axis(targets, seat_by_place, axis=3)
     banked, known = (
-        stacked(lambda each: each.banked, judged),
-        stacked(lambda each: each.known, judged),
+        stacked(lambda each: each.banked, evaluated),
+        stacked(lambda each: each.known, evaluated),
     )
     known[-1, :, 1] = False  # its target would be the critic's own value
     weights = (
@@ -131,7 +157,8 @@ def assemble(
         * ((places < players[..., None]) / players[..., None].astype(np.float32))[:, :, None]
     )
     flat = (array.reshape(-1, 2, MAX_PLAYERS) for array in (banked, targets - banked, weights))
-    return decisions[:size], Positions([each.tokens for each in judged], *flat)
+    positions = Positions([each.tokens for each in evaluated], *flat)
+    return Rollout(decisions[:size], [step.inputs for step in steps], positions)
 
 
 @kernel
@@ -149,14 +176,14 @@ def _add_decisions(
     options: NDArray[np.int8],
     probabilities: NDArray[np.float32],
     picks: NDArray[np.int64],
-    verdicts: NDArray[Any],
-    surprise: NDArray[np.float32],
+    step_values: NDArray[Any],
+    td_errors: NDArray[np.float32],
 ) -> int:
     """Write a step's decisions after the first `size`, and return how many there then are."""
     for row in range(len(games)):
         if not chosen[row]:
             continue
-        decision, game, values = decisions[size], games[row], verdicts[row].options
+        decision, game, values = decisions[size], games[row], step_values[row].options
         expected, size = np.float32(0), size + 1
         for option in range(MAX_OPTIONS):
             expected += probabilities[row, option] * values[option]
@@ -165,8 +192,8 @@ def _add_decisions(
             decision.probabilities[option] = probabilities[row, option]
             decision.advantages[option] = values[option] - expected
         so_far = margin(game.scores, game.players, game.seat) * POINTS_UNIT / game.total
-        decision.pick, decision.surprise = picks[row], surprise[row]
-        decision.value = expected + surprise[row] - so_far
+        decision.pick, decision.td_error = picks[row], td_errors[row]
+        decision.value = expected + td_errors[row] - so_far
     return size
 
 

@@ -1,40 +1,241 @@
-"""What the critic minimises."""
+"""The update: PPO (Schulman et al., 2017) for the policy, and regression for the critic.
+
+It differs from the usual PPO in one way. The critic sees all hands and values every legal action,
+so the clipped surrogate is an expectation over all of them, not an estimate from the one taken.
+Only what the critic missed, the TD error, is known for that action alone.
+
+Values and advantages are in 21sts of the deck's points.
+"""
+
+import collections
+import dataclasses
+import threading
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ten_chinese_env.core import NUM_CARDS
 from training.networks.critic import Critic
-from training.trainer.ppo.minibatches import Run, rows_of
-from training.trainer.ppo.rollout import Positions
+from training.trainer.config import TrainConfig
+from training.trainer.hardware import Hardware
+from training.trainer.ppo.actor import Actor
+from training.trainer.ppo.fast_path import FastPath
+from training.trainer.ppo.minibatches import Minibatch, minibatches, rows_of
+from training.trainer.ppo.optimizer import Gradient, Optimizer, gradient_of
+from training.trainer.ppo.rollout import Rollout
 
-_TINY = 1e-12
+VALUE_WEIGHT = 0.1  # a RankNet's value heads serve hints and search; they must not crowd out play
+_WARM_UP = 0.1  # of the budget, with `init`: the policy waits for the critic to fit it
+_MASKED_LOGIT, _TINY = -1e9, 1e-12
+
+Statistics = dict[str, float]
 
 
-def critic_loss(
-    critic: Critic,
-    positions: Positions,
-    runs: list[Run],
-    dtype: torch.dtype,
-    *,
-    reads_standing: bool,
-) -> tuple[Tensor, dict[str, float]]:
-    """The squared error of a batch's positions before and after each flip, and a report."""
-    parts, rows = (
-        [positions.tokens[each.step][:, each.first : each.end] for each in runs],
-        rows_of(runs),
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """B decisions of the policy, on the network's device. Forced moves are left out."""
+
+    observations: Tensor  # [B, D]
+    histories: Tensor | None  # None, as no network reads them
+    action_masks: Tensor  # [B, 52] bool: one card of each set of like cards
+    actions: Tensor  # [B]
+    probabilities: Tensor  # [B, 52] when the move was made; zero off the mask
+    advantages: Tensor  # [B, 52] the critic's Q(s, a) - V(s), for every action; zero off the mask
+    td_errors: Tensor  # [B] the lambda-return less the critic's Q(s, a), for the action taken
+    returns: Tensor  # [B] an estimate of the payoff still to come
+    clip: float
+    entropy_bonus: float
+
+
+class Surrogate(NamedTuple):
+    """The terms of PPO's objective, one for each action: [B, 52]."""
+
+    log_probabilities: Tensor
+    unclipped: Tensor
+    clipped: Tensor
+
+
+def surrogate(logits: Tensor, batch: Batch) -> Surrogate:
+    log_probabilities = logits.masked_fill(~batch.action_masks, _MASKED_LOGIT).log_softmax(1)
+    ratios = log_probabilities.exp() / batch.probabilities.clamp(min=_TINY)
+    # Each action's advantage counts by its probability. The action taken also gets its TD error.
+    advantages = (batch.probabilities * batch.advantages).scatter_add(
+        1, batch.actions[:, None], batch.td_errors[:, None]
     )
-    tokens = torch.from_numpy(np.concatenate(parts, 1)).to(critic.head.weight.device, dtype)
-    banked, targets, weights = (
-        torch.from_numpy(each[rows]).to(tokens.device) for each in positions[1:]
-    )
-    before, shared, after = critic.read(tokens).split([1, len(tokens) - 2, 1])
-    pooled = shared.sum(0) + torch.cat([before, after])  # [2, M, ...]
-    both = critic(pooled.transpose(0, 1), banked if reads_standing else None)
-    guess = both.diagonal(0, 1, 2).transpose(1, 2)  # each position's own phase: [M, 2, 4]
+    clipped_ratios = ratios.clamp(1 - batch.clip, 1 + batch.clip)
+    return Surrogate(log_probabilities, ratios * advantages, clipped_ratios * advantages)
+
+
+def entropy(log_probabilities: Tensor) -> Tensor:
+    return -(log_probabilities.exp() * log_probabilities).sum(1).mean()
+
+
+def ppo_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """The policy's loss, a scalar, from logits [B, 52] that are not yet masked."""
+    log_probabilities, unclipped, clipped = surrogate(logits, batch)
+    objective = torch.minimum(unclipped, clipped).sum(1).mean()
+    return -objective - batch.entropy_bonus * entropy(log_probabilities)
+
+
+def value_head_loss(value: Tensor, advantages: Tensor, batch: Batch) -> Tensor:
+    """A `RankNet` also learns to predict the returns and the critic's advantages."""
+    advantage_errors = (advantages - batch.advantages) * batch.action_masks
+    return ((value - batch.returns).square() + advantage_errors.square().sum(1)).mean()
+
+
+def policy_gradient(actor: Actor, batch: Batch) -> tuple[Gradient, Statistics]:
+    logits, *value_heads = actor(batch.observations)
+    loss = ppo_loss(logits, batch)
+    if value_heads:
+        value, advantages = value_heads
+        loss = loss + VALUE_WEIGHT * value_head_loss(value, advantages, batch)
+    return gradient_of(loss, actor.network), _policy_statistics(logits.detach(), batch)
+
+
+def critic_gradient(
+    critic: Critic, tokens: Tensor, banked: Tensor | None, targets: Tensor, weights: Tensor
+) -> tuple[Gradient, Statistics]:
+    """Weighted squared error, for each seat's value before and after each flip: [M, 2, 4]."""
+    values = critic.before_and_after_flip(tokens, banked)
     total = weights.sum().clamp(min=_TINY)
-    loss = ((guess - targets).square() * weights).sum() / total
+    loss = ((values - targets).square() * weights).sum() / total
 
     mean = (targets * weights).sum() / total
     variance = max((((targets - mean).square() * weights).sum() / total).item(), _TINY)
-    return loss, {"value_loss": loss.item(), "explained_variance": 1 - loss.item() / variance}
+    statistics = {"value_loss": loss.item(), "explained_variance": 1 - loss.item() / variance}
+    return gradient_of(loss, critic), statistics
+
+
+class Update:
+    """Both networks' optimisers, and the gradient steps that follow a rollout."""
+
+    def __init__(
+        self, config: TrainConfig, hardware: Hardware, actor: Actor, critic: Critic
+    ) -> None:
+        self._config, self._hardware, self._actor, self._critic = config, hardware, actor, critic
+        self.policy_optimizer = Optimizer(actor.network, hardware)
+        self.critic_optimizer = Optimizer(critic, hardware)
+        self.fast_path = FastPath.of(actor.network, hardware)
+        self.critic_dtype = (
+            hardware.dtype if hardware.dtype_required else critic.quickest_dtype(hardware.dtype)
+        )
+
+    def __call__(
+        self, rollout: Rollout, progress: float, generator: np.random.Generator
+    ) -> Statistics:
+        """`progress` is the share of the run's budget that is spent."""
+        config, cancelled = self._config, threading.Event()
+        learning_rate = config.learning_rate * (1 - progress)
+        warm_up = min(progress / _WARM_UP, 1) if config.init else 1
+        bonus = config.entropy_start + progress * (config.entropy_end - config.entropy_start)
+
+        # The networks share no weights, so a second thread can update the critic meanwhile.
+        critic_task = self._hardware.submit(
+            self._update_critic, rollout, learning_rate, generator.spawn(1)[0], cancelled
+        )
+        try:
+            statistics = self._update_policy(rollout, learning_rate * warm_up, bonus, generator)
+            return statistics | critic_task.result() | {"learning_rate": learning_rate}
+        finally:
+            cancelled.set()  # after an error, nobody should wait for the critic's remaining steps
+
+    def _update_policy(
+        self,
+        rollout: Rollout,
+        learning_rate: float,
+        entropy_bonus: float,
+        generator: np.random.Generator,
+    ) -> Statistics:
+        config, reports = self._config, []
+        sizes = [len(inputs[0]) for inputs in rollout.inputs]
+        for minibatch in minibatches(sizes, config, generator):  # for all the epochs
+            gradient: Gradient
+            if not minibatch:  # this worker still takes the step that the others do
+                gradient, statistics = {}, {}
+            elif self.fast_path:  # the same as below, derived by hand
+                self.fast_path.refresh()
+                gradient, statistics = self.fast_path.gradient(
+                    rollout, minibatch, config.clip, entropy_bonus, VALUE_WEIGHT
+                )
+            else:
+                device = self._hardware.device
+                batch = make_batch(rollout, minibatch, config.clip, entropy_bonus, device)
+                gradient, statistics = policy_gradient(self._actor, batch)
+            self.policy_optimizer.step(gradient, learning_rate, config.weight_decay)
+            reports.append(statistics)
+        return _means(reports)
+
+    def _update_critic(
+        self,
+        rollout: Rollout,
+        learning_rate: float,
+        generator: np.random.Generator,
+        cancelled: threading.Event,
+    ) -> Statistics:
+        config, positions, reports = self._config, rollout.positions, []
+        sizes = [tokens.shape[1] for tokens in positions.tokens]
+        for minibatch in minibatches(sizes, config, generator):
+            if cancelled.is_set():
+                break
+            gradient: Gradient
+            if not minibatch:
+                gradient, statistics = {}, {}
+            else:
+                tokens, banked, *targets = positions.tensors(minibatch, self._hardware.device)
+                # The points so far matter only to a reward that is not their sum.
+                standing = None if config.reward == "margin" else banked
+                tokens = tokens.to(self.critic_dtype)
+                gradient, statistics = critic_gradient(self._critic, tokens, standing, *targets)
+            self.critic_optimizer.step(gradient, learning_rate, config.weight_decay)
+            reports.append(statistics)
+        return _means(reports)
+
+
+def make_batch(
+    rollout: Rollout, minibatch: Minibatch, clip: float, entropy_bonus: float, device: torch.device
+) -> Batch:
+    """A rollout keeps numbers only for the legal actions. A `Batch` has a column for each card."""
+    decisions = rollout.decisions[rows_of(minibatch)]
+    options = decisions["options"]
+    rows, columns = np.nonzero(options >= 0)
+    cards = options[rows, columns]
+
+    def by_card(by_option: np.ndarray) -> np.ndarray:
+        spread = np.zeros((len(options), NUM_CARDS), by_option.dtype)
+        spread[rows, cards] = by_option[rows, columns]
+        return spread
+
+    seen = [rollout.inputs[span.step][0][span.first : span.end] for span in minibatch]
+    arrays = {
+        "observations": np.concatenate(seen, dtype=np.float32),
+        "action_masks": by_card(options >= 0),
+        "actions": options[np.arange(len(options)), decisions["pick"]].astype(np.int64),
+        "probabilities": by_card(decisions["probabilities"]),
+        "advantages": by_card(decisions["advantages"]),
+        "td_errors": decisions["td_error"].copy(),
+        "returns": decisions["value"].copy(),
+    }
+    tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+    return Batch(**tensors, histories=None, clip=clip, entropy_bonus=entropy_bonus)
+
+
+def _policy_statistics(logits: Tensor, batch: Batch) -> Statistics:
+    log_probabilities, unclipped, clipped = surrogate(logits, batch)
+    old = batch.probabilities
+    statistics = {
+        "policy_loss": -unclipped.sum(1).mean(),
+        "entropy": entropy(log_probabilities),
+        "kl": (old * (old.clamp(min=_TINY).log() - log_probabilities)).sum(1).mean(),
+        "clip_fraction": (old * (clipped < unclipped)).sum(1).mean(),
+    }
+    return {name: value.item() for name, value in statistics.items()}
+
+
+def _means(reports: list[Statistics]) -> Statistics:
+    values = collections.defaultdict(list)
+    for report in reports:
+        for name, value in report.items():
+            values[name].append(value)
+    return {name: sum(each) / len(each) for name, each in values.items()}

@@ -1,17 +1,20 @@
 """`chinese-ten train`. Each field of TrainConfig becomes a flag."""
 
 import contextlib
+import errno
 import inspect
+import os
 import sys
 import typing
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
 from training.cli.options import Network
 from training.trainer.config import TrainConfig
+from training.trainer.stopping import Interrupted, is_closed_output
 
 
 def command(
@@ -40,12 +43,27 @@ def command(
                 final = run.resume(resume, network=network, progress=show, **settings)
             else:
                 final = run.train(chosen, network=network, progress=show)
-    except run.Interrupted as stop:
+    except Interrupted as stop:
         if leader:
-            print(stop, file=sys.stderr)
+            with _unless_closed(sys.stderr):
+                print(stop, file=sys.stderr)
         raise typer.Exit(128 + stop.number) from None
     if leader:
-        print(final)
+        with _unless_closed(sys.stdout):
+            print(final)
+
+
+@contextlib.contextmanager
+def _unless_closed(stream: TextIO) -> Iterator[None]:
+    """For last words. The run is saved by then, so a reader that has gone is no error."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        if not is_closed_output(error):
+            raise
+        with open(os.devnull, "wb") as nowhere:  # or Python would fail to flush it again at exit
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextlib.contextmanager
@@ -54,24 +72,34 @@ def _live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
-    console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+    class RaisingConsole(Console):
+        def on_broken_pipe(self) -> None:
+            """rich would exit, and the run would not be saved."""
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+
+    console = RaisingConsole(stderr=True, highlight=False, markup=False, soft_wrap=True)
     columns = (BarColumn(20), TaskProgressColumn(), TimeRemainingColumn(), "{task.description}")
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("compiling, the first time only", total=1)
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("compiling, the first time only", total=1)
 
-        def show(entry: dict[str, Any]) -> None:
-            speed = f"{entry['decisions_per_second'] or 0:,.0f} decisions/s"
-            state = f"{entry['deals']:,} deals, {speed}, entropy {entry.get('entropy', 0):.2f}"
-            bar.update(task, completed=entry["progress"], description=state)
-            for name, result in entry.get("evaluation", {}).items():
-                console.print(
-                    f"{entry['deals']:>11,} deals {entry['seconds']:>6.0f} s  "
-                    f"{result['margin']:+6.2f} ± {result['margin_ci95']:.2f} points {name}"
-                )
+    def show(entry: dict[str, Any]) -> None:
+        speed = f"{entry['decisions_per_second'] or 0:,.0f} decisions/s"
+        state = f"{entry['deals']:,} deals, {speed}, entropy {entry.get('entropy') or 0:.2f}"
+        bar.update(task, completed=entry["progress"], description=state)
+        for name, result in entry.get("evaluation", {}).items():
+            interval = "" if result["margin_ci95"] is None else f" ± {result['margin_ci95']:.2f}"
+            console.print(
+                f"{entry['deals']:>11,} deals {entry['seconds']:>6.0f} s  "
+                f"{result['margin']:+6.2f}{interval} points {name}"
+            )
 
+    stderr = sys.stderr  # the bar puts another in its place while it runs
+    bar.start()
+    try:
         yield show
+    finally:
+        with _unless_closed(stderr):
+            bar.stop()
 
 
 def _flag(name: str) -> inspect.Parameter:

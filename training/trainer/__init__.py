@@ -1,1 +1,1 @@
-"""Self-play training."""
+"""Self-play training: the run (folder, clock, log, resume, workers), and in `ppo/` the recipe."""

@@ -3,7 +3,9 @@
 import contextlib
 import importlib.metadata
 import json
+import os
 import platform
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,11 +24,16 @@ _RUN_FILES = (
     *("config.toml", "versions.json", "log.jsonl", "curve.png", "tensorboard"),
     *("snapshots", "*.safetensors", "final.critic", "resume.state"),
 )
+# What a run writes before its first update. Until then, a new run may replace it.
+_STARTING_FILES = (
+    *("config.toml", "versions.json", "log.jsonl", "tensorboard"),
+    *("latest.safetensors", "resume.state"),
+)
 _DRAFT = f".*.{'[0-9a-f]' * 8}.part"  # as `atomic_file` names them
 
 
 class Clock(pydantic.BaseModel):
-    """How far a run has come, over all of its workers and sittings."""
+    """How far a run has come, over all of its workers and resumes."""
 
     model_config = pydantic.ConfigDict(allow_inf_nan=False)
 
@@ -36,7 +43,6 @@ class Clock(pydantic.BaseModel):
     seconds: pydantic.NonNegativeFloat = 0
     cpu_seconds: pydantic.NonNegativeFloat = 0
     evaluated_at: pydantic.NonNegativeInt = 0  # in deals
-    best: float | None = None  # the best lower bound of an evaluation so far
 
     def progress(self, config: TrainConfig) -> float:
         """The share of the budget that is spent."""
@@ -66,6 +72,7 @@ class RunFolder:
         self.config_file = path / "config.toml"
         self.state_file = path / "resume.state"
         self.critic_file = path / "final.critic"
+        self._unstarted_marker = path / ".no-update-yet"
 
     def checkpoint(self, name: str) -> Path:
         return self.path / f"{name}.safetensors"
@@ -74,15 +81,45 @@ class RunFolder:
         (self.path / "snapshots").mkdir(exist_ok=True)
         return self.checkpoint(f"snapshots/{deals:010d}")
 
-    def require_unused(self) -> None:
+    def require_unused(self, *, advise_resume: bool = False) -> None:
+        """Raise FileExistsError if a new run would overwrite work, or a user's file."""
         if self.path.exists() and not self.path.is_dir():
             raise NotADirectoryError(f"{self.path} is a file; a run needs a folder")
-        for pattern in _RUN_FILES:
-            if found := next(self.path.glob(pattern), None):
+        replaceable = _STARTING_FILES if self._unstarted_marker.exists() else ()
+        for found in (each for pattern in _RUN_FILES for each in self.path.glob(pattern)):
+            if found.name not in replaceable:
+                advice = f", or go on with --resume {self.path}"
                 raise FileExistsError(
-                    f"{self.path} already holds an earlier run ({found.name}); "
-                    f"choose another folder, or go on with --resume {self.path}"
+                    f"{self.path} already holds an earlier run ({found.name}); choose another "
+                    f"folder{advice if advise_resume and self.config_file.exists() else ''}"
                 )
+
+    def start_run(self, config: TrainConfig) -> None:
+        """Claim the folder, in place of any run that never made an update. It must be locked."""
+        self.require_unused(advise_resume=True)
+        for name in reversed(_STARTING_FILES):
+            if (self.path / name).is_file():
+                (self.path / name).unlink()
+        self._unstarted_marker.touch()
+        self.write_config(config)
+
+    def mark_started(self) -> None:
+        """An update has been made, so the folder now holds work."""
+        self._unstarted_marker.unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def tolerating_readers(self) -> Iterator[None]:
+        """For a write that the run can do without. Windows refuses it while the file is open."""
+        try:
+            yield
+        except PermissionError as error:
+            if not os.access(self.path, os.W_OK):
+                raise  # no later write would succeed either
+            warnings.warn(
+                f"{error.filename} was not updated ({error.strerror}), perhaps because another "
+                "program has it open; the run goes on",
+                stacklevel=3,
+            )
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

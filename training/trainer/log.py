@@ -1,12 +1,13 @@
 """A run's log: JSON Lines, the same numbers for TensorBoard, and the learning curve."""
 
 import json
+import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -21,12 +22,21 @@ class RunLog:
     def __init__(self, folder: Path, deals: int) -> None:
         self._lines, self._curve = folder / "log.jsonl", folder / "curve.png"
         kept = [entry for entry in self.entries() if entry["deals"] <= deals]
-        write_atomically(self._lines, "".join(json.dumps(entry) + "\n" for entry in kept))
+        text = "".join(json.dumps(entry) + "\n" for entry in kept)
+        # A reader that follows the file loses it when it is replaced, so do that only if need be.
+        if not self._lines.exists() or self._lines.read_text("utf-8", "replace") != text:
+            write_atomically(self._lines, text)
+
+        # TensorBoard reads event files in order of name, and stalls if its present one is deleted.
+        # So earlier files stay, and a START event has it drop their points from that step on. It
+        # takes the first START that it meets for the run's beginning, hence the two.
         (folder / "tensorboard").mkdir(exist_ok=True)
-        for old in folder.glob("tensorboard/events.out.tfevents.*.chinese-ten"):
-            old.unlink()
+        earlier = any(folder.glob("tensorboard/events.out.tfevents.*.chinese-ten"))
         self._events = folder / f"tensorboard/events.out.tfevents.{time.time_ns()}.chinese-ten"
-        self._append_events([Event(file_version="brain.Event:2"), *map(_event, kept)])
+        now, start = time.time(), SessionLog(status=SessionLog.START)
+        restart = [Event(wall_time=now, step=deals + 1, session_log=start)] * 2
+        opening = restart if earlier else map(_event, kept)
+        self._append_events([Event(wall_time=now, file_version="brain.Event:2"), *opening])
 
     def write(self, entry: Entry) -> None:
         entry = entry | {"wall_time": time.time()}
@@ -42,7 +52,7 @@ class RunLog:
             with self._lines.open("rb") as file:
                 for line in file:
                     try:
-                        entry = json.loads(line)
+                        entry = json.loads(line, parse_constant=lambda _: None)
                     except ValueError:  # the last line of a run that was killed
                         continue
                     if isinstance(entry, dict) and isinstance(entry.get("deals"), int):
@@ -52,10 +62,11 @@ class RunLog:
         """Draw each evaluation's margin, with its interval, against the deals played."""
         from matplotlib.figure import Figure
 
-        curves: dict[str, list[tuple[float, float, float]]] = {}
+        curves: dict[str, list[tuple[float, ...]]] = {}
         for entry in self.entries():
             for name, result in entry.get("evaluation", {}).items():
-                point = (entry["deals"], result["margin"], result["margin_ci95"])
+                figures = (result["margin"], result["margin_ci95"])
+                point = (entry["deals"], *(math.nan if each is None else each for each in figures))
                 curves.setdefault(name, []).append(point)
         figure = Figure(figsize=(7, 4))
         axes = figure.add_subplot(xlabel="deals played", ylabel="points over par (95% interval)")
@@ -75,6 +86,12 @@ class RunLog:
         with self._events.open("ab") as file:
             for event in events:
                 RecordWriter(file).write(event.SerializeToString())
+
+
+def without_nan(entry: Entry) -> Entry:
+    """None, which is JSON's null, in place of each figure that is not finite."""
+    cleaned: Entry = json.loads(json.dumps(entry), parse_constant=lambda _: None)
+    return cleaned
 
 
 def _event(entry: Entry) -> Any:

@@ -1,8 +1,9 @@
 """Watching a run: averaging its statistics, evaluating it, and keeping its checkpoints."""
 
 import collections
+import copy
+import math
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,17 @@ from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.evaluate import evaluate
-from training.networks.checkpoints import Made, save_checkpoint
+from training.networks.checkpoints import Made, save_checkpoint, weights_for
+from training.networks.tensor_files import check_weights, read_tensors
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.folder import Clock, RunFolder, versions
-from training.trainer.log import Entry, RunLog
+from training.trainer.log import Entry, RunLog, without_nan
 
 # Evaluations grow apart, and longer, as a run goes on, so that they take a fixed share of it.
 _MIN_EVALUATION_GAP = 5_000  # deals
 _EVALUATION_SHARE = 1 / 10  # games played for each deal trained on
 _MAX_EVALUATION_GAMES = 40_000
 _MIN_LOG_GAP = 0.5  # seconds
-
-Progress = Callable[[Entry], None]
 
 
 class Monitor:
@@ -37,10 +37,9 @@ class Monitor:
         clock: Clock,
         opponent: Any,
         network: Any,
-        progress: Progress | None,
     ) -> None:
         self._config, self._folder, self._module, self._clock = config, folder, module, clock
-        self._network, self._progress = network, progress
+        self._network = network
         fixed = [name for name in config.opponents if name != PAST]
         named = fixed[0] if len(config.opponents) == len(fixed) == 1 else "greedy"
         self._rival = named if opponent is None else opponent
@@ -48,31 +47,36 @@ class Monitor:
         self._snapshots_due = int(clock.progress(config) * config.snapshots)
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._logged = clock.model_copy()
+        self._best: dict[int, float] = {}  # the score of best.safetensors, by an evaluation's games
         self.log = RunLog(folder.path, clock.deals)
         folder.drop_snapshots_after(clock.deals)
         self._evaluate(games=1)  # compiles, and finds a broken network, before the clock starts
 
-    def record(self, statistics: dict[str, float]) -> None:
-        """Take in an iteration. Keys that start with `time/` are seconds, and the rest means."""
+    def record(self, statistics: dict[str, float]) -> Entry | None:
+        """Take in an iteration, and return the log's new entry if one was due.
+
+        Statistics whose names start with `time/` are summed, and the rest averaged.
+        """
         config, clock, started = self._config, self._clock, time.perf_counter()
         for name, value in statistics.items():
             self._sums[name] += value
-        progress, gap = clock.progress(config), clock.deals - clock.evaluated_at
-        evaluation = None
-        if gap >= max(_MIN_EVALUATION_GAP, clock.deals // 8) or progress == 1:
-            evaluation = self._evaluate(min(gap * _EVALUATION_SHARE, _MAX_EVALUATION_GAMES))
+        progress, evaluation, entry = clock.progress(config), None, None
+        if clock.deals - clock.evaluated_at >= _evaluation_gap(clock.deals) or progress == 1:
+            games = _evaluation_games(clock.deals)
+            evaluation = self._evaluate(games)
             clock.evaluated_at = clock.deals
-            self._keep_if_best(evaluation)
+            self._keep_if_best(self._score(evaluation), games)
             self.add_time("evaluation", time.perf_counter() - started)
             started = time.perf_counter()
         if (due := int(progress * config.snapshots)) > self._snapshots_due:
             self._snapshots_due = due
             self.save(self._folder.snapshot(clock.deals))
-        if evaluation or clock.seconds - self._logged.seconds >= max(
-            _MIN_LOG_GAP, clock.seconds / 200
-        ):
-            self._write_entry(evaluation)
+        log_gap = max(_MIN_LOG_GAP, clock.seconds / 200)
+        if evaluation or clock.seconds - self._logged.seconds >= log_gap:
+            entry = self._next_entry(evaluation)
+            self.log.write(entry)
         self.add_time("logging", time.perf_counter() - started)
+        return entry
 
     def add_time(self, phase: str, seconds: float) -> None:
         self._sums[f"time/{phase}"] += seconds
@@ -90,7 +94,7 @@ class Monitor:
         rules = [Rules.load(each) for each in self._config.rules]
         save_checkpoint(path, self._module, rules, self.made())
 
-    def _evaluate(self, games: float) -> dict[str, Entry]:
+    def _evaluate(self, games: int) -> dict[str, Entry]:
         tables, results = self._config.tables(), {}
         rival = self._rival if isinstance(self._rival, str) else "the opponent"
         self._module.eval()
@@ -112,20 +116,39 @@ class Monitor:
                 name + suffix: getattr(result, name + suffix)
                 for name in ("margin", "win_rate", "par_rate")
                 for suffix in ("", "_ci95")
-            }
+            } | {"games": result.games}
         self._module.train()
         return results
 
-    def _keep_if_best(self, evaluation: dict[str, Entry]) -> None:
-        """Judge by the interval's lower end, so that a short, lucky evaluation does not stand."""
+    def _score(self, evaluation: dict[str, Entry]) -> float:
+        """What the run maximises, averaged over its tables."""
         name = "margin" if self._config.reward == "margin" else f"{self._config.reward}_rate"
-        bounds = [result[name] - result[f"{name}_ci95"] for result in evaluation.values()]
-        bound = sum(bounds) / len(bounds)
-        if self._clock.best is None or bound > self._clock.best:
-            self._clock.best = bound
-            self.save(self._folder.checkpoint("best"))
+        return float(sum(result[name] for result in evaluation.values()) / len(evaluation))
 
-    def _write_entry(self, evaluation: dict[str, Entry] | None) -> None:
+    def _keep_if_best(self, score: float, games: int) -> None:
+        """Compare on the same deals: when evaluations grow, the best so far is evaluated again."""
+        if games not in self._best:
+            self._best = {games: self._score_of_saved_best(games)}
+        if score >= self._best[games]:
+            with self._folder.tolerating_readers():
+                self.save(self._folder.checkpoint("best"))
+                self._best[games] = score
+
+    def _score_of_saved_best(self, games: int) -> float:
+        path, module = self._folder.checkpoint("best"), self._module
+        try:
+            weights = weights_for(module, read_tensors(path))
+            check_weights(path, module, weights)
+        except (OSError, ValueError):  # there is none yet, or none worth keeping
+            return -math.inf
+        current = copy.deepcopy(module.state_dict())
+        try:
+            module.load_state_dict(weights)
+            return self._score(self._evaluate(games))
+        finally:
+            module.load_state_dict(current)
+
+    def _next_entry(self, evaluation: dict[str, Entry] | None) -> Entry:
         clock, before = self._clock, self._logged
         seconds = clock.seconds - before.seconds
         entry: Entry = {
@@ -147,6 +170,18 @@ class Monitor:
             entry["evaluation"] = evaluation
         self._sums.clear()
         self._logged = clock.model_copy()
-        self.log.write(entry)
-        if self._progress:
-            self._progress(entry)
+        return without_nan(entry)
+
+
+def _evaluation_gap(deals: int) -> int:
+    return max(_MIN_EVALUATION_GAP, deals // 8)
+
+
+def _evaluation_games(deals: int) -> int:
+    """A share of the usual gap, so the closing evaluation is as large as any, however soon it is.
+
+    Sizes double, so that most evaluations play the same deals as the one before.
+    """
+    doublings = (_evaluation_gap(deals) // _MIN_EVALUATION_GAP).bit_length() - 1
+    gap = min(_MIN_EVALUATION_GAP << doublings, deals)
+    return min(int(gap * _EVALUATION_SHARE), _MAX_EVALUATION_GAMES)

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import safetensors
 import torch
 from torch import nn
 
@@ -15,10 +16,10 @@ from ten_chinese_env.envs.batch import BatchEnv
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, load_agent, network_class
 from training.agents.network_agent import NetworkAgent
-from training.networks.checkpoints import build_network, load_network
+from training.networks.checkpoints import build_network, load_network, plain_module, weights_for
 from training.networks.critic import Critic, released_critic
 from training.networks.rank_net import MAX_WIDTH, RankNet
-from training.networks.tensor_files import check_weights
+from training.networks.tensor_files import check_weights, read_tensors
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.folder import SavedState, StateHeader
 from training.trainer.hardware import Hardware
@@ -57,6 +58,12 @@ def new_network(config: TrainConfig, network: Any) -> nn.Module:
     path = checkpoint_path(str(config.init), config.players[0])
     if path is None:
         raise FileNotFoundError(f"there is no checkpoint at {config.init} to start from")
+    if network is not None and _is_bare_state_dict(path):
+        module = _own(network, config)
+        weights = weights_for(module, read_tensors(path))
+        check_weights(path, module, weights)
+        module.load_state_dict(weights)
+        return module
     module = load_network(path, None if network is None else lambda: _own(network, config))
     if type(module) is RankNet:
         sizes = sorted(config.model_fields_set & {"width", "blocks"})
@@ -70,6 +77,15 @@ def new_network(config: TrainConfig, network: Any) -> nn.Module:
     return module
 
 
+def _is_bare_state_dict(path: Path) -> bool:
+    """Whether this is a safetensors file that we did not write."""
+    try:
+        with safetensors.safe_open(str(path), "pt") as file:
+            return "chinese-ten" not in (file.metadata() or {}).get("format", "")
+    except (safetensors.SafetensorError, OSError):
+        return False  # `load_network` says what is wrong with it
+
+
 def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Path) -> nn.Module:
     """A network that fits a resume state. The checkpoint of `init` may be gone by now."""
     saved = state.header.architecture
@@ -79,13 +95,16 @@ def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Pa
         module = RankNet(saved.width or config.width, saved.blocks or config.blocks)
     elif network is not None:
         module = _own(network, config)
-    if module is None or ours != (type(module) is RankNet):
+    # Version 0.1.0 named only the wrapper of a compiled network, which may have been either kind.
+    either = saved.name.endswith(":OptimizedModule")
+    if module is None or not (either or ours == (type(plain_module(module)) is RankNet)):
         raise ValueError(
             f"the run trains a {saved.name}; "
             "--network, or network= in Python, must be what it was at the start"
         )
     parts = ((*key.partition("/"), tensor) for key, tensor in state.tensors.items())
-    check_weights(file, module, {name: each for part, _, name, each in parts if part == "network"})
+    weights = {name: each for part, _, name, each in parts if part == "network"}
+    check_weights(file, plain_module(module), weights_for(plain_module(module), weights))
     return module
 
 
@@ -104,7 +123,7 @@ def _own(network: Any, config: TrainConfig) -> nn.Module:
     if not any(each.requires_grad for each in module.parameters()):
         raise ValueError(f"the network {type(module).__name__} has no weights to train")
     sample = BatchEnv(2, config.players[0], seed=0).reset()
-    NetworkAgent(module).act(sample.observation, sample.action_mask)
+    NetworkAgent(plain_module(module)).act(sample.observation, sample.action_mask)
     return module
 
 
@@ -118,7 +137,7 @@ def refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
             )
 
 
-def refuse_other_company(header: StateHeader, hardware: Hardware, opponent: Agent | None) -> None:
+def refuse_other_setup(header: StateHeader, hardware: Hardware, opponent: Agent | None) -> None:
     if header.workers != hardware.workers:
         raise ValueError(f"cannot change the workers from {header.workers} to {hardware.workers}")
     if header.given_opponent != (opponent is not None):

@@ -1,14 +1,20 @@
 """Networks and opponents that users bring."""
 
 import copy
+import re
+from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from torch import nn
 
 import training
 from tests.training.positions import observed, random_positions
 from tests.training.trainer.runs import Fuse, same_weights, tiny
+from training.networks.checkpoints import Architecture
+from training.networks.critic import load_critic, released_critic
+from training.trainer.folder import RunFolder, SavedState
 
 
 class Busy(nn.Module):
@@ -52,6 +58,53 @@ def test_a_run_cut_before_its_first_save_resumes_only_as_it_began(tmp_path, busy
     with pytest.raises(ValueError, match="does not fit a Busy"):
         training.resume(tmp_path, network=Busy(8), opponent=Fuse())
     assert same_weights(training.resume(tmp_path, network=Busy, opponent=Fuse()), busy)
+
+
+def test_the_manual_fine_tunes_a_module_with_the_released_critic_and_a_warm_up(
+    tmp_path, monkeypatch
+):
+    page = (Path(__file__).parents[3] / "docs" / "training.md").read_text("utf-8")
+    example = re.search(r"### Fine-tuning.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    monkeypatch.chdir(tmp_path)
+    names = {"training": training, "Flat": Busy}
+    exec(example.replace("deals=300", "deals=1, rollout_steps=32, num_envs=8"), names)
+    start, tuned = safetensors.torch.load_file("start.safetensors"), names["checkpoint"]
+    # This is one update, in which the warm-up holds the policy still while the critic learns.
+    assert torch.equal(safetensors.torch.load_file(tuned)["logits.weight"], start["logits.weight"])
+    critic = load_critic(tuned.with_name("final.critic"))
+    assert 0 < (critic.head.weight - released_critic(2).head.weight).abs().max() < 0.1
+
+    module = Busy()
+    final = training.train(tiny("on", init="start.safetensors", deals=30), network=module)
+    assert torch.equal(safetensors.torch.load_file(final)["logits.weight"], module.logits.weight)
+    assert torch.equal(module.value.weight.sign(), start["value.weight"].sign())  # it has no loss
+    with pytest.raises(ValueError, match="does not fit a Busy"):
+        training.train(tiny("bad", init="start.safetensors"), network=Busy(8))
+
+
+@pytest.mark.parametrize("kind", [Busy, training.RankNet])
+def test_a_compiled_module_is_saved_and_resumed_as_the_plain_one(tmp_path, kind):
+    def new(compiled):
+        torch.manual_seed(0)
+        return torch.compile(kind(), backend="eager") if compiled else kind()
+
+    folders = [RunFolder(tmp_path / name) for name in ("plain", "compiled", "old")]
+    for folder, compiled in zip(folders, (False, True, False), strict=True):
+        training.train(tiny(folder.path, deals=20, opponents="past"), network=new(compiled))
+    plain, compiled, (header, tensors) = (folder.read_state() for folder in folders)
+    assert compiled.header.architecture == plain.header.architecture
+    torch.testing.assert_close(compiled.tensors, plain.tensors)
+
+    # As version 0.1.0 wrote it.
+    wrapper = Architecture(name="torch._dynamo.eval_frame:OptimizedModule")
+    tensors = {re.sub(r"^(network|pool/\d+)/", r"\1/_orig_mod.", k): v for k, v in tensors.items()}
+    expected = training.resume(folders[0].path, network=new(True), deals=40)
+    assert same_weights(training.resume(folders[1].path, network=new(False), deals=40), expected)
+    for compiled in (False, True):
+        old = SavedState(header.model_copy(update={"architecture": wrapper}), tensors)
+        folders[2].write_state(old)
+        final = training.resume(folders[2].path, network=new(compiled), deals=40)
+        assert same_weights(final, expected)
 
 
 def test_a_checkpoint_loads_into_a_copy_of_a_module(busy):

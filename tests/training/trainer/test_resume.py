@@ -61,7 +61,7 @@ def test_a_second_ctrl_c_stops_an_update_that_does_not_end(tmp_path, monkeypatch
             signal.raise_signal(signal.SIGINT)
         pytest.fail("the update went on")
 
-    monkeypatch.setattr("training.trainer.run._PATIENCE", 0)
+    monkeypatch.setattr("training.trainer.stopping._PATIENCE", 0)
     before = signal.getsignal(signal.SIGINT)  # a shell's background job starts with it ignored
     with pytest.raises(KeyboardInterrupt):
         training.train(tiny(tmp_path, **BUSY), opponent=Fuse(hang, 200))

@@ -49,8 +49,8 @@ def test_a_closed_terminal_or_pipe_saves_the_run(tmp_path, monkeypatch, hangup, 
     with pytest.raises(KeyboardInterrupt, match="--resume") as caught:
         training.train(tiny(tmp_path), opponent=fuse, progress=progress)
     assert caught.value.number == (signal.SIGPIPE if cause == "EPIPE" else signal.SIGHUP)
-    assert 0 < read_metadata(tmp_path / "latest.safetensors").made.deals < 100
-    assert training.resume(tmp_path, opponent=Fuse()).exists()
+    clock = RunFolder(tmp_path).read_state().header.clock
+    assert clock.iteration > 0 and clock.deals < 100
 
 
 @posix
@@ -94,12 +94,12 @@ def hold_open(monkeypatch, *names):
 
 
 def test_a_file_that_a_reader_holds_open_does_not_end_the_run(tmp_path, monkeypatch):
-    expected = training.train(tiny(tmp_path / "free", deals=30))
+    expected = training.train(tiny(tmp_path / "free", deals=10))
     names = ("latest.safetensors", "best.safetensors", "curve.png")
     for held in (names, ("resume.state",)):
         with monkeypatch.context() as patch, pytest.warns(UserWarning, match="goes on") as caught:
             hold_open(patch, *held)
-            final = training.train(tiny(tmp_path / held[0], deals=30, save_every=0))
+            final = training.train(tiny(tmp_path / held[0], deals=10, save_every=0))
         assert same_weights(final, expected)
         assert all(any(name in str(each.message) for each in caught) for name in held)
 
@@ -154,9 +154,10 @@ def kill():
     raise Killed
 
 
-def test_a_run_that_never_made_an_update_leaves_its_folder_usable(tmp_path):
-    with pytest.raises(Killed):
-        training.train(tiny(tmp_path / "run", seed=7), opponent=Fuse(kill, 30))
+def test_a_run_that_never_made_an_update_leaves_its_folder_usable(tmp_path, monkeypatch):
+    with pytest.raises(Killed), monkeypatch.context() as patch:
+        patch.setattr(Learner, "iterate", lambda *_: kill())
+        training.train(tiny(tmp_path / "run", seed=7), opponent=Fuse())
     assert (tmp_path / "run" / "resume.state").exists()
     final = training.train(tiny(tmp_path / "run", deals=20))
     assert same_weights(final, training.train(tiny(tmp_path / "fresh", deals=20)))

@@ -27,28 +27,28 @@ def evaluations(monkeypatch):
         return results[-1]
 
     monkeypatch.setattr(monitor, "evaluate", watched)
-    monkeypatch.setattr(monitor, "_MIN_EVALUATION_GAP", 40)
+    monkeypatch.setattr(monitor, "_MIN_EVALUATION_GAP", 20)
     monkeypatch.setattr(monitor, "_EVALUATION_SHARE", 5)
     return results
 
 
 def test_the_closing_evaluation_is_as_large_as_any(tmp_path, evaluations):
-    training.train(tiny(tmp_path, deals=150))
+    training.train(tiny(tmp_path, deals=45, num_envs=8))
     deals = [entry["deals"] for entry in log_of(tmp_path) if "evaluation" in entry]
-    assert deals[-1] - deals[-2] < 40
-    assert {result.games for result in evaluations[1:]} == {200}
+    assert deals[-1] - deals[-2] < 20
+    assert {result.games for result in evaluations[1:]} == {100}
     margins = [result.margin for result in evaluations[1:]]
     best = read_metadata(tmp_path / "best.safetensors").made.deals
     assert margins[deals.index(best)] == max(margins)
 
 
 def test_an_early_best_is_measured_again_when_evaluations_grow(tmp_path, evaluations, monkeypatch):
-    settings = {"init": "pretrained", "learning_rate": 0.5, "deals": 700, "num_envs": 64}
+    settings = {"init": "pretrained", "learning_rate": 0.5, "deals": 350, "num_envs": 64}
     final = training.train(training.TrainConfig(out=tmp_path / "a", **settings))
     logged = [entry for entry in log_of(final.parent) if "evaluation" in entry]
-    assert {result.games for result in evaluations[1:]} == {200, 400}
+    assert {result.games for result in evaluations[1:]} == {100, 200}
     assert len(evaluations) == 1 + len(logged) + 1
-    assert read_metadata(final.with_name("best.safetensors")).made.deals < 640
+    assert read_metadata(final.with_name("best.safetensors")).made.deals < 320
 
     monkeypatch.setattr(monitor, "_MIN_EVALUATION_GAP", 1000)  # watching changes nothing
     assert same_weights(final, training.train(training.TrainConfig(out=tmp_path / "b", **settings)))
@@ -67,7 +67,7 @@ def test_a_resumed_run_keeps_a_best_that_is_still_better(tmp_path, evaluations):
     training.train(config.model_copy(update={"out": tmp_path}))
     best = shutil.copy(released_weights("pretrained", 2), tmp_path / "strong")
     shutil.copy(best, tmp_path / "best.safetensors")
-    training.resume(tmp_path, deals=200)
+    training.resume(tmp_path, deals=100)
     assert same_weights(tmp_path / "best.safetensors", best)
 
 

@@ -20,8 +20,8 @@ def returns_of(gae_lambda, *steps):
     """A step is (seat, action mean, action taken, flip mean, flip drawn, done), by seat."""
     values = np.zeros((len(steps), 1), STEP_VALUES)
     for row, step in zip(values[:, 0], steps, strict=True):
-        for name, values in zip(STEP_VALUES.names[1:], step[1:5], strict=True):
-            row[name][: len(values)] = values
+        for name, by_seat in zip(STEP_VALUES.names[1:], step[1:5], strict=True):
+            row[name][: len(by_seat)] = by_seat
     seats, flipped, done = np.array([(s[0], bool(s[3]), s[5]) for s in steps]).T[..., None]
     found = compute_returns(values, seats, flipped == 1, done == 1, gae_lambda)
     return [array[:, 0] for array in found]

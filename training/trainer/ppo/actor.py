@@ -32,7 +32,7 @@ class Actor:
         """Logits [B, 52], not masked. A `RankNet` also gives the rest of its `Heads`."""
         size = len(observations)
         if padding := -size % _ROW_BLOCK:
-            observations = observations[torch.arange(size + padding) % size]
+            observations = torch.cat([observations, observations[torch.arange(padding) % size]])
         outputs: tuple[Tensor, ...]
         with self._hardware.autocast():
             if type(self.network) is RankNet:

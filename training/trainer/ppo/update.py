@@ -49,34 +49,37 @@ class Batch:
     entropy_bonus: float
 
 
-class Surrogate(NamedTuple):
-    """The terms of PPO's objective, one for each action: [B, 52]."""
+class Terms(NamedTuple):
+    """The parts of PPO's objective."""
 
-    log_probabilities: Tensor
-    unclipped: Tensor
-    clipped: Tensor
+    unclipped: Tensor  # [B, 52] the surrogate, action by action
+    clipped: Tensor  # [B, 52]
+    entropy: Tensor  # [B]
+    log_probabilities: Tensor  # [B, 52]
 
 
-def surrogate(logits: Tensor, batch: Batch) -> Surrogate:
-    log_probabilities = logits.masked_fill(~batch.action_masks, _MASKED_LOGIT).log_softmax(1)
-    ratios = log_probabilities.exp() / batch.probabilities.clamp(min=_TINY)
+def ppo_terms(logits: Tensor, batch: Batch) -> Terms:
+    logits = logits.masked_fill(~batch.action_masks, _MASKED_LOGIT)
+    # Not `log_probabilities.exp()`, which is many times slower on the masked entries.
+    probabilities, log_probabilities = logits.softmax(1), logits.log_softmax(1)
+    ratios = probabilities / batch.probabilities.clamp(min=_TINY)
     # Each action's advantage counts by its probability. The action taken also gets its TD error.
     advantages = (batch.probabilities * batch.advantages).scatter_add(
         1, batch.actions[:, None], batch.td_errors[:, None]
     )
-    clipped_ratios = ratios.clamp(1 - batch.clip, 1 + batch.clip)
-    return Surrogate(log_probabilities, ratios * advantages, clipped_ratios * advantages)
-
-
-def entropy(log_probabilities: Tensor) -> Tensor:
-    return -(log_probabilities.exp() * log_probabilities).sum(1).mean()
+    return Terms(
+        unclipped=ratios * advantages,
+        clipped=ratios.clamp(1 - batch.clip, 1 + batch.clip) * advantages,
+        entropy=-(probabilities * log_probabilities).sum(1),
+        log_probabilities=log_probabilities,
+    )
 
 
 def ppo_loss(logits: Tensor, batch: Batch) -> Tensor:
     """The policy's loss, a scalar, from logits [B, 52] that are not yet masked."""
-    log_probabilities, unclipped, clipped = surrogate(logits, batch)
-    objective = torch.minimum(unclipped, clipped).sum(1).mean()
-    return -objective - batch.entropy_bonus * entropy(log_probabilities)
+    terms = ppo_terms(logits, batch)
+    surrogate = torch.minimum(terms.unclipped, terms.clipped).sum(1)
+    return -(surrogate + batch.entropy_bonus * terms.entropy).mean()
 
 
 def value_head_loss(value: Tensor, advantages: Tensor, batch: Batch) -> Tensor:
@@ -152,6 +155,7 @@ class Update:
         sizes = [len(inputs[0]) for inputs in rollout.inputs]
         for minibatch in minibatches(sizes, config, generator):  # for all the epochs
             gradient: Gradient
+            statistics: Statistics
             if not minibatch:  # this worker still takes the step that the others do
                 gradient, statistics = {}, {}
             elif self.fast_path:  # the same as below, derived by hand
@@ -180,6 +184,7 @@ class Update:
             if cancelled.is_set():
                 break
             gradient: Gradient
+            statistics: Statistics
             if not minibatch:
                 gradient, statistics = {}, {}
             else:
@@ -222,11 +227,11 @@ def make_batch(
 
 
 def _policy_statistics(logits: Tensor, batch: Batch) -> Statistics:
-    log_probabilities, unclipped, clipped = surrogate(logits, batch)
+    unclipped, clipped, entropy, log_probabilities = ppo_terms(logits, batch)
     old = batch.probabilities
     statistics = {
         "policy_loss": -unclipped.sum(1).mean(),
-        "entropy": entropy(log_probabilities),
+        "entropy": entropy.mean(),
         "kl": (old * (old.clamp(min=_TINY).log() - log_probabilities)).sum(1).mean(),
         "clip_fraction": (old * (clipped < unclipped)).sum(1).mean(),
     }

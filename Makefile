@@ -1,11 +1,13 @@
-# Every target sets up what it needs, in .venv.
+# Every target sets up what it needs, in .venv. This needs a POSIX shell; see the README for Windows.
 PYTHON ?= python3
 VENV ?= .venv
 LOWEST ?= .venv-lowest
 BIN = $(VENV)/bin
 TORCH ?= torch==2.13.0
+# Errors only: pip would warn, for every package, of each local index that lacks it.
+INSTALL = pip install -qq
 
-.PHONY: demo install test test-slow lint
+.PHONY: demo install test test-slow test-frameworks test-lowest lint
 
 demo: install
 	@out=$$(mkdir -p runs && mktemp -d runs/demo-XXXX) && set -x && \
@@ -17,11 +19,21 @@ install: $(VENV)/.base
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not slow"
 
-# Frameworks, the browser and many processes; then the environment again on the lowest versions
-# of gymnasium and pettingzoo that we support, where RLlib lives too.
-test-slow: $(VENV)/.frameworks $(LOWEST)/.ready
+# The two halves share no environment and no compiled kernel, so they run side by side.
+test-slow:
+	$(MAKE) -j 2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-frameworks test-lowest
+
+# Frameworks, the browser and many processes.
+test-frameworks: $(VENV)/.frameworks
 	$(BIN)/pytest -m slow
-	$(LOWEST)/bin/pytest tests/env tests/frameworks/test_rllib.py
+
+# The lowest versions that pyproject.toml allows. RLlib runs here, as it pins the lowest gymnasium.
+# Another numba compiles every kernel again, so this keeps to the tests that lean on a dependency.
+test-lowest: $(LOWEST)/.ready
+	$(LOWEST)/bin/pytest -p no:cacheprovider tests/test_dependencies.py \
+		tests/env/test_aec_contract.py tests/env/test_pettingzoo_forms.py \
+		tests/env/test_one_seat.py tests/env/test_vector_env.py tests/env/test_matches.py \
+		tests/env/test_golden.py tests/env/test_kernel_cache.py tests/frameworks/test_rllib.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -31,20 +43,21 @@ lint: $(VENV)/.dev
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q "$(TORCH)"
-	$(BIN)/pip install -q -e .
+	$(BIN)/$(INSTALL) "$(TORCH)"
+	$(BIN)/$(INSTALL) -e .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.base
-	$(BIN)/pip install -q -e ".[dev,render,play]"
+	$(BIN)/$(INSTALL) -e ".[dev,render,play]"
 	touch $@
 
 $(VENV)/.frameworks: $(VENV)/.dev
-	$(BIN)/pip install -q -e ".[sb3,torchrl,tianshou,openspiel]"
+	$(BIN)/$(INSTALL) -e ".[sb3,torchrl,tianshou,openspiel]"
 	touch $@
 
-$(LOWEST)/.ready: pyproject.toml
+$(LOWEST)/.ready: pyproject.toml .ci/lowest_versions.py
 	$(PYTHON) -m venv $(LOWEST)
-	$(LOWEST)/bin/pip install -q "$(TORCH)"
-	$(LOWEST)/bin/pip install -q -e ".[render,rllib]" pytest hypothesis gymnasium==1.2.2 "pettingzoo==1.26.*"
+	$(LOWEST)/bin/$(INSTALL) "$(TORCH)"
+	$(LOWEST)/bin/python .ci/lowest_versions.py render play rllib > $(LOWEST)/versions.txt
+	$(LOWEST)/bin/$(INSTALL) --no-compile -r $(LOWEST)/versions.txt -e . pytest hypothesis
 	touch $@

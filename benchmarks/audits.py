@@ -21,11 +21,12 @@ from ten_chinese_env import views  # noqa: E402
 from ten_chinese_env.core.state import PLAY  # noqa: E402
 from ten_chinese_env.support.seeds import Stream, stream_key  # noqa: E402
 from ten_chinese_env.table import Table  # noqa: E402
-from training.audits.exact import ending_positions, exact_gains  # noqa: E402
+from training.audits.exact import ending_positions, exact_gains, mean_gain  # noqa: E402
 from training.audits.learned import learn_response  # noqa: E402
 from training.audits.questioning import stated_policy  # noqa: E402
+from training.cli.figures import points  # noqa: E402
 from training.evaluation.players import Player  # noqa: E402
-from training.evaluation.statistics import Estimate, estimate  # noqa: E402
+from training.evaluation.statistics import Estimate, RunningMean  # noqa: E402
 
 AGENT_DEALS, RESPONSE_DEALS = 30_000, {"scratch": 15_000, "weights": 8_000}
 EVALUATION_DEALS = 4_000
@@ -84,8 +85,10 @@ def ending_gains(player, scale):
 
 
 def over_seats(gains):
-    first, second = map(estimate, gains)
-    return Estimate((first.mean + second.mean) / 2, math.hypot(first.ci95, second.ci95) / 2)
+    seats = [RunningMean() for _ in gains]
+    for seat, found in zip(seats, gains, strict=True):
+        seat.add(found)
+    return mean_gain(seats)
 
 
 def learned(player, weights, folder, deals):
@@ -100,7 +103,7 @@ def learned(player, weights, folder, deals):
 
 
 def show(figure, cost=None):
-    text = f"{figure.mean:+z.2f} ± {figure.ci95:.2f}"
+    text = points(*figure)
     return text if cost is None else f"{text} ({figure.mean / cost.mean:z.0%})"
 
 

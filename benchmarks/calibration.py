@@ -2,7 +2,8 @@
 
 python benchmarks/calibration.py [bias | coverage | sequential]
 
-`greedy` plays `random`, which is cheap enough for the truth to be had from a very long run.
+For bias and the test, `greedy` plays `random`, which is cheap enough for the truth to be had from a
+very long run. For coverage, runs redraw their deals from pools of real ones: see `simulations.py`.
 """
 
 import argparse
@@ -10,18 +11,18 @@ import functools
 import math
 
 import numpy as np
+import simulations
 import torch
 
 import training
-from ten_chinese_env import Rules
+from ten_chinese_env import Match, Rules
 from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.evaluation.measurement import Measurement, seat_players
-from training.evaluation.statistics import estimate
 from training.networks.critic import released_critic
 
 SIDES = ("greedy", "random")
-REPEATS = 400
+REPEATS, SIMULATIONS = 400, 1000
 LONG_RUN_SEED = 1_000_000
 
 
@@ -75,25 +76,82 @@ def bias():
     print(f"| {' | '.join(cells)} |")
 
 
+def print_coverage(title, columns, rows):
+    """`columns` maps a figure to its heading, and `rows` yields a label and each one's coverage."""
+    print(f"| {title} | {' | '.join(columns.values())} |\n|---|{'--:|' * len(columns)}")
+    for label, found in rows:
+        print(f"| {label} | {' | '.join(str(found.get(key, '')) for key in columns)} |", flush=True)
+    print()
+
+
 def coverage():
-    """The mean of all repeats is also the keenest check for bias."""
-    true = truth()
-    print(f"A million plain games give {true.margin:+.2f} ± {true.margin_ci95:.2f}.\n")
-    print(f"| {REPEATS} runs of 64 deals | Mean margin | Margin covered | Win rate covered |")
-    print("|---|--:|--:|--:|")
-    for index, (label, estimator, critic) in enumerate(
-        [
-            ("`plain`", "plain", None),
-            ("`duplicate`", "duplicate", None),
-            ("`corrected`", "corrected", released_critic(2)),
-        ]
-    ):
-        seeds = range(index * REPEATS, (index + 1) * REPEATS)
-        runs = [measure(Table(), estimator, critic, 64, seed) for seed in seeds]
-        mean = estimate([run.margin for run in runs])
-        margins = np.mean([abs(run.margin - true.margin) <= run.margin_ci95 for run in runs])
-        wins = np.mean([abs(run.win_rate - true.win_rate) <= run.win_rate_ci95 for run in runs])
-        print(f"| {label} | {mean.mean:+.2f} ± {mean.ci95:.2f} | {margins:.1%} | {wins:.1%} |")
+    pool = simulations.Pool.of
+    unlike, same = pool(*SIDES, 4000), pool("pretrained", "pretrained", 2000)
+    alike = pool("pretrained", "pretrained", 2000, "corrected", sample=True)
+    rare = pool(*SIDES, 1000).diluted(same, 0.01)
+    rare_either_way = pool("pretrained", "greedy", 1000).diluted(same, 0.01)
+    long_match = pool(*SIDES, 300, match=Match(20))
+    short_match = pool(*SIDES, 2000, match=Match(3))
+    to_target = pool("pretrained", "greedy", 1000, match=Match(target=500))
+    runs = {
+        "Unlike, `plain`, 30 deals": (pool(*SIDES, 4000, "plain"), {"deals": 30}),
+        "Unlike, 10 deals": (unlike, {"deals": 10}),
+        "Unlike, 1,000 deals": (unlike, {"deals": 1000}),
+        "Unlike, `corrected`, 30 deals": (pool(*SIDES, 2000, "corrected"), {"deals": 30}),
+        "Alike, `corrected`, 30 deals": (alike, {"deals": 30}),
+        "Alike, `corrected`, 300 deals": (alike, {"deals": 300}),
+        "Rare, 300 deals": (rare, {"deals": 300}),
+        "Rare, 1,500 deals": (rare, {"deals": 1500}),
+        "Rare, 3,000 deals": (rare, {"deals": 3000}),
+        "Rare, `--precision 0.2`": (rare, {"precision": 0.2}),
+        "Rare either way, `--precision 0.05`": (rare_either_way, {"precision": 0.05}),
+        "Unlike, `--precision 1`": (unlike, {"precision": 1}),
+        "Unlike, `--better-by` 1.5 below the truth": (
+            unlike,
+            {"by": unlike.truth()["margin"] - 1.5},
+        ),
+        "Rare, `--better-by 0`": (rare, {"by": 0}),
+        "Unlike, 60 deals in matches of 20": (long_match, {"deals": 60}),
+        "Unlike, 150 deals in matches of 3": (short_match, {"deals": 150}),
+        "`pretrained` and `greedy`, 50 deals in matches to 500": (to_target, {"deals": 50}),
+    }
+    figures = {"margin": "Margin", "win_rate": "Win", "par_rate": "Par", "match_win_rate": "Match"}
+    print_coverage(
+        "Evaluation",
+        figures | {"seat margin": "Seat 0's margin", "seat win_rate": "Seat 0's win"},
+        (
+            (label, simulations.evaluations(source, SIMULATIONS, **settings))
+            for label, (source, settings) in runs.items()
+        ),
+    )
+    fields = {
+        "Unlike, 20 deals": (unlike, 20, 3.0),
+        "Alike, 2,000 deals": (alike, 2000, 0.3),
+        "Rare, 2,000 deals": (rare, 2000, 0.0),
+    }
+    print_coverage(
+        "Tournament",
+        {"rating": "Rating", "lead": "Lead", "group": "Group", "group lead": "Group's lead"},
+        (
+            (label, simulations.tournaments(source, SIMULATIONS, *settings))
+            for label, (source, *settings) in fields.items()
+        ),
+    )
+    gains = {
+        turns: simulations.ending_gains("pretrained", turns, endings)
+        for turns, endings in ((2, (1500, 4000)), (3, (400, 1600)))
+    }
+    print_coverage(
+        "Exact audit of `pretrained`",
+        {"margin": "Margin", "seat 0": "Seat 0", "seat 1": "Seat 1"},
+        (
+            (f"{turns} turns, {size:,} endings", simulations.audits(found, SIMULATIONS, size))
+            for turns, found in gains.items()
+            for size in (50, 200, 400, 2000)
+        ),
+    )
+    best = simulations.best_of_equals(alike, SIMULATIONS, 1000, responses=4)
+    print(f"The best of four equally good responses: {best}")
 
 
 def sequential():

@@ -5,7 +5,8 @@ scores par against itself, so the gain over the agent's own ending is a margin o
 """
 
 import dataclasses
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,13 @@ from ten_chinese_env.table import Table
 from training.audits.questioning import has_probabilities, observed_policy, stated_policy
 from training.evaluation.games import play_out
 from training.evaluation.players import Player
-from training.evaluation.statistics import RunningMean, half_width
+from training.evaluation.statistics import (
+    MIN_NONZERO,
+    Estimate,
+    RunningMean,
+    half_width,
+    skew_factor,
+)
 from training.planning.beliefs import certainty, first_turn, possible_worlds, rewind, weigh
 from training.planning.ending import Response, best_response, expected_margins, set_names
 from training.planning.lookahead import TOLERANCE, is_best
@@ -26,11 +33,18 @@ from training.planning.policies import Policy
 # Seat 0 starts its ending a turn before seat 1, which makes a tree some 20 times as large and a
 # gain that varies less. So it responds in one deal of five.
 _SEATS = np.array([0, 1, 1, 1, 1])
-MIN_DEALS = 2 * len(_SEATS)  # two for each seat make an interval
+MIN_DEALS = 2 * len(_SEATS)  # so that each seat has two
 _LARGEST_BATCH = 160  # deals
 _PILOT_DEALS = 200
-_MOST_SURPRISES = 0.02  # of the pilot's positions: rounding can turn a network's near tie
-_DOUBT, _LEAST_WEIGHT = 0.25, 0.05  # beliefs about an agent whose moves cannot be predicted
+# Gains have a skewness of about 5, which a few dozen endings seldom show. This much of its term in
+# `skew_factor` is added whatever they show.
+_UNSEEN_SKEW = 10
+# The share of pilot deals with a move that the agent's policy rules out. It is not zero, because
+# rounding can break a network's near tie either way.
+_MAX_UNEXPLAINED = 0.02
+# Beliefs about an agent whose moves cannot be predicted: the weight of a uniform policy that is
+# mixed into its own, and the weight below which a hand is dropped.
+_UNIFORM_SHARE, _LEAST_WEIGHT = 0.25, 0.05
 
 METHODS = {
     "probabilities": "The exact audit weighed the agent's hands and moves by its `probabilities`.",
@@ -64,6 +78,7 @@ class EndgameAudit:
     deals: int
     turns: int
     method: str
+    notes: tuple[str, ...] = ()  # why an interval is withheld
 
 
 def audit_endgame(
@@ -83,15 +98,42 @@ def audit_endgame(
         gains = measure(ending_positions(player, table, key, numbers, seats, turns), policy)
         for seat, running in enumerate(by_seat):
             running.add(gains[seats == seat])
-        variance = sum(running.variance / running.count for running in by_seat) / 4
-        yield EndgameAudit(
-            margin=sum(running.mean for running in by_seat) / 2,
-            margin_ci95=half_width(variance, by_seat[0].count - 1),
-            by_seat=tuple(SeatGain(*running.estimate(), running.count) for running in by_seat),
-            deals=done,
-            turns=turns,
-            method=method,
-        )
+        yield summarise(by_seat, turns, method)
+
+
+def summarise(by_seat: Sequence[RunningMean], turns: int, method: str) -> EndgameAudit:
+    """The audit's result, from each seat's gains."""
+    parts = {"The margin": by_seat, "Seat 0": by_seat[:1], "Seat 1": by_seat[1:]}
+    notes = [
+        f"{name} has no interval: {sum(seat.nonzero for seat in seats)} of "
+        f"{sum(seat.count for seat in seats):,} endings had a gain, and it takes {MIN_NONZERO} "
+        "to allow for rare large ones. Solve more endings."
+        for name, seats in parts.items()
+        if math.isnan(mean_gain(seats).ci95)
+    ]
+    overall = mean_gain(by_seat)
+    return EndgameAudit(
+        margin=overall.mean,
+        margin_ci95=overall.ci95,
+        by_seat=tuple(SeatGain(*mean_gain([seat]), seat.count) for seat in by_seat),
+        deals=sum(seat.count for seat in by_seat),
+        turns=turns,
+        method=method,
+        notes=tuple(notes[:1] if math.isnan(overall.ci95) else notes),
+    )
+
+
+def mean_gain(seats: Sequence[RunningMean]) -> Estimate:
+    """The seats count equally. Most gains are zero and a few are large, so it takes many."""
+    mean = sum(seat.mean for seat in seats) / len(seats)
+    variance = sum(seat.variance / seat.count for seat in seats) / len(seats) ** 2
+    if sum(seat.nonzero for seat in seats) < MIN_NONZERO or not variance > 0:
+        return Estimate(mean, math.nan)
+    third_moment = sum(seat.third_moment / seat.count**2 for seat in seats) / len(seats) ** 3
+    fewest = min(seat.count for seat in seats)
+    endings = sum(seat.count for seat in seats)
+    widening = skew_factor(variance, third_moment, fewest) + _UNSEEN_SKEW / endings
+    return Estimate(mean, half_width(variance, fewest - 1) * widening)
 
 
 def ending_positions(
@@ -123,11 +165,12 @@ def sampled_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
 
 
 def _sampled_gain(position: Games, policy: Policy) -> float:
-    def doubted(games: Games, rows: Rows) -> NDArray[Any]:
+    def smoothed(games: Games, rows: Rows) -> NDArray[Any]:
         masks = observe_rows(games, rows)[1]
-        return (1 - _DOUBT) * policy(games, rows) + _DOUBT * masks / masks.sum(1, keepdims=True)
+        uniform = masks / masks.sum(1, keepdims=True)
+        return (1 - _UNIFORM_SHARE) * policy(games, rows) + _UNIFORM_SHARE * uniform
 
-    plan = best_response(weigh(possible_worlds(position), doubted, _LEAST_WEIGHT)[0], policy)
+    plan = best_response(weigh(possible_worlds(position), smoothed, _LEAST_WEIGHT)[0], policy)
     real, responding = certainty(position), following(plan, policy)
     return float((expected_margins(real, responding) - expected_margins(real, policy))[0])
 
@@ -137,7 +180,7 @@ def following(plan: Response, policy: Policy) -> Policy:
     best = is_best(plan.values)
 
     def responding(games: Games, rows: Rows) -> NDArray[Any]:
-        """The opponent's choices never have the name of a set."""
+        """The plan holds only the responder's information sets, so the opponent keeps `policy`."""
         chances = policy(games, rows)
         names, _, groups = set_names(games, rows, np.zeros_like(rows))
         numbers = np.array([plan.sets.get(name, -1) for name in names])[groups]
@@ -155,6 +198,6 @@ def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:
     numbers = np.arange(_PILOT_DEALS)
     positions = ending_positions(player, table, key, numbers, numbers % 2, turns)
     policy = stated_policy(player) if stated else observed_policy(player)
-    if len(weigh(certainty(positions), policy)[1]) > _MOST_SURPRISES * len(positions):
+    if len(weigh(certainty(positions), policy)[1]) > _MAX_UNEXPLAINED * len(positions):
         return "sampled"
     return "probabilities" if stated else "actions"

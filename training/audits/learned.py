@@ -1,19 +1,24 @@
-"""The learned audit: train a response to the frozen agent, and measure it on fresh deals."""
+"""The learned audit: measure responses to the frozen agent, newly trained or already released."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ten_chinese_env.support.seeds import Stream, stream_key
-from training.agents.loading import load_agent
+from ten_chinese_env.table import Table
+from training.agents.loading import PRETRAINED, load_agent
 from training.evaluation.evaluate import evaluate
 from training.evaluation.players import Player
+from training.evaluation.results import Evaluation
 from training.networks.checkpoints import read_metadata
 from training.trainer.config import TrainConfig
 from training.trainer.run import train
 
-_GENTLER = 4  # times smaller steps from the agent's weights, which full ones would first undo
+# Not `planner`: measuring it on the default number of deals would take some 40 minutes.
+RELEASED = (PRETRAINED,)
+_FINE_TUNING_DIVISOR = 4  # of the learning rate: the full one would first damage trained weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +33,29 @@ class LearnedAudit:
     training_deals: int
     training_seconds: float
     checkpoint: str | None  # where the response was kept, if it was
+    notes: tuple[str, ...] = ()  # why its interval is withheld
+
+
+@dataclasses.dataclass(frozen=True)
+class ReleasedAudit:
+    """What a released agent, as it is, wins against copies of the agent."""
+
+    name: str
+    margin: float
+    margin_ci95: float
+    deals: int
+    estimator: str
+    notes: tuple[str, ...] = ()
+
+
+def try_released(name: str, player: Player, table: Table, deals: int, seed: int) -> ReleasedAudit:
+    with warnings.catch_warnings():
+        # Its margin is a lower bound under any rules, whether it was trained for them or not.
+        warnings.filterwarnings("ignore", f"{name} was trained under")
+        result = _measure(name, player, table, deals, seed)
+    return ReleasedAudit(
+        name, result.margin, result.margin_ci95, result.deals, result.estimator, result.notes
+    )
 
 
 def learn_response(
@@ -42,7 +70,7 @@ def learn_response(
 ) -> LearnedAudit:
     """Train by `config`, from `weights` or else from scratch, and play `deals` evaluation deals.
 
-    The last weights are measured, not those that did best, so no figure has chosen its own subject.
+    The last weights are measured, not those that did best, which avoids selection bias.
     """
     (table,) = config.tables()
     # A seed of its own, or an agent trained with the same one would meet its training deals again.
@@ -52,20 +80,13 @@ def learn_response(
     else:
         changes |= {
             "init": weights,
-            "learning_rate": config.learning_rate / _GENTLER,
+            "learning_rate": config.learning_rate / _FINE_TUNING_DIVISOR,
             "entropy_start": config.entropy_end,
         }
     settings = config.model_copy(update=changes)
     final = train(settings, network=network, opponent=player.agent, progress=progress)
-    result = evaluate(
-        load_agent(final, table.num_players, network=network),
-        player.agent,
-        num_players=table.num_players,
-        deals=deals,
-        seed=config.seed,
-        rules=table.rules,
-        capture=table.capture,
-    )
+    response = load_agent(final, table.num_players, network=network)
+    result = _measure(response, player, table, deals, config.seed)
     made = read_metadata(final).made
     return LearnedAudit(
         start="scratch" if weights is None else "weights",
@@ -76,4 +97,17 @@ def learn_response(
         training_deals=made.deals,
         training_seconds=made.seconds,
         checkpoint=str(final) if keep else None,
+        notes=result.notes,
+    )
+
+
+def _measure(response: Any, player: Player, table: Table, deals: int, seed: int) -> Evaluation:
+    return evaluate(
+        response,
+        player.agent,
+        num_players=table.num_players,
+        deals=deals,
+        seed=seed,
+        rules=table.rules,
+        capture=table.capture,
     )

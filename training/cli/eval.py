@@ -10,8 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from training.cli import figures, options
+from training.evaluation import defaults
 
-_STOPPING, _MATCHES = "Stopping early", "Matches"
+_STOPPING = "Stopping early"
 _INTERRUPTED = 130
 
 
@@ -21,22 +22,22 @@ def command(
         list[str] | None,
         typer.Option(
             help="The agent in all other seats, or one for each in order of play: A,B or repeated.",
-            show_default="greedy",
+            show_default=defaults.OPPONENT,
         ),
     ] = None,
-    players: options.Players = 2,
+    players: options.Players = defaults.NUM_PLAYERS,
     deals: Annotated[
         int | None,
         typer.Option(
             min=1,
             help="Deals to play, each once from every seat. A limit, when stopping early.",
-            show_default="10000",
+            show_default=str(defaults.DEALS),
         ),
     ] = None,
-    seed: options.Seed = 0,
+    seed: options.Seed = defaults.SEED,
     estimator: figures.Estimator = None,
     rules: options.RulesName = "standard",
-    capture: options.Capture = "choose",
+    capture: options.Capture = defaults.CAPTURE,
     sample: figures.Sample = False,
     network: options.Network = None,
     record: Annotated[Path | None, typer.Option(help="Add every game to this record file.")] = None,
@@ -51,32 +52,23 @@ def command(
     ] = None,
     alpha: Annotated[
         float, typer.Option(help="The test's chance of a wrong yes.", rich_help_panel=_STOPPING)
-    ] = 0.05,
+    ] = defaults.ERROR_RATE,
     beta: Annotated[
         float, typer.Option(help="The test's chance of a wrong no.", rich_help_panel=_STOPPING)
-    ] = 0.05,
-    match_deals: Annotated[
-        int | None, typer.Option(help="Play matches of this many deals.", rich_help_panel=_MATCHES)
-    ] = None,
-    match_target: Annotated[
-        int | None, typer.Option(help="Play matches up to this total.", rich_help_panel=_MATCHES)
-    ] = None,
-    match_by: Annotated[
-        str | None,
-        typer.Option(help="points, or deals won.", show_default="points", rich_help_panel=_MATCHES),
-    ] = None,
+    ] = defaults.ERROR_RATE,
+    match_deals: options.MatchDeals = None,
+    match_target: options.MatchTarget = None,
+    match_by: options.MatchBy = None,
 ) -> None:
     """Measure an agent against others, with 95% intervals. Ctrl-C prints the result so far."""
     import training
     from ten_chinese_env.matches import Match
-    from training.evaluation.evaluate import DEFAULT_DEALS
 
-    match = None
-    if (match_deals, match_target, match_by) != (None, None, None):
-        match = Match(match_deals, target=match_target, by=match_by or "points")
+    terms = options.match_terms(match_deals, match_target, match_by)
+    match = Match(**terms) if terms else None
     settings: dict[str, Any]
     if better_by is None:
-        if (alpha, beta) != (0.05, 0.05):
+        if {alpha, beta} != {defaults.ERROR_RATE}:
             raise ValueError("--alpha and --beta are the error rates of --better-by")
         run, settings = training.evaluate, {"precision": precision, "match": match}
     elif precision is not None or match:
@@ -90,7 +82,7 @@ def command(
     # An agent's own prints must not end up in the JSON.
     with figures.progress_bar() as bar, contextlib.redirect_stdout(sys.stderr):
         open_ended = precision is not None or better_by is not None
-        task = bar.add_task("", total=None if open_ended else deals or DEFAULT_DEALS)
+        task = bar.add_task("", total=None if open_ended else deals or defaults.DEALS)
 
         def show(result: Any) -> None:
             nonlocal latest
@@ -100,7 +92,7 @@ def command(
         with contextlib.suppress(KeyboardInterrupt):
             run(
                 agent,
-                _opponents(against or ["greedy"]),
+                _opponents(against or [defaults.OPPONENT]),
                 num_players=players,
                 seed=seed,
                 rules=rules,
@@ -122,11 +114,11 @@ def command(
     if latest.partial:
         raise typer.Exit(_INTERRUPTED)
     if precision is not None and not latest.margin_ci95 <= precision:
-        print(f"warning: {deals:,} deals did not reach ± {precision:g}", file=sys.stderr)
+        print(f"warning: {latest.deals:,} deals did not reach ± {precision:g}", file=sys.stderr)
 
 
 def _opponents(given: list[str]) -> list[str]:
-    """Commas part names, except in a path that exists."""
+    """Split names at commas, except in a path that exists."""
     parts = ([text] if os.path.exists(text) else text.split(",") for text in given)
     return [name for names in parts for name in names]
 
@@ -143,7 +135,7 @@ def _print_report(result: Any) -> None:
         return [label, figures.points(found.margin, found.margin_ci95), *shown]
 
     seat = "starting in seat" if result.match else "seat"
-    figures.print_table(
+    figures.print_columns(
         ["", "margin", "win rate", "makes par", *(["match win rate"] if result.match else [])],
         [
             row("all seats", result),
@@ -156,6 +148,8 @@ def _print_report(result: Any) -> None:
         worth = f", worth {result.plain_games:,} plain games"
     print(f"Estimator {result.estimator}: {size}{worth}.")
     print("Margins are points over par per game. ± gives a 95% interval.")
+    for note in result.notes:
+        print(note)
     if hasattr(result, "verdict"):
         answer = {
             "better": f"yes (a wrong yes has a chance of at most {100 * result.alpha:g}%)",

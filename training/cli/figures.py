@@ -1,4 +1,4 @@
-"""How `eval` and `tournament` show figures and progress."""
+"""How `eval`, `tournament` and `exploit` show figures and progress."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -19,14 +19,21 @@ Sample = Annotated[
 ]
 
 
-def points(mean: float, ci95: float = math.nan) -> str:
+def points(mean: float, ci95: float = math.nan, digits: int = 2) -> str:
     if math.isnan(mean):
         return ""
-    return f"{mean:+z.2f}" + ("" if math.isnan(ci95) else f" ± {ci95:.2f}")
+    return f"{mean:+z.{digits}f}" + _plus_or_minus(ci95, digits)
 
 
 def percent(mean: float, ci95: float) -> str:
-    return f"{100 * mean:.1f}%" + ("" if math.isnan(ci95) else f" ± {100 * ci95:.1f}")
+    return f"{100 * mean:.1f}%" + _plus_or_minus(100 * ci95, 1)
+
+
+def _plus_or_minus(ci95: float, digits: int) -> str:
+    """Nothing for a withheld interval. A narrow one is never rounded down to a false zero."""
+    if math.isnan(ci95):
+        return ""
+    return f" ± {max(ci95, 10**-digits) if ci95 else 0:.{digits}f}"
 
 
 def describe_table(result: Any) -> str:
@@ -37,19 +44,19 @@ def describe_table(result: Any) -> str:
     return f"{result.num_players} players, {rules}, capture {result.capture}, seed {result.seed}"
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """The first column is text and the others figures. Nothing is cut to fit the terminal."""
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Table as Grid
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, title in enumerate(header):
-        table.add_column(title, justify="right" if index else "left")
+        grid.add_column(title, justify="right" if index else "left")
     for row in rows:
-        table.add_row(*row)
+        grid.add_row(*row)
     print()
-    Console(width=10_000, markup=False, emoji=False, highlight=False).print(table)
+    Console(width=10_000, markup=False, emoji=False, highlight=False).print(grid)
     print()
 
 

@@ -21,6 +21,36 @@ Network = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
+_MATCHES = "Matches"
+MatchDeals = Annotated[
+    int | None,
+    typer.Option(
+        "--match-deals", help="Play matches of this many deals.", rich_help_panel=_MATCHES
+    ),
+]
+MatchTarget = Annotated[
+    int | None,
+    typer.Option(
+        "--match-target",
+        help="Play until someone's standing reaches this.",
+        rich_help_panel=_MATCHES,
+    ),
+]
+MatchBy = Annotated[
+    str | None,
+    typer.Option(
+        "--match-by",
+        help="What decides a match: points (the default) or deals won.",
+        rich_help_panel=_MATCHES,
+    ),
+]
+
+
+def match_terms(deals: int | None, target: int | None, by: str | None) -> dict[str, Any]:
+    """The arguments of a `Match` that the match flags gave; empty if there is no match."""
+    given = {"deals": deals, "target": target, "by": by}
+    return {name: value for name, value in given.items() if value is not None}
+
 
 def print_json(value: Any) -> None:
     print(json_text(value))

@@ -11,10 +11,6 @@ import typer
 from training.cli import options
 
 
-def _match(help_text: str) -> Any:
-    return typer.Option(help=help_text, rich_help_panel="A match")
-
-
 def _browser(help_text: str, *names: str, **limits: Any) -> Any:
     return typer.Option(*names, help=help_text, rich_help_panel="In the browser", **limits)
 
@@ -35,13 +31,9 @@ def command(
     record: Annotated[Path | None, typer.Option(help="Add finished deals to this file.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Play the same deals again.")] = None,
     network: options.Network = None,
-    match_deals: Annotated[int | None, _match("Play this many deals.")] = None,
-    match_target: Annotated[
-        int | None, _match("Play until someone's standing reaches this.")
-    ] = None,
-    match_by: Annotated[
-        str | None, _match("What decides it: points (the default) or deals.")
-    ] = None,
+    match_deals: options.MatchDeals = None,
+    match_target: options.MatchTarget = None,
+    match_by: options.MatchBy = None,
     opened: Annotated[Path | None, _browser("Step through this record.", "--open")] = None,
     port: Annotated[int | None, _browser("8010 if free, by default.", min=0, max=65535)] = None,
     no_browser: Annotated[bool, _browser("Only print the address.", "--no-browser")] = False,
@@ -59,16 +51,13 @@ def command(
     if not terminal:
         for module in ("fastapi", "uvicorn"):
             require(module, "play")
-    is_match = (match_deals, match_target, match_by) != (None, None, None)
-    terms = (
-        Terms(deals=match_deals, target=match_target, by=match_by or "points") if is_match else None
-    )
+    terms = options.match_terms(match_deals, match_target, match_by)
     lobby = Lobby(
         agents or (),
         num_players=players,
         seat=seat,
         rules=rules,
-        match=terms,
+        match=Terms(**terms) if terms else None,
         adviser=adviser,
         seed=seed,
         record=record,

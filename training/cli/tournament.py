@@ -8,22 +8,25 @@ from typing import Annotated, Any
 import typer
 
 from training.cli import figures, options
+from training.evaluation import defaults
 
 
 def command(
     agents: Annotated[list[str], typer.Argument(help=f"Run folders, {options.AGENT_HELP}")],
-    players: options.Players = 2,
-    deals: Annotated[int, typer.Option(min=2, help="Deals in each pairing.")] = 2000,
-    seed: options.Seed = 0,
+    players: options.Players = defaults.NUM_PLAYERS,
+    deals: Annotated[
+        int, typer.Option(min=2, help="Deals in each pairing.")
+    ] = defaults.PAIRING_DEALS,
+    seed: options.Seed = defaults.SEED,
     snapshots: Annotated[
         int, typer.Option(min=0, help="Snapshots of each run that play beside its last checkpoint.")
-    ] = 3,
+    ] = defaults.SNAPSHOTS,
     out: Annotated[
         Path, typer.Option(help="The folder for JSON, CSV, the plot and the finished pairings.")
     ] = Path("tournament"),
     estimator: figures.Estimator = None,
     rules: options.RulesName = "standard",
-    capture: options.Capture = "choose",
+    capture: options.Capture = defaults.CAPTURE,
     sample: figures.Sample = False,
     network: options.Network = None,
     as_json: options.AsJson = False,
@@ -69,12 +72,12 @@ def _print_report(standings: Any, out: Path) -> None:
     print(f"Estimator {standings.estimator}, {standings.deals:,} deals in each pairing.")
     print(f"Ratings are points per game over {standings.anchor or 'the mean'}, with 95% intervals.")
     labels = [f"{rank} {rating.name}" for rank, rating in enumerate(standings.ratings, 1)]
-    figures.print_table(
+    figures.print_columns(
         ["agent", "rating", "lead over next"],
         ([label, *ranked(each)] for label, each in zip(labels, standings.ratings, strict=True)),
     )
     print("Each row's margin against a table of the column's agent:")
-    figures.print_table(
+    figures.print_columns(
         ["", *(str(rank + 1) for rank in range(len(labels)))],
         (
             [
@@ -86,7 +89,7 @@ def _print_report(standings: Any, out: Path) -> None:
     )
     if standings.groups:
         print("Runs that differ only in their seed, with intervals over the seeds:")
-        figures.print_table(
+        figures.print_columns(
             ["settings", "seeds", "rating", "lead over next"],
             ([group.name, str(len(group.members)), *ranked(group)] for group in standings.groups),
         )

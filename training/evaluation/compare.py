@@ -18,6 +18,7 @@ from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
+from training.evaluation import defaults
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.measurement import (
     MIN_ROUNDS,
@@ -27,10 +28,12 @@ from training.evaluation.measurement import (
     seat_players,
 )
 from training.evaluation.results import Evaluation, Tally
-from training.evaluation.statistics import number_between
+from training.evaluation.statistics import Z95, number_between
 
-DEFAULT_LIMIT = 100_000
-_PRIOR_SAMPLES = 400  # the prior's weight; the test is keenest after about ten times as many
+_PRIOR_SAMPLES = 400  # the prior's weight; the test is most powerful at about ten times as many
+_WIDENED = (
+    "The intervals are {:.1f} times the usual width, so that they hold wherever the test stops."
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,13 +51,13 @@ def compare(
     against: Opponents,
     *,
     by: float = 0.0,
-    alpha: float = 0.05,
-    beta: float = 0.05,
-    num_players: int = 2,
-    deals: int = DEFAULT_LIMIT,
-    seed: int = 0,
+    alpha: float = defaults.ERROR_RATE,
+    beta: float = defaults.ERROR_RATE,
+    num_players: int = defaults.NUM_PLAYERS,
+    deals: int = defaults.COMPARE_DEALS,
+    seed: int = defaults.SEED,
     rules: RulesLike = None,
-    capture: str = "choose",
+    capture: str = defaults.CAPTURE,
     estimator: str | None = None,
     record: StrPath | None = None,
     sample: bool = False,
@@ -70,10 +73,8 @@ def compare(
 
     The other arguments are those of `evaluate`.
     """
-    table, deals = (
-        Table(num_players, rules, capture=capture),
-        checks.whole_number("deals", deals, 1),
-    )
+    table = Table(num_players, rules, capture=capture)
+    deals = checks.whole_number("deals", deals, 1)
     by = number_between("by", by, -math.inf, math.inf)
     alpha, beta = number_between("alpha", alpha, 0, 0.5), number_between("beta", beta, 0, 0.5)
     players = seat_players(agent, against, table, seed, Stream.EVALUATION, sample, network)
@@ -82,6 +83,7 @@ def compare(
 
     def judged(result: Evaluation) -> Comparison:
         found = verdict(measurement.tally, by, alpha, beta)
+        result = allow_for_stopping(result, measurement.tally)
         return Comparison(**vars(result), verdict=found, by=by, alpha=alpha, beta=beta)
 
     result = measurement.run(
@@ -105,8 +107,26 @@ def verdict(tally: Tally, by: float, alpha: float, beta: float) -> str:
     return "undecided"
 
 
+def allow_for_stopping(result: Evaluation, tally: Tally) -> Evaluation:
+    """Widen the intervals to the two-sided mixture's confidence sequence, which holds at all times.
+
+    The test stops when the mean has strayed far from the threshold, so the usual interval misses
+    too often there.
+    """
+    if tally.rounds < MIN_ROUNDS:
+        return result
+    ratio = 1 + _PRIOR_SAMPLES / tally.margin.count
+    boundary = math.log1p(tally.margin.count / _PRIOR_SAMPLES) - 2 * math.log(0.05)
+    factor = math.sqrt(ratio * boundary) / Z95
+    return dataclasses.replace(
+        result.widened(factor),
+        by_seat=tuple(seat.widened(factor) for seat in result.by_seat),
+        notes=(*result.notes, _WIDENED.format(factor)),
+    )
+
+
 def _log_evidence(total: float, samples: int) -> float:
-    """That samples of unit variance, with this total, have a mean above zero."""
+    """The log likelihood ratio for a mean above zero, of unit-variance samples with this total."""
     weight = samples + _PRIOR_SAMPLES
     z = total / math.sqrt(weight)
     return math.log(2 * math.sqrt(_PRIOR_SAMPLES / weight)) + z * z / 2 + float(log_ndtr(z))

@@ -13,7 +13,7 @@ from training.evaluation.players import Player
 ESTIMATORS = ("plain", "duplicate", "corrected")
 
 _TRIAL_DEALS = 200
-_WORTHWHILE = 0.8  # the share of the variance that the correction may leave
+_MAX_VARIANCE_LEFT = 0.8  # the share that the correction may leave, and still be worth its time
 
 
 def choose_estimator(estimator: str | None, table: Table) -> tuple[str, Any]:
@@ -33,4 +33,4 @@ def correction_helps(critic: LuckMeter, table: Table) -> bool:
     players = [Player("greedy", baseline("greedy", seed)) for seed in range(2)]
     chunk = Contest(table, players, key=0, critic=critic).play(0, _TRIAL_DEALS)
     corrected, duplicate = (chunk.margins - chunk.luck).mean(axis=1), chunk.margins.mean(axis=1)
-    return bool(corrected.var() < _WORTHWHILE * duplicate.var())
+    return bool(corrected.var() < _MAX_VARIANCE_LEFT * duplicate.var())

@@ -1,6 +1,7 @@
 """`training.evaluate`: how strong an agent is against a table of others."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ten_chinese_env.matches import Match
@@ -10,23 +11,22 @@ from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
+from training.evaluation import defaults
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.measurement import Measurement, Opponents, Progress, seat_players
-from training.evaluation.results import Evaluation
+from training.evaluation.results import Evaluation, Tally
 from training.evaluation.statistics import number_between
-
-DEFAULT_DEALS = 10_000
 
 
 def evaluate(
     agent: AgentLike,
-    against: Opponents = "greedy",
+    against: Opponents = defaults.OPPONENT,
     *,
-    num_players: int = 2,
+    num_players: int = defaults.NUM_PLAYERS,
     deals: int | None = None,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     rules: RulesLike = None,
-    capture: str = "choose",
+    capture: str = defaults.CAPTURE,
     estimator: str | None = None,
     precision: float | None = None,
     match: Match | None = None,
@@ -42,7 +42,8 @@ def evaluate(
         against: one agent for all other seats, or a list of one for each, in order of play.
         deals: 10,000 by default. With `precision` it is a limit, and by default there is none.
         estimator: "plain", "duplicate" or "corrected"; by default the last, where it helps.
-        precision: stop once the margin is known to within this many points.
+        precision: stop once the margin is known to within this many points. Without `deals`, it
+            also stops after 10,000 if the agents have differed too seldom for an interval.
         match: group the deals into matches on these terms, and report the match win rate too.
         record: a record file, to which every game is added.
         sample, network: as for `load_agent`, for every checkpoint at the table.
@@ -52,7 +53,7 @@ def evaluate(
     table = Table(num_players, rules, capture=capture)
     if precision is not None:
         precision = number_between("precision", precision, 0, math.inf)
-    budget = math.inf if precision else DEFAULT_DEALS
+    budget = math.inf if precision else defaults.DEALS
     if deals is not None:
         budget = checks.whole_number("deals", deals, 1)
     if match is not None:
@@ -62,10 +63,27 @@ def evaluate(
     players = seat_players(agent, against, table, seed, _stream, sample, network)
     estimator, critic = choose_estimator(estimator, table)
     measurement = Measurement(
-        table, players, estimator, critic, seed=seed, stream=_stream, match=match, record=record
+        table,
+        players,
+        estimator,
+        critic,
+        seed=seed,
+        stream=_stream,
+        match=match,
+        record=record,
+        full_chunks=_stream == Stream.MONITORING,  # the trainer wants no results along the way
     )
     if precision is None:
         return measurement.run(budget, progress=progress)
-    return measurement.run(
-        budget, lambda tally: tally.margin.estimate().ci95 <= precision, progress
-    )
+    return measurement.run(budget, precision_rule(precision, give_up=deals is None), progress)
+
+
+def precision_rule(precision: float, *, give_up: bool) -> Callable[[Tally], bool]:
+    """Agents that never differ never get an interval, so a run without a limit must `give_up`."""
+
+    def enough(tally: Tally) -> bool:
+        if tally.margin.why_withheld:
+            return give_up and tally.deals >= defaults.DEALS
+        return tally.margin_ci95() <= precision
+
+    return enough

@@ -21,8 +21,8 @@ from training.evaluation.results import Evaluation, Tally
 Opponents = AgentLike | Sequence[AgentLike]
 Progress = Callable[[Evaluation], None]
 
-MIN_ROUNDS = 256  # no stopping rule is asked sooner: it would trust a poor guess at the variance
-_FIRST_CHUNK = 64  # rounds
+MIN_ROUNDS = 256  # before any stopping rule applies: with fewer, the variance is poorly known
+_FIRST_CHUNK = 64  # rounds, unless the chunks have their full size from the start
 _LARGEST_CHUNK = 4096  # games at once
 
 
@@ -54,6 +54,8 @@ def seat_players(
 
 
 class Measurement:
+    """Chunks start small, so that a slow agent has a result early, unless `full_chunks` is set."""
+
     def __init__(
         self,
         table: Table,
@@ -65,9 +67,10 @@ class Measurement:
         stream: Stream = Stream.EVALUATION,
         match: Match | None = None,
         record: StrPath | None = None,
+        full_chunks: bool = False,
     ) -> None:
         self.estimator, self.seed = estimator, checks.whole_number("seed", seed, 0)
-        self._first_chunk = _LARGEST_CHUNK if stream == Stream.MONITORING else _FIRST_CHUNK
+        self._first_chunk = _LARGEST_CHUNK if full_chunks else _FIRST_CHUNK
         duplicate, writer = estimator != "plain", None
         if record is not None:
             writer = RecordWriter(record, table)
@@ -97,7 +100,7 @@ class Measurement:
                 return result
 
     def _next_chunk(self, deals: float, may_stop: bool) -> int:
-        """Chunks start small, so that a slow agent has a result early, and grow to a fixed size."""
+        """In rounds. Chunks grow more slowly under a stopping rule, which looks after each."""
         tally, match, n = self.tally, self.contest.match, self.contest.table.num_players
         size = min(
             max(tally.rounds // (4 if may_stop else 1), self._first_chunk), _LARGEST_CHUNK // n

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from ten_chinese_env.table import ENV_VERSION, Table
 from training.evaluation.entrants import Entrant, weights_hash
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.measurement import Measurement, player_seed
-from training.evaluation.results import BLOCKS
+from training.evaluation.results import BLOCKS, block_sizes
+from training.evaluation.statistics import RunningMean, rate_ci95
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 held Student's intervals, and never withheld one
 
 
 class Played(pydantic.BaseModel):
@@ -28,10 +30,11 @@ class Played(pydantic.BaseModel):
     format_version: int = FORMAT_VERSION
     key: dict[str, Any]
     margin: float
-    margin_ci95: float
+    margin_ci95: float | None  # None if it is withheld
     win_rate: float
     win_rate_ci95: float
     block_sums: list[float] = pydantic.Field(min_length=BLOCKS, max_length=BLOCKS)
+    why_withheld: str | None = None
 
     def mirrored(self) -> "Played":
         """The same two-player games, from the other side."""
@@ -85,7 +88,15 @@ class Referee:
             self.table, players, str(self.estimator), self._critic, seed=self.seed
         )
         result = measurement.run(self.deals, progress=lambda now: advance(now.deals / self.deals))
-        played = Played(**vars(result), key=key, block_sums=measurement.tally.block_sums.tolist())
+        played = Played(
+            key=key,
+            margin=result.margin,
+            margin_ci95=None if math.isnan(result.margin_ci95) else result.margin_ci95,
+            win_rate=result.win_rate,
+            win_rate_ci95=result.win_rate_ci95,
+            block_sums=measurement.tally.block_sums.tolist(),
+            why_withheld=measurement.tally.margin.why_withheld,
+        )
         if path:
             write_atomically(path, played.model_dump_json() + "\n")
         self.played += 1
@@ -97,10 +108,27 @@ def read_played(path: Path) -> Played | None:
     try:
         data = json.loads(path.read_bytes())
         if data["format_version"] <= FORMAT_VERSION:
-            return Played.model_validate(data)
+            played = Played.model_validate(data)
+            return played if played.format_version == FORMAT_VERSION else _from_version_1(played)
     except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
         return None
     raise ValueError(
         f"{path} is from a newer release: its format is version {data['format_version']}, "
         f"and this release reads up to {FORMAT_VERSION}"
     )
+
+
+def _from_version_1(played: Played) -> Played:
+    """Widen or withhold its intervals. The blocks stand in for the deals, which were not kept."""
+    deals, blocks = played.key["deals"], RunningMean()
+    sizes = block_sizes(deals)
+    blocks.add(played.block_sums[: len(sizes)], sizes)
+    trials = deals * (played.key["num_players"] if played.key["estimator"] == "plain" else 1)
+    usable = played.margin_ci95 and not blocks.why_withheld
+    changes = {
+        "format_version": FORMAT_VERSION,
+        "margin_ci95": (played.margin_ci95 or 0) * blocks.widening if usable else None,
+        "win_rate_ci95": rate_ci95(played.win_rate, played.win_rate_ci95, trials),
+        "why_withheld": None if usable else blocks.why_withheld or "all samples were equal",
+    }
+    return played.model_copy(update=changes)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from training.evaluation.entrants import Entrant
-from training.evaluation.statistics import Estimate, estimate, half_width
+from training.evaluation.results import block_sizes
+from training.evaluation.statistics import MIN_NONZERO, Estimate, RunningMean, half_width
 
 _ANCHOR = "greedy"
 _MAX_NOTES = 10
@@ -54,10 +55,7 @@ class Ratings:
     def __init__(self, entrants: Sequence[Entrant], block_sums: Floats, deals: int) -> None:
         """`block_sums[i, j]` is the `Tally.block_sums` of entrant i against a table of j."""
         self.entrants = entrants
-        self._sizes = (deals - 1 - np.arange(min(block_sums.shape[2], deals))) // block_sums.shape[
-            2
-        ]
-        self._sizes += 1
+        self._sizes = block_sizes(deals)
         margins = block_sums[:, :, : len(self._sizes)] / self._sizes
         self._margins = (margins - margins.transpose(1, 0, 2)) / 2
         self._ratings = self._margins.mean(axis=1)
@@ -75,14 +73,16 @@ class Ratings:
             entrant, lead = self.entrants[index], Estimate(math.nan, math.nan)
             if below is not None:
                 lead = self._estimate(self._ratings[index] - self._ratings[below])
-            rating = self._estimate(self._ratings[index])
+            rating = Estimate(0.0, 0.0)  # the anchor's, by definition
+            if entrant.name != self.anchor:
+                rating = self._estimate(self._ratings[index])
             found.append(
                 Rating(entrant.name, *rating, *lead, entrant.run, entrant.deals, entrant.seconds)
             )
         return tuple(found)
 
     def notes(self) -> tuple[str, ...]:
-        """Cycles, and other wins against the ranking, that stand out even among so many pairs."""
+        """Cycles, and other wins against the ranking, significant at 5% over all pairs together."""
         names, order = [entrant.name for entrant in self.entrants], self._order
         error, beats = 0.05 / math.comb(len(order), 2), {}
         for pair in itertools.permutations(order, 2):
@@ -103,6 +103,18 @@ class Ratings:
             notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more results go against the ranking."]
         return tuple(notes)
 
+    def withheld_notes(self) -> tuple[str, ...]:
+        """Which ratings and leads have no interval, and why."""
+        rows: list[Rating | Group] = [*self.ranking(), *self.groups()]
+        names = [
+            f"the {figure} of {each.name}"
+            for each in rows
+            for figure in ("rating", "lead")
+            if math.isnan(vars(each)[f"{figure}_ci95"]) and not math.isnan(vars(each)[figure])
+        ]
+        reason = f"it takes {MIN_NONZERO} deals in which the agents score differently"
+        return (f"No interval for {', '.join(names)}: {reason}.",) if names else ()
+
     def groups(self) -> tuple[Group, ...]:
         by_method: dict[str, dict[str, int]] = {}
         for index, entrant in enumerate(self.entrants):
@@ -114,7 +126,8 @@ class Ratings:
         found = []
         for members, below in itertools.zip_longest(groups, groups[1:]):
             over_deals = self._estimate(self._ratings[members].mean(axis=0))
-            ci95 = math.hypot(estimate(self._means[members]).ci95, over_deals.ci95)
+            seed_variance = self._means[members].var(ddof=1) / len(members)
+            ci95 = math.hypot(half_width(seed_variance, len(members) - 1), over_deals.ci95)
             lead = self._lead(members, below) if below else Estimate(math.nan, math.nan)
             names = tuple(self.entrants[index].name for index in members)
             found.append(Group(self._label(members, groups), over_deals.mean, ci95, *lead, names))
@@ -127,8 +140,8 @@ class Ratings:
         variances = np.array([self._means[each].var(ddof=1) for each in (members, others)]) / sizes
         if not variances.any():
             return lead
-        freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-        return Estimate(lead.mean, math.hypot(half_width(variances.sum(), freedom), lead.ci95))
+        degrees = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+        return Estimate(lead.mean, math.hypot(half_width(variances.sum(), degrees), lead.ci95))
 
     def _label(self, members: list[int], groups: list[list[int]]) -> str:
         """The settings in which a group differs from any other."""
@@ -139,6 +152,8 @@ class Ratings:
         return ", ".join(f"{key}={mine.get(key)}" for key in differing) or "all seeds"
 
     def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
-        mean, freedom = float(np.average(by_block, weights=self._sizes)), len(self._sizes) - 1
-        variance = float(np.average((by_block - mean) ** 2, weights=self._sizes)) / freedom
-        return Estimate(mean, half_width(variance, freedom, error))
+        mean, degrees = float(np.average(by_block, weights=self._sizes)), len(self._sizes) - 1
+        variance = float(np.average((by_block - mean) ** 2, weights=self._sizes)) / degrees
+        blocks = RunningMean()
+        blocks.add(by_block * self._sizes, self._sizes)
+        return Estimate(mean, half_width(variance, degrees, error) * blocks.widening)

@@ -3,19 +3,23 @@
 import dataclasses
 import math
 from collections import defaultdict
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from training.evaluation.contest import Chunk
-from training.evaluation.statistics import RunningMean, RunningRatio
+from training.evaluation.statistics import RunningMean, rate_ci95
 
 BLOCKS = 256
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Figures:
-    """Each `_ci95` is the half-width of a 95% interval. A figure that does not exist is NaN."""
+    """Each `_ci95` is the half-width of a 95% interval.
+
+    A figure that does not exist is NaN, and so is an interval that is withheld.
+    """
 
     margin: float  # points over the table's mean score, per game
     margin_ci95: float
@@ -25,6 +29,10 @@ class Figures:
     par_rate_ci95: float
     match_win_rate: float = math.nan
     match_win_rate_ci95: float = math.nan
+
+    def widened(self, factor: float) -> Self:
+        widths = {name: factor * value for name, value in vars(self).items() if "_ci95" in name}
+        return dataclasses.replace(self, **widths)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,6 +53,7 @@ class Evaluation(Figures):
     capture: str
     match: dict[str, Any] | None
     seed: int
+    notes: tuple[str, ...] = ()  # why an interval is withheld, or wider than usual
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -56,14 +65,14 @@ class Tally:
     def __init__(self, num_players: int, *, duplicate: bool) -> None:
         self.duplicate = duplicate
         self.rounds = self.games = self.matches = 0
-        self.margin = RunningRatio()
+        self.margin = RunningMean()
         self.raw_margin = RunningMean()  # game by game, as the plain estimator sees it
         # Round r is in block r % BLOCKS. Sums by block show, in constant memory, how the errors
         # of several evaluations on the same deals go together.
         self.block_sums = np.zeros(BLOCKS)
-        self._overall: dict[str, RunningRatio] = defaultdict(RunningRatio, margin=self.margin)
-        self._seats: list[dict[str, RunningRatio]] = [
-            defaultdict(RunningRatio) for _ in range(num_players)
+        self._overall: dict[str, RunningMean] = defaultdict(RunningMean, margin=self.margin)
+        self._seats: list[dict[str, RunningMean]] = [
+            defaultdict(RunningMean) for _ in range(num_players)
         ]
 
     def add(self, chunk: Chunk) -> None:
@@ -87,23 +96,49 @@ class Tally:
     def deals(self) -> int:
         return self.games // len(self._seats)
 
+    def margin_ci95(self) -> float:
+        return self._figures(self._overall, self._independent_deals)["margin_ci95"]
+
     def figures(self) -> dict[str, Any]:
         """The fields of an `Evaluation` that come from its games."""
-        worth = math.nan
-        # A deterministic agent that meets itself has no variance, but for rounding.
-        if self.margin.variance > 1e-9 and not self.matches:
-            worth = round(self.margin.count * self.raw_margin.variance / self.margin.variance)
-        return _figures(self._overall) | {
-            "by_seat": tuple(Figures(**_figures(means)) for means in self._seats),
+        plain_games = math.nan
+        if not self.margin.why_withheld and not self.matches:
+            plain_games = round(self.margin.count * self.raw_margin.variance / self.margin.variance)
+        notes = []
+        if reason := self.margin.why_withheld:
+            notes.append(f"The margin has no interval: {reason}.")
+        for seat, means in enumerate(self._seats):
+            if reason := means["margin"].why_withheld:
+                notes.append(f"Seat {seat}'s margin has no interval: {reason}.")
+        if self.margin.count < 2:
+            notes = ["One deal, or one match, from each seat is too few for intervals."]
+        return self._figures(self._overall, self._independent_deals) | {
+            "by_seat": tuple(Figures(**self._figures(means, self.deals)) for means in self._seats),
             "deals": self.deals,
             "games": self.games,
             "matches": self.matches,
-            "plain_games": worth,
+            "plain_games": plain_games,
+            "notes": tuple(notes),
         }
 
+    @property
+    def _independent_deals(self) -> int:
+        return self.deals if self.duplicate else self.games
 
-def _figures(means: dict[str, RunningRatio]) -> dict[str, Any]:
-    figures = {}
-    for name, running in means.items():
-        figures[name], figures[f"{name}_ci95"] = running.estimate()
-    return figures
+    def _figures(self, means: dict[str, RunningMean], deals: int) -> dict[str, float]:
+        figures = {}
+        for name, running in means.items():
+            if name == "margin":
+                # Agents that mostly play alike may not have shown a large difference yet, so the
+                # interval allows for one deal that is decided by as much as a typical game.
+                ci95 = running.estimate(unseen=math.sqrt(self.raw_margin.variance) / deals).ci95
+            else:
+                trials = running.count if name == "match_win_rate" else deals
+                ci95 = rate_ci95(running.mean, running.student_ci95, trials)
+            figures[name], figures[f"{name}_ci95"] = running.mean, ci95
+        return figures
+
+
+def block_sizes(deals: int) -> NDArray[np.int64]:
+    """How many of the deals are in each of `Tally.block_sums`, leaving out the empty blocks."""
+    return (deals - 1 - np.arange(min(BLOCKS, deals))) // BLOCKS + 1

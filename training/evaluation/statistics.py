@@ -1,98 +1,140 @@
-"""Means with 95% intervals, of samples at hand or of a stream of them."""
+"""Means with 95% intervals that hold for skewed samples, rare differences and rates near 0 or 1.
+
+All start from Student's interval, and come close to it in a large sample. A half-width is NaN
+where the samples cannot support one. `benchmarks/calibration.py` measures the coverage.
+"""
 
 import math
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
+
+Z95 = 1.96
+MIN_NONZERO = 20  # with fewer, mostly-zero samples say too little about the size of the others
+_ROUNDING = 1e-3  # points; the corrected margin of two identical games is zero up to float32
 
 
 class Estimate(NamedTuple):
-    """A mean and the half-width of its 95% interval, which is NaN for fewer than two samples."""
+    """A mean and the half-width of its 95% interval, which is NaN if it is withheld."""
 
     mean: float
     ci95: float
 
 
 class RunningMean:
-    """The mean and variance of independent samples that come in batches, in constant memory."""
+    """The mean of independent samples that come in batches, in constant memory.
+
+    A sample may be a total over several games, such as a match to a target. The mean is then per
+    game, since the mean of the samples' own means would favour the short ones, and the moments are
+    those of the delta method.
+    """
 
     def __init__(self) -> None:
-        self.count = 0
-        self.mean = 0.0
-        self._squares = 0.0  # the sum of squared distances from the mean
+        self.count = self.nonzero = 0
+        self._means = np.zeros(2)  # of the totals and of the sizes
+        self._origin = np.zeros(2)  # the first batch's means, taken off to keep the sums accurate
+        self._products = np.zeros((3, 3, 3))  # sums of any three of (1, total, size) multiplied
 
-    def add(self, samples: ArrayLike) -> None:
-        batch: NDArray[Any] = np.asarray(samples, np.float64).ravel()
-        if not len(batch):
+    def add(self, totals: ArrayLike, sizes: ArrayLike = 1) -> None:
+        batch = np.array(np.broadcast_arrays(totals, sizes), np.float64).reshape(2, -1)
+        if not (added := batch.shape[1]):
             return
-        total, batch_mean = self.count + len(batch), float(batch.mean())
-        shift = batch_mean - self.mean
-        self._squares += float(np.square(batch - batch_mean).sum())
-        self._squares += shift**2 * self.count * len(batch) / total
-        self.mean += shift * len(batch) / total
-        self.count = total
+        means = batch.mean(axis=1)
+        if not self.count:
+            self._origin = means
+        self.count += added
+        self.nonzero += int((abs(batch[0]) > _ROUNDING).sum())
+        self._means += (means - self._means) * added / self.count
+        terms = np.vstack([np.ones(added), batch - self._origin[:, None]])
+        self._products += (terms[:, None] * terms) @ terms.T
+
+    @property
+    def mean(self) -> float:
+        return float(self._means[0] / self._means[1]) if self.count else math.nan
 
     @property
     def variance(self) -> float:
         """Of one sample."""
-        return self._squares / (self.count - 1) if self.count > 1 else math.nan
-
-    def estimate(self) -> Estimate:
-        return _student(self.count, self.mean, self.variance)
-
-
-class RunningRatio:
-    """A mean per game from samples that are totals over some games, such as matches to a target.
-
-    The mean of the samples' own means would favour the short ones. `variance` is the delta
-    method's; where all samples have one size it is exactly that of their means.
-    """
-
-    def __init__(self) -> None:
-        self._totals, self._sizes, self._both = RunningMean(), RunningMean(), RunningMean()
-
-    def add(self, totals: NDArray[Any], sizes: NDArray[Any]) -> None:
-        self._totals.add(totals)
-        self._sizes.add(sizes)
-        self._both.add(totals + sizes)
+        return max(self._deviations(2), 0) / (self.count - 1) if self.count > 1 else math.nan
 
     @property
-    def count(self) -> int:
-        return self._totals.count
+    def third_moment(self) -> float:
+        """Of one sample, about the mean."""
+        return self._deviations(3) / self.count if self.count else math.nan
+
+    def _deviations(self, power: int) -> float:
+        """The sum of the squares or cubes of (total - mean * size) / the mean size."""
+        offset = self._origin[0] - self.mean * self._origin[1]
+        weights = np.array([offset, 1, -self.mean]) / self._means[1]
+        products = self._products[0] if power == 2 else self._products @ weights
+        return float(weights @ products @ weights)
 
     @property
-    def mean(self) -> float:
-        return self._totals.mean / self._sizes.mean if self.count else math.nan
+    def student_ci95(self) -> float:
+        if self.count < 2:
+            return math.nan
+        return half_width(self.variance / self.count, self.count - 1)
 
     @property
-    def variance(self) -> float:
-        totals, sizes = self._totals.variance, self._sizes.variance
-        twice_covariance = self._both.variance - totals - sizes if sizes > 0 else 0
-        spread = totals - self.mean * twice_covariance + self.mean**2 * sizes
-        return max(spread, 0) / self._sizes.mean**2 if self.count > 1 else math.nan
+    def why_withheld(self) -> str | None:
+        """Why samples in points can have no interval, or None if they can."""
+        if self.count < 2:
+            return "it takes at least two samples"
+        if self.nonzero < MIN_NONZERO and 2 * self.nonzero <= self.count:
+            return (
+                f"the agents scored differently in only {self.nonzero:,} of {self.count:,} "
+                f"samples, and it takes {MIN_NONZERO}"
+            )
+        if self.variance < 1e-12:
+            return f"all {self.count:,} samples were equal"
+        return None
 
-    def estimate(self) -> Estimate:
-        return _student(self.count, self.mean, self.variance)
+    @property
+    def widening(self) -> float:
+        """The factor on Student's interval for samples in points: NaN if it is withheld."""
+        if self.why_withheld:
+            return math.nan
+        count = self.count
+        return skew_factor(self.variance / count, self.third_moment / count**2, count)
+
+    def estimate(self, unseen: float = 0) -> Estimate:
+        """For samples in points. `unseen` is how far an outlier yet to come would move the mean."""
+        return Estimate(self.mean, math.hypot(self.student_ci95, Z95 * unseen) * self.widening)
 
 
 def estimate(samples: ArrayLike) -> Estimate:
-    """The mean of independent samples, with Student's interval."""
+    """The mean of independent samples in points."""
     running = RunningMean()
     running.add(samples)
     return running.estimate()
 
 
 def half_width(variance_of_mean: float, degrees_of_freedom: float, error: float = 0.05) -> float:
+    """Student's."""
     return float(stdtrit(degrees_of_freedom, 1 - error / 2)) * math.sqrt(variance_of_mean)
 
 
-def _student(count: int, mean: float, variance: float) -> Estimate:
-    if count < 2:
-        return Estimate(mean if count else math.nan, math.nan)
-    return Estimate(mean, half_width(variance / count, count - 1))
+def skew_factor(variance_of_mean: float, third_moment_of_mean: float, count: int) -> float:
+    """How much wider than Student's an interval must be, for the skew of its samples.
+
+    The Edgeworth expansion of Student's statistic asks for about 1 + the mean's squared skewness.
+    That term is doubled, because a sample that misses the long tail also understates its skew.
+    Normal samples show 6 / count**2 by chance, which does not count.
+    """
+    squared_skewness = third_moment_of_mean**2 / variance_of_mean**3
+    return 1 + 2 * max(squared_skewness - 6 / count**2, 0)
+
+
+def rate_ci95(rate: float, student_ci95: float, trials: int) -> float:
+    """Student's half-width, as if four more trials had ended as far from the rate as they can.
+
+    Like Agresti and Coull's interval it holds at 0 and 1, but it keeps what pairing games saves.
+    """
+    farthest = max(rate, 1 - rate)
+    return float(np.minimum(math.hypot(student_ci95, 2 * Z95 * farthest / (trials + 2)), farthest))
 
 
 def number_between(name: str, value: object, low: float, high: float) -> float:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import Table
+from training.evaluation import defaults
 from training.evaluation.entrants import Field, load_entrants
 from training.evaluation.pairings import Played, Referee
 from training.evaluation.ratings import Ratings
@@ -22,13 +24,13 @@ from training.evaluation.standings import Pairing, Standings, save
 def tournament(
     agents: Field,
     *,
-    num_players: int = 2,
-    deals: int = 2000,
-    seed: int = 0,
+    num_players: int = defaults.NUM_PLAYERS,
+    deals: int = defaults.PAIRING_DEALS,
+    seed: int = defaults.SEED,
     rules: RulesLike = None,
-    capture: str = "choose",
+    capture: str = defaults.CAPTURE,
     estimator: str | None = None,
-    snapshots: int = 3,
+    snapshots: int = defaults.SNAPSHOTS,
     out: StrPath | None = None,
     sample: bool = False,
     network: Any = None,
@@ -72,15 +74,21 @@ def tournament(
     block_sums, pairings = np.zeros((len(entrants), len(entrants), BLOCKS)), []
     for (row, column), played in results.items():
         block_sums[row, column] = played.block_sums
-        figures = played.margin, played.margin_ci95, played.win_rate, played.win_rate_ci95
+        ci95 = math.nan if played.margin_ci95 is None else played.margin_ci95
+        figures = played.margin, ci95, played.win_rate, played.win_rate_ci95
         pairings.append(Pairing(entrants[row].name, entrants[column].name, *figures))
     ratings = Ratings(entrants, block_sums, deals)
+    withheld = [
+        f"{entrants[row].name} against {entrants[column].name} has no interval: {reason}."
+        for row, column in pairs
+        if (reason := results[row, column].why_withheld)
+    ]
     standings = Standings(
         ratings=ratings.ranking(),
         anchor=ratings.anchor,
         groups=ratings.groups(),
         pairings=tuple(pairings),
-        notes=ratings.notes(),
+        notes=(*ratings.notes(), *withheld, *ratings.withheld_notes()),
         played=referee.played,
         kept=referee.kept,
         deals=deals,

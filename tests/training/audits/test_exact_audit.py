@@ -128,10 +128,10 @@ def audit(agent, deals, turns=2):
 
 
 def test_an_agent_without_probabilities_is_taken_at_its_action():
-    silent, stated = audit(FirstCard(), 100), audit(FirstCardSaysSo(), 100)
+    silent, stated = audit(FirstCard(), 200), audit(FirstCardSaysSo(), 200)
     assert (silent.method, stated.method) == ("actions", "probabilities")
     assert silent.margin == pytest.approx(stated.margin) and silent.margin > silent.margin_ci95
-    assert silent.deals == 100
+    assert silent.deals == 200
 
 
 def test_unstated_randomness_is_not_mistaken_for_a_weakness():

@@ -1,6 +1,5 @@
 import copy
 
-import numpy as np
 import pytest
 import torch
 
@@ -71,5 +70,5 @@ def test_a_tournament_replays_its_pairings_for_another_network(wrong, monkeypatc
 
 def test_sampling_reaches_the_checkpoints(cli):
     arguments = ("eval", "pretrained", "--against", "pretrained", "--deals", 20, "--json")
-    assert np.isclose(cli(*arguments).json()["margin_ci95"], 0, atol=1e-4)
+    assert cli(*arguments).json()["margin_ci95"] is None, "the two sides never differ"
     assert cli(*arguments, "--sample").json()["margin_ci95"] > 0.01

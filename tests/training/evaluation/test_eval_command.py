@@ -22,6 +22,14 @@ def test_figures_that_do_not_exist_are_null(cli):
     assert "nan" not in cli("eval", "greedy", "--deals", 1, "--estimator", "duplicate").out
 
 
+def test_a_withheld_interval_comes_with_its_reason(cli):
+    same = f"{players.__name__}:First"
+    run = cli("eval", same, "--against", same, "--estimator", "duplicate", "--precision", 1)
+    assert "The margin has no interval: the agents scored differently in only 0 of" in run.out
+    assert "± 0.0 " not in run.out and "nan" not in run.out
+    assert run.code == 0 and "did not reach ± 1" in run.err
+
+
 def test_the_report_names_the_table_and_the_estimator(cli, tmp_path):
     table = ("--players", 3, "--rules", "thai", "--capture", "best", *QUICK)
     arguments = ("eval", "greedy", "--against", "random", "--against", "search:1", *table)

@@ -7,15 +7,20 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import training
 from ten_chinese_env import Match, Rules, baseline, read_records, views
 from tests.training.evaluation import players
-from training.evaluation.statistics import estimate
+from training.evaluation.statistics import rate_ci95
 
 
 def evaluate(*agents, estimator="duplicate", **settings):
     return training.evaluate(*agents, estimator=estimator, **settings)
+
+
+def student(samples):
+    return stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples)
 
 
 @pytest.mark.parametrize(("num_players", "margin"), [(2, 23.9), (3, 21.3), (4, 17.9)])
@@ -44,13 +49,15 @@ def test_every_figure_follows_from_the_recorded_games(tmp_path, estimator, num_p
         "win_rate": (own == top) / (scores == top[:, None]).sum(axis=1),
         "par_rate": own > par if n == 2 else own >= par,
     }
+    size = 1 if estimator == "plain" else n
+    samples_of = {name: games.reshape(-1, size).mean(axis=1) for name, games in expected.items()}
     for name, games in expected.items():
-        samples = games if estimator == "plain" else games.reshape(70, n).mean(axis=1)
-        for figures, part in [(result, samples), (result.by_seat[1], games[1::n])]:
+        for figures, part in [(result, samples_of[name]), (result.by_seat[1], games[1::n])]:
             found = getattr(figures, name), getattr(figures, f"{name}_ci95")
-            assert found == pytest.approx(estimate(part))
-    plain_ci95 = estimate(expected["margin"]).ci95
-    worth = result.games * (plain_ci95 / result.margin_ci95) ** 2
+            assert found[0] == pytest.approx(part.mean())
+            assert 1 <= found[1] / student(part) < (1.07 if name == "margin" else 1.6)
+    plain_ci95 = student(expected["margin"])
+    worth = result.games * (plain_ci95 / student(samples_of["margin"])) ** 2
     assert result.plain_games == pytest.approx(worth, rel=0.04)
 
 
@@ -76,13 +83,14 @@ def test_the_seed_fixes_the_result():
 def test_two_sides_with_one_seed_break_their_ties_apart(name):
     for sides in ([name, name], [baseline(name, 0), baseline(name, 0)]):
         result = evaluate(*sides, deals=3000, capture="best")
-        assert abs(result.margin) < 1.6 * result.margin_ci95 + 1e-9
+        assert result.margin == 0 or abs(result.margin) < 1.6 * result.margin_ci95
     assert evaluate(name, name, deals=100).margin_ci95 > 0.5
 
 
 def test_a_deterministic_agent_ties_with_itself():
     result = evaluate(players.First(), players.First(), num_players=3, deals=100)
-    assert (result.margin, result.margin_ci95) == pytest.approx((0, 0), abs=1e-9)
+    assert result.margin == pytest.approx(0, abs=1e-9)
+    assert math.isnan(result.margin_ci95) and "only 0 of 100" in result.notes[0]
     assert result.win_rate == pytest.approx(1 / 3)
     assert math.isnan(result.plain_games)
 
@@ -105,6 +113,20 @@ def test_precision_stops_soon_after_it_is_reached():
     assert result.margin_ci95 > 0.43
     assert [step.partial for step in steps] == [True] * (len(steps) - 1) + [False]
     assert evaluate("greedy", "random", precision=0.01, deals=300).deals == 300
+
+
+def test_precision_gives_up_on_agents_that_never_differ():
+    same = players.First(), players.First()
+    result = evaluate(*same, precision=0.1)
+    assert 10_000 <= result.deals < 13_000 and not result.partial
+    assert math.isnan(result.margin_ci95) and "only 0 of" in result.notes[0]
+    assert evaluate(*same, precision=0.1, deals=14_000).deals == 14_000
+
+
+def test_winning_every_match_is_not_certainty():
+    result = evaluate("greedy", "random", deals=60, match=Match(20))
+    assert result.match_win_rate == 1
+    assert all(0.5 < each.match_win_rate_ci95 < 1 for each in (result, *result.by_seat))
 
 
 def test_memory_does_not_grow_with_the_deals():
@@ -141,8 +163,9 @@ def test_match_figures_follow_from_the_recorded_games(tmp_path, match):
     totals = np.array([matches[key] for key in sorted(matches)]).round(6)
     leaders = totals == totals.max(axis=1, keepdims=True)
     shares = (leaders[:, 0] / leaders.sum(axis=1)).reshape(-1, 3)
-    found = result.match_win_rate, result.match_win_rate_ci95
-    assert found == pytest.approx(estimate(shares.mean(axis=1)))
+    assert result.match_win_rate == pytest.approx(shares.mean())
+    ci95 = rate_ci95(shares.mean(), student(shares.mean(axis=1)), len(shares))
+    assert result.match_win_rate_ci95 == pytest.approx(ci95)
     assert (result.matches, result.games, result.estimator) == (
         shares.size,
         len(margins),
@@ -170,6 +193,8 @@ def test_compare_stops_when_the_answer_is_known(by, expected):
     result = training.compare("greedy", "random", by=by, deals=2000, estimator="duplicate")
     assert (result.verdict, result.partial) == (expected, False)
     assert result.deals == (2000 if expected == "undecided" else 256)
+    fixed = evaluate("greedy", "random", deals=result.deals)
+    assert result.margin_ci95 > 1.4 * fixed.margin_ci95 and "the test stops" in result.notes[0]
 
 
 def test_compare_is_not_misled_by_agents_that_have_not_differed_yet():

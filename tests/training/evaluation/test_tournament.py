@@ -18,7 +18,8 @@ from training.evaluation.results import BLOCKS
 from training.networks.checkpoints import Made, save_checkpoint
 
 FIELD = ["random", "greedy", "search:2"]
-KEPT_PAIRING = Path(__file__).parents[2] / "data" / "pairing_v1.json"
+DATA = Path(__file__).parents[2] / "data"
+KEPT_PAIRING = DATA / "pairing_v1.json"
 
 
 def tournament(agents, deals=40, estimator="duplicate", **settings):
@@ -61,8 +62,9 @@ def test_with_two_agents_the_rating_is_the_margin():
     standings = tournament(["greedy", "random"], deals=200)
     pairing, rating = standings.cross_table()[1][0], standings.ratings[1]
     assert (rating.rating, rating.rating_ci95) == pytest.approx(
-        (pairing.margin, pairing.margin_ci95)
+        (pairing.margin, pairing.margin_ci95), rel=0.02
     )
+    assert rating.rating == pytest.approx(pairing.margin)
     assert pairing.win_rate < 0.2
 
 
@@ -99,7 +101,8 @@ def test_groups_have_intervals_over_their_seeds():
         Entrant(f"run{seed}", None, method={"width": width, "deals": 9}, training_seed=seed)
         for seed, width in enumerate([64, 64, 64, 32, 32, 8])
     ]
-    wide, narrow = synthetic(true[:, None] - true, np.zeros((6, BLOCKS)), entrants).groups()
+    noise = np.arange(6)[:, None] * np.resize([1e-4, -1e-4], BLOCKS)
+    wide, narrow = synthetic(true[:, None] - true, noise, entrants).groups()
     assert (wide.name, narrow.name, narrow.members) == ("width=64", "width=32", ("run3", "run4"))
     low, high = stats.ttest_1samp(true[:3], 0).confidence_interval()
     assert (wide.rating - wide.rating_ci95, wide.rating + wide.rating_ci95) == pytest.approx(
@@ -164,9 +167,37 @@ def test_a_stored_pairing_is_read_and_a_newer_one_is_refused(tmp_path):
     stored = pairings.read_played(KEPT_PAIRING)
     assert stored.margin == pytest.approx(sum(stored.block_sums) / stored.key["deals"])
     newer = Path(shutil.copy(KEPT_PAIRING, tmp_path))
-    newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format_version": 2}))
+    newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format_version": 3}))
     with pytest.raises(ValueError, match="newer release"):
         pairings.read_played(newer)
+
+
+def test_a_released_tournament_is_reused(tmp_path, no_plot):
+    folder = shutil.copytree(DATA / "tournament_v1", tmp_path / "out")
+    before = json.loads((folder / "tournament.json").read_text())
+    kept, fresh = (tournament(FIELD[:2], deals=300, out=out) for out in (folder, None))
+    assert (kept.played, kept.kept, kept.notes) == (0, 1, ())
+    for rating, was in zip(kept.ratings, before["ratings"], strict=True):
+        assert rating.rating == was["rating"]
+        assert rating.rating_ci95 == pytest.approx(was["rating_ci95"], rel=0.01)
+    assert kept.pairings[0].margin == fresh.pairings[0].margin == before["pairings"][0]["margin"]
+    assert kept.pairings[0].margin_ci95 == pytest.approx(fresh.pairings[0].margin_ci95, rel=0.01)
+    assert kept.pairings[0].win_rate_ci95 == pytest.approx(fresh.pairings[0].win_rate_ci95)
+
+
+def test_a_pairing_without_an_interval_is_kept_in_either_format(tmp_path):
+    twins = [write_checkpoint(tmp_path / f"{name}.safetensors", 1) for name in "ab"]
+    first, again = (tournament(twins, out=tmp_path) for _ in range(2))
+    (path,) = tmp_path.glob("pairings/*")
+    released = json.loads(path.read_text()) | {"margin_ci95": 0.0, "win_rate_ci95": 0.0}
+    del released["why_withheld"]
+    path.write_text(json.dumps(released | {"format_version": 1}))
+    for standings in (again, tournament(twins, out=tmp_path)):
+        pairing, rating = standings.pairings[0], standings.ratings[0]
+        assert (standings.kept, standings.notes) == (1, first.notes)
+        assert np.isnan([pairing.margin_ci95, rating.rating_ci95, rating.lead_ci95]).all()
+        assert pairing.win_rate_ci95 == first.pairings[0].win_rate_ci95 > 0.04
+    assert "only 0 of 40" in first.notes[0] and "No interval for the rating" in first.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -190,7 +221,7 @@ def test_names_in_a_csv_stay_text(tmp_path, no_plot):
         with open(tmp_path / f"{file}.csv", encoding="utf-8-sig", newline="") as text:
             header, *rows = csv.reader(text, quoting=csv.QUOTE_NONNUMERIC)
         assert {row[0] for row in rows} == expected
-        assert isinstance(rows[1][3], float)
+        assert isinstance(rows[1][2 if file == "pairings" else 1], float)
     assert set(header[1:]) == expected
 
 

@@ -1,0 +1,52 @@
+"""Users' files hold pickles of our classes: an SB3 archive names RankNet, and RLlib's name Rules.
+
+These were written at commit 44ccf20, and are never made again.
+"""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from ten_chinese_env import BatchEnv, Match, Rules
+from training import TrainConfig
+
+FOLDER = Path(__file__).parent / "data" / "pickles_44ccf20"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+def load(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+def test_rules_are_equal_to_new_ones_and_can_be_played():
+    rules, new = load("rules"), Rules(card_values={"AS": 30}, peek_bottom=True, red_fives_bonus=10)
+    assert (rules, hash(rules), rules.to_dict()) == (new, hash(new), new.to_dict())
+    np.testing.assert_equal(*(BatchEnv(2, seed=0, rules=each).reset() for each in (rules, new)))
+
+
+def test_a_match():
+    assert load("match") == Match(5, target=3, by="deals")
+
+
+def test_a_train_config():
+    new = TrainConfig(players=[2, 3], rules=["thai", "red_fives"], deals=1234, width=16, seed=7)
+    assert load("train_config") == new and load("train_config").to_dict() == new.to_dict()
+
+
+def test_a_network_gives_the_same_logits():
+    observations = torch.tensor(BatchEnv(8, seed=0).reset().observation).float()
+    logits = load("rank_net")(observations)[0][0]
+    assert logits.tolist() == pytest.approx(EXPECTED["logits"], abs=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_agent_goes_on_with_its_random_stream_and_still_knows_its_rules():
+    agent, step = load("network_agent"), BatchEnv(8, seed=0).reset()
+    assert agent.act(*step[:2]).tolist() == EXPECTED["actions"]
+    assert np.isfinite(agent.values(*step[:2])[step.action_mask != 0]).all()
+    with pytest.warns(UserWarning, match="trained under"):
+        agent.act(*BatchEnv(8, seed=0, rules="thai").reset()[:2])

@@ -33,6 +33,7 @@ test-lowest: $(LOWEST)/.ready
 	$(LOWEST)/bin/pytest -p no:cacheprovider tests/test_dependencies.py \
 		tests/env/test_aec_contract.py tests/env/test_pettingzoo_forms.py \
 		tests/env/test_one_seat.py tests/env/test_vector_env.py tests/env/test_matches.py \
+		tests/env/test_library_contracts.py \
 		tests/env/test_golden.py tests/env/test_kernel_cache.py tests/frameworks/test_rllib.py
 
 lint: $(VENV)/.dev
@@ -52,7 +53,7 @@ $(VENV)/.dev: $(VENV)/.base
 	touch $@
 
 $(VENV)/.frameworks: $(VENV)/.dev
-	$(BIN)/$(INSTALL) -e ".[sb3,torchrl,tianshou,openspiel]"
+	$(BIN)/$(INSTALL) -e ".[sb3,torchrl,tianshou,openspiel]" shimmy
 	touch $@
 
 $(LOWEST)/.ready: pyproject.toml .ci/lowest_versions.py

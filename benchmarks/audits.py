@@ -18,15 +18,15 @@ import numpy as np  # noqa: E402
 
 import training  # noqa: E402
 from ten_chinese_env import views  # noqa: E402
+from ten_chinese_env.agents.player import Player  # noqa: E402
 from ten_chinese_env.core.state import PLAY  # noqa: E402
 from ten_chinese_env.support.seeds import Stream, stream_key  # noqa: E402
 from ten_chinese_env.table import Table  # noqa: E402
 from training.audits.exact import ending_positions, exact_gains, mean_gain  # noqa: E402
 from training.audits.learned import learn_response  # noqa: E402
-from training.audits.questioning import stated_policy  # noqa: E402
 from training.cli.figures import points  # noqa: E402
-from training.evaluation.players import Player  # noqa: E402
 from training.evaluation.statistics import Estimate, RunningMean  # noqa: E402
+from training.planning.policies import policy_of  # noqa: E402
 
 AGENT_DEALS, RESPONSE_DEALS = 30_000, {"scratch": 15_000, "weights": 8_000}
 EVALUATION_DEALS = 4_000
@@ -74,7 +74,7 @@ FLAWS = {
 
 def ending_gains(player, scale):
     """By seat, the exact audit's gain in each deal. All agents get the same deals."""
-    policy, gains = stated_policy(player), []
+    policy, gains = policy_of(player), []
     for seat, deals in enumerate(ENDINGS):
         numbers = np.arange(math.ceil(deals * scale))
         key, seats = stream_key(SEED, Stream.AUDIT, seat), np.full(len(numbers), seat)

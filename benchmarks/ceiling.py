@@ -12,17 +12,17 @@ import torch
 from torch import nn
 
 import training
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.core import fields
 from ten_chinese_env.core.arrays import all_rows, observe_rows
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.audits.exact import ending_positions, following
-from training.audits.questioning import stated_policy
-from training.evaluation.players import Player
 from training.evaluation.statistics import estimate
 from training.networks.features import TOKEN_SIZE, encode
 from training.planning.beliefs import MAX_TURNS, possible_worlds, weigh
 from training.planning.ending import best_response, expected_margins
+from training.planning.policies import policy_of
 
 SEED, BATCH = 1230, 256  # the seed is used for nothing else
 BELIEFS = ("All hands alike", "What a network reads in the observation", "The whole history")
@@ -108,7 +108,7 @@ def main():
     parser.add_argument("--endgames", type=int, default=3000)
     options = parser.parse_args()
     player = Player("pretrained", training.load_agent("pretrained"))
-    reader, policy = train_reader(player, options.deals), stated_policy(player)
+    reader, policy = train_reader(player, options.deals), policy_of(player)
     by_seat = [  # seat 0's endings take much longer
         np.array(
             [measure(each, policy, reader) for each in endings(player, 1, 0, size, seat)[:, None]]

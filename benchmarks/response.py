@@ -10,8 +10,8 @@ import tempfile
 from common import cpu_name
 
 import training
+from training.agents.loading import load_player
 from training.audits.learned import learn_response
-from training.evaluation.players import load_player
 from training.released import released_file, released_weights
 
 GAMES, SEED = 24_000, 1228  # the seed is used for nothing else

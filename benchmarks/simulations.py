@@ -11,19 +11,19 @@ from collections import defaultdict
 import numpy as np
 
 from ten_chinese_env.table import Table
+from training.agents.loading import load_player
 from training.audits.exact import ending_positions, exact_gains, summarise
 from training.audits.exploit import best_bound
-from training.audits.questioning import stated_policy
 from training.evaluation.compare import allow_for_stopping, verdict
 from training.evaluation.contest import Chunk, Contest
 from training.evaluation.entrants import Entrant
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.evaluate import precision_rule
 from training.evaluation.measurement import Measurement
-from training.evaluation.players import load_player
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
 from training.evaluation.statistics import RunningMean
+from training.planning.policies import policy_of
 
 
 class Coverage:
@@ -153,7 +153,7 @@ def ending_gains(agent, turns, endings):
         numbers, seats = np.arange(count), np.full(count, seat)
         positions = ending_positions(player, Table(), 77 + seat, numbers, seats, turns)
         parts = np.array_split(positions, count // 50)
-        gains.append(np.concatenate([exact_gains(part, stated_policy(player)) for part in parts]))
+        gains.append(np.concatenate([exact_gains(part, policy_of(player)) for part in parts]))
     return gains
 
 

@@ -26,6 +26,7 @@ from ten_chinese_env.core.bits import ALL_CARDS, NO_CARD, NUM_CARDS, only, point
 from ten_chinese_env.core.chance import below, pick, shuffle_deck
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.game import legal, start, stock
+from ten_chinese_env.core.house_rules import ANY_FOUR_TO_DEALER, OPTIONAL_CAPTURE
 from ten_chinese_env.core.intrinsics import count
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import write_observation
@@ -53,7 +54,7 @@ BROKEN = (
 
 
 def all_tables() -> list[Table]:
-    """Every combination of player count, card values, capture mode and house rule."""
+    """Every combination of player count, card values, capture mode and these house rules."""
     wild = np.random.default_rng(0).integers(-60, 101, NUM_CARDS).tolist()
     card_values = sorted({rules.card_values for rules in Rules.presets().values()})
     modes = (("choose", False), ("best", False), ("choose", True))
@@ -199,14 +200,13 @@ def _play_checked(game: Game, scratch: Game, row: NDArray[Any], owed: NDArray[An
             write_observation(game, below(game, game.players), row)
             if not rebuild(row, scratch) or scratch.layout != game.layout:
                 return 3
-        mover = game.seat
         step(game, pick(game, legal(game)))
         if not _each_card_once(game):
             return 2
-        results.pay(game, results.DENSE_MARGIN, mover, owed)
+        results.pay(game, results.DENSE_MARGIN, owed)
         for seat in range(game.players):
             paid += owed[seat]
-    may_strand = game.optional_capture or game.any_four_to_dealer
+    may_strand = game.rules[OPTIONAL_CAPTURE] or game.rules[ANY_FOUR_TO_DEALER]
     if game.turn != NUM_TURNS or (game.layout and not may_strand):
         return 4
     if game.scores.sum() != game.total - points(game.layout, game.values):

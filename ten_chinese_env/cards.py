@@ -1,6 +1,8 @@
 """Card names: ours (`"TH"`), and the ones that people type. This is the only card parser."""
 
+import functools
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Mapping
 
@@ -33,7 +35,7 @@ def parse_card(name: str) -> int:
     elif len(text) == 2 and text.strip(SUITS) == "1":
         problem = "1 could be an ace or a ten; write A or 10"
     else:
-        problem = "write a rank (A, 2 to 10, J, Q, K) and a suit (C, D, H, S or ♣♦♥♠), as in 10H"
+        problem = "write a rank (A, 2 to 10, J, Q, K) and a suit (C, D, H or S), as in 10H"
     raise ValueError(f"cannot read the card {name!r:.40}: {problem}")
 
 
@@ -51,18 +53,40 @@ def parse_cards(names: str | Iterable[str]) -> list[int]:
     return cards
 
 
+def parse_ranks(names: str | Iterable[str | int]) -> list[int]:
+    """The indices of distinct ranks, from a text such as `A95K` or `a, 9, 10`, or from a list."""
+    if isinstance(names, list | tuple | set | frozenset):
+        names = " ".join(map(str, names))
+    if not isinstance(names, str):
+        raise ValueError(f"ranks are a text such as 'A95K', not {names!r:.40}")
+    ranks: list[int] = []
+    for letter in _SEPARATORS.sub("", _fold(names).upper().replace("10", "T")):
+        if letter not in RANKS:
+            raise ValueError(f"{letter!r} is not a rank; write A, 2 to 10, J, Q or K")
+        if RANKS.index(letter) in ranks:
+            raise ValueError(f"the rank {letter} is repeated")
+        ranks.append(RANKS.index(letter))
+    return ranks
+
+
 def card_names(cards: Iterable[int]) -> list[str]:
     return [CARD_NAMES[card] for card in cards]
 
 
 def card_label(card: int) -> str:
-    """A card as players write it: `10♥`."""
-    return RANKS[card // 4].replace("T", "10") + SUIT_SYMBOLS[card % 4]
+    """A card as players write it: `10♥`, or `10H` where standard output cannot hold the suits."""
+    suits = _printable_suits(getattr(sys.stdout, "encoding", None) or "utf-8")
+    return RANKS[card // 4].replace("T", "10") + suits[card % 4]
 
 
 def cards_in(card_set: int) -> list[int]:
     """The cards of a bitboard, in order."""
     return [card for card in range(len(CARD_NAMES)) if int(card_set) >> card & 1]
+
+
+@functools.cache
+def _printable_suits(encoding: str) -> str:
+    return SUIT_SYMBOLS if SUIT_SYMBOLS.encode(encoding, "ignore").decode(encoding) else SUITS
 
 
 def _fold(text: str) -> str:

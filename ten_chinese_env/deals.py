@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.cards import CARD_NAMES, card_names, parse_cards
-from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, STOCK_START
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS
+from ten_chinese_env.core.state import LAYOUT_START, STOCK_START
+from ten_chinese_env.rules import STANDARD, Rules, deck_cards, num_turns
 
 Deal = Mapping[str, Any]  # {"hands": [names, ...], "layout": names, "stock": names, top first}
 
 
-def parse_deal(deal: Deal, num_players: int) -> NDArray[np.int8]:
+def parse_deal(deal: Deal, num_players: int, rules: Rules = STANDARD) -> NDArray[np.int8]:
     """The deck of a deal, checked to hold every card once."""
     if not isinstance(deal, Mapping):
         raise ValueError(f"a deal is a mapping of hands, layout and stock, not {deal!r:.40}")
@@ -25,26 +27,39 @@ def parse_deal(deal: Deal, num_players: int) -> NDArray[np.int8]:
         raise ValueError(f"the deal needs a list of {num_players} hands, one for each player")
     if isinstance(deal["stock"], Set):
         raise ValueError("the deal's stock needs an order, top card first: give a list, not a set")
-    deck: list[int] = []
+    turns, deck = num_turns(rules), []
     for seat, hand in enumerate(hands):
-        deck += _part(f"hand {seat}", hand, NUM_TURNS // num_players)
-    deck += _part("layout", deal["layout"], STOCK_START - LAYOUT_START)
-    deck += _part("stock", deal["stock"], NUM_TURNS)
+        deck += _part(f"hand {seat}", hand, turns // num_players)
+    deck += _part("layout", deal["layout"], rules.layout_size)
+    deck += _part("stock", deal["stock"], turns)
+    if strangers := card_names(card for card in deck if CARD_NAMES[card][0] not in rules.ranks):
+        raise ValueError(f"the deal has {strangers[0]}, but the deck's ranks are {rules.ranks}")
     if len(set(deck)) < len(deck):
         repeated = card_names(card for card, times in Counter(deck).items() if times > 1)
-        missing = card_names(sorted(set(range(len(CARD_NAMES))) - set(deck)))
+        missing = card_names(sorted(set(deck_cards(rules)) - set(deck)))
         raise ValueError(
             f"in the deal, {' '.join(repeated)} is repeated and {' '.join(missing)} is missing"
         )
-    return np.array(deck, np.int8)
+    return lay_out(deck, rules)
+
+
+def lay_out(cards: Sequence[int], rules: Rules) -> NDArray[np.int8]:
+    """The core's deck from all the cards in the order of dealing: hands, layout, then stock."""
+    turns, deck = num_turns(rules), np.full(NUM_CARDS, NO_CARD, np.int8)
+    deck[:turns], deck[-turns:] = cards[:turns], cards[-turns:]
+    deck[LAYOUT_START : LAYOUT_START + rules.layout_size] = cards[turns:-turns]
+    return deck
 
 
 def name_deal(deck: NDArray[Any], num_players: int) -> dict[str, Any]:
     """The deal that `parse_deal` would turn into this deck."""
+    hands, layout, stock = (
+        part[part != NO_CARD] for part in np.split(deck, [LAYOUT_START, STOCK_START])
+    )
     return {
-        "hands": [card_names(hand) for hand in deck[:LAYOUT_START].reshape(num_players, -1)],
-        "layout": card_names(deck[LAYOUT_START:STOCK_START]),
-        "stock": card_names(deck[STOCK_START:]),
+        "hands": [card_names(hand) for hand in hands.reshape(num_players, -1)],
+        "layout": card_names(layout),
+        "stock": card_names(stock),
     }
 
 

@@ -16,7 +16,11 @@ from ten_chinese_env.core.fields import (
     STATE_SIZE,
     Field,
 )
+from ten_chinese_env.core.house_rules import HOUSE_RULES
 from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.state import GAME, Games
+from ten_chinese_env.core.worlds import rebuild
+from ten_chinese_env.rules import Rules
 
 
 def views(observation: Any) -> dict[str, Any]:
@@ -38,31 +42,31 @@ def views(observation: Any) -> dict[str, Any]:
     }
 
 
-def vector_space() -> spaces.Box:
-    return _box(OBSERVATION_FIELDS)
+def vector_space(rules: Rules) -> spaces.Box:
+    return _box(OBSERVATION_FIELDS, rules)
 
 
 def mask_space() -> spaces.Box:
     return spaces.Box(0, 1, (NUM_CARDS,), np.int8)
 
 
-def observation_space() -> spaces.Dict:
-    return spaces.Dict({"observation": vector_space(), "action_mask": mask_space()})
+def observation_space(rules: Rules) -> spaces.Dict:
+    return spaces.Dict({"observation": vector_space(rules), "action_mask": mask_space()})
 
 
-def state_space() -> spaces.Box:
-    return _box(STATE_FIELDS)
+def state_space(rules: Rules) -> spaces.Box:
+    return _box(STATE_FIELDS, rules)
 
 
 def compact(observations: ArrayLike) -> NDArray[np.int16]:
-    """A batch of observations in the contiguous int16 that kernels read, less any match."""
+    """A batch of any numbers in the contiguous int16 that kernels read, less any match."""
     array = np.asarray(observations)
     if array.ndim != 2 or array.shape[1] != OBSERVATION_SIZE or array.dtype.kind not in "iuf":
         raise ValueError(
             f"observations must be numbers of shape [batch, {OBSERVATION_SIZE}], "
             f"not {array.dtype} of shape {list(array.shape)}"
         )
-    if array.dtype == np.int16:
+    if array.dtype == np.int16 and not array[:, STANDINGS:].any():
         return np.ascontiguousarray(array)
     rows = np.zeros(array.shape, np.int16)
     with np.errstate(invalid="ignore"):
@@ -70,24 +74,56 @@ def compact(observations: ArrayLike) -> NDArray[np.int16]:
     return rows
 
 
+def compact_exactly(observations: ArrayLike) -> NDArray[np.int16]:
+    """`compact`, but a fraction, a NaN or a number that int16 cannot hold is refused."""
+    array, rows = np.asarray(observations), compact(observations)
+    if array.dtype != np.int16:
+        changed = rows != array
+        changed[:, STANDINGS:] = np.isnan(array[:, STANDINGS:])
+        if changed.any():
+            raise impossible(int(changed.any(axis=1).argmax()))
+    return rows
+
+
 def checked_batch(
     observations: ArrayLike, action_masks: ArrayLike
 ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
-    """The arguments of an agent's `act`, as kernels read them."""
-    rows, masks = compact(observations), np.asarray(action_masks)
-    if masks.shape != (len(rows), NUM_CARDS):
+    """The arguments of an agent's `act`, as kernels read them.
+
+    An agent that does not `rebuild` each row's game anyway calls `require_possible` too.
+    """
+    rows = compact_exactly(observations)
+    return rows, checked_masks(action_masks, len(rows))
+
+
+def checked_masks(action_masks: ArrayLike, size: int) -> NDArray[np.int8]:
+    masks = np.asarray(action_masks)
+    if masks.shape != (size, NUM_CARDS):
         raise ValueError(
-            f"action_masks must have shape [{len(rows)}, {NUM_CARDS}], not {list(masks.shape)}"
+            f"action_masks must have shape [{size}, {NUM_CARDS}], not {list(masks.shape)}"
         )
     allowed = np.ascontiguousarray(masks != 0).view(np.int8)
     if (row := _first_empty(allowed.view(np.int32))) >= 0:
         raise ValueError(f"row {row} has no legal action: it is not that seat's turn")
-    return rows, allowed
+    return allowed
+
+
+def require_possible(rows: NDArray[np.int16]) -> None:
+    if (row := _first_impossible(rows, np.zeros(1, GAME))) >= 0:
+        raise impossible(row)
 
 
 def impossible(row: int) -> ValueError:
     """The error for an observation that `core.worlds.rebuild` refuses."""
     return ValueError(f"row {row} is not an observation that a game can give; was it rescaled?")
+
+
+@kernel
+def _first_impossible(rows: NDArray[np.int16], scratch: Games) -> int:
+    for row in range(len(rows)):
+        if not rebuild(rows[row], scratch[0]):
+            return row
+    return -1
 
 
 @kernel
@@ -102,8 +138,11 @@ def _first_empty(masks: NDArray[np.int32]) -> int:
     return -1
 
 
-def _box(fields: dict[str, Field]) -> spaces.Box:
+def _box(fields: dict[str, Field], rules: Rules) -> spaces.Box:
     sizes = [field.end - field.start for field in fields.values()]
     low = np.repeat([field.low for field in fields.values()], sizes).astype(np.float32)
     high = np.repeat([field.high for field in fields.values()], sizes).astype(np.float32)
+    for rule in HOUSE_RULES:
+        if rule.shown_in and rule.sign < 0 and getattr(rules, rule.name):
+            low[fields[rule.shown_in].start] = -rule.maximum
     return spaces.Box(low, high, dtype=np.float32)

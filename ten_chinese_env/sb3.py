@@ -49,14 +49,15 @@ class VecEnv(vec_env.VecEnv):
         self._actions = actions
 
     def step_wait(self) -> tuple[Any, NDArray[np.float32], NDArray[np.bool_], list[dict[str, Any]]]:
-        observations, rewards, done, _, batch = self._envs.step(self._actions)
+        observations, rewards, terminated, truncated, batch = self._envs.step(self._actions)
+        done = terminated | truncated
         ends, last = _unmarked(batch.pop("final_info", {})), batch.pop("final_obs", None)
         infos = _split(batch)
         for row in np.flatnonzero(done).tolist():
             self.reset_infos[row] = infos[row]
             infos[row] = row_of(ends, row) | {"terminal_observation": last[row]}
-        for info in infos:
-            info["TimeLimit.truncated"] = False
+        for info, cut_short in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = cut_short
         return observations, rewards.astype(np.float32), done, infos
 
     def action_masks(self) -> NDArray[np.bool_]:

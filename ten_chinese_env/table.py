@@ -1,14 +1,20 @@
 """The checked options that every API shares, and the games that are played under them."""
 
 import dataclasses
+import functools
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ten_chinese_env.cards import CARD_NAMES, cards_in
+from ten_chinese_env.cards import CARD_NAMES, RANKS, card_names, cards_in
 from ten_chinese_env.core import results
-from ten_chinese_env.core.game import legal
-from ten_chinese_env.core.state import GAME, MAX_PLAYERS, OVER, Game, Games
-from ten_chinese_env.rules import Rules, RulesLike
+from ten_chinese_env.core.bits import NO_CARD
+from ten_chinese_env.core.game import is_misdeal, legal
+from ten_chinese_env.core.house_rules import HOUSE_RULES
+from ten_chinese_env.core.state import GAME, MAX_PLAYERS, NUM_TURNS, OVER, Game, Games
+from ten_chinese_env.deals import Deal, name_deal, parse_deal
+from ten_chinese_env.rules import STANDARD, Rules, RulesLike, deck_cards, num_turns
 from ten_chinese_env.support import checks
 
 ENV_VERSION = 0  # rises when an observation, action or reward changes
@@ -16,7 +22,7 @@ ENV_VERSION = 0  # rises when an observation, action or reward changes
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Table:
-    """The game options of `ten_chinese_env.env`."""
+    """Who plays under which rules, and for what reward: the options of `ten_chinese_env.env`."""
 
     num_players: int
     rules: Rules
@@ -49,6 +55,11 @@ class Table:
             )
         if capture == "best" and self.rules.optional_capture:
             raise ValueError("optional_capture is a choice, so it cannot go with capture='best'")
+        if (turns := num_turns(self.rules)) % self.num_players:
+            raise ValueError(
+                f"the deck {self.rules} cannot be dealt to {self.num_players} players: "
+                f"its {turns} hand cards do not divide among them"
+            )
         self.rules.values(self.num_players)
 
     @property
@@ -62,11 +73,45 @@ class Table:
         values = self.rules.values(self.num_players)
         games["values"], games["total"] = values, sum(values)
         games["players"], games["take_best"] = self.num_players, self.capture == "best"
-        for name, setting in vars(self.rules).items():
-            if name != "card_values":
-                games[name] = setting
-        games["phase"] = OVER
+        games["rules"] = [getattr(self.rules, rule.name) for rule in HOUSE_RULES]
+        games["cards"] = sum(1 << card for card in deck_cards(self.rules))
+        games["first_turn"] = NUM_TURNS - num_turns(self.rules)
+        games["layout_size"], games["deck"], games["phase"] = self.rules.layout_size, NO_CARD, OVER
         return games
+
+    def parse_deal(self, deal: Deal) -> NDArray[np.int8]:
+        """The deck of a given deal, checked to be one that these rules would play."""
+        games = _blank_game(self).copy()
+        games["deck"] = deck = parse_deal(deal, self.num_players, self.rules)
+        if is_misdeal(games[0]):
+            layout = " ".join(name_deal(deck, self.num_players)["layout"])
+            raise ValueError(f"the layout {layout} calls for a redeal under the rules {self.rules}")
+        return deck
+
+
+@functools.lru_cache(maxsize=16)
+def _blank_game(table: Table) -> Games:
+    return table.new_games(1)
+
+
+def rules_of(game: Game) -> Rules:
+    """The rules that a core game carries."""
+    ranks = "".join(RANKS[card // 4] for card in cards_in(game["cards"])[::4])
+    values = zip(CARD_NAMES, game["values"].tolist(), STANDARD.values(game["players"]), strict=True)
+    changed = {name: value for name, value, usual in values if name[0] in ranks and value != usual}
+    settings: dict[str, Any] = {
+        rule.name: setting if rule.is_payment else bool(setting)
+        for rule, setting in zip(HOUSE_RULES, game["rules"].tolist(), strict=True)
+    }
+    return Rules(card_values=changed, ranks=ranks, layout_size=game["layout_size"], **settings)
+
+
+def differing_options(games: Games, game: Game) -> list[str]:
+    """The options in which any of `games` differs from `game`, of those that observations show."""
+    names = ("players", "values", "take_best", "cards", "layout_size")
+    differing = [name for name in names if (games[name] != game[name]).any()]
+    rules = zip(HOUSE_RULES, (games["rules"] != game["rules"]).any(axis=0), strict=True)
+    return differing + [rule.name for rule, differs in rules if differs and rule.shown_in]
 
 
 def describe_illegal(game: Game, action: int) -> str:
@@ -76,3 +121,22 @@ def describe_illegal(game: Game, action: int) -> str:
     )
     allowed = ", ".join(f"{card} ({CARD_NAMES[card]})" for card in cards_in(legal(game)))
     return f"illegal action {action} ({name}) for seat {game['seat']}; legal actions: {allowed}"
+
+
+def describe_position(game: Game) -> str:
+    """What the seat to move is looking at, in one line, for an error message."""
+
+    def names(cards: int) -> str:
+        return " ".join(card_names(cards_in(cards))) or "empty"
+
+    seat, pending = game["seat"], game["pending"]
+    choice = "" if pending == NO_CARD else f", choosing a capture for {CARD_NAMES[pending]}"
+    return (
+        f"turn {turn_number(game)}, seat {seat}, hand {names(game['hands'][seat])}, "
+        f"layout {names(game['layout'])}{choice}"
+    )
+
+
+def turn_number(game: Game) -> int:
+    """The turn as people count it: from 1, whatever the deck."""
+    return int(game["turn"] - game["first_turn"]) + 1

@@ -39,11 +39,17 @@ def thai_values():
     return values
 
 
-def deal_from(deck, players):
-    """Hands, layout and stock (top first) from 52 cards in any order."""
-    size = 24 // players
+def deal_from(deck, players, layout_size=4):
+    """Hands, layout and stock (top first) from all the cards of a deck, in any order."""
+    turns = (len(deck) - layout_size) // 2
+    size = turns // players
     hands = [list(deck[seat * size : (seat + 1) * size]) for seat in range(players)]
-    return {"hands": hands, "layout": list(deck[24:28]), "stock": list(deck[28:])}
+    return {"hands": hands, "layout": list(deck[turns:-turns]), "stock": list(deck[-turns:])}
+
+
+def needs_redeal(layout):
+    ranks = [card[0] for card in layout]
+    return any(ranks.count(rank) >= (3 if rank in "5TJQK" else 4) for rank in ranks)
 
 
 @dataclass
@@ -66,7 +72,11 @@ class Game:
         peek_bottom=False,
         red_fives_bonus=0,
         any_four_to_dealer=False,
+        red_fives_capture=0,
+        redeal=False,
     ):
+        if redeal and needs_redeal(deal["layout"]):
+            raise ValueError("this shuffle is dealt again")
         if optional_capture and capture == "best":
             raise ValueError("a capture cannot be both optional and made unasked")
         self.hands = [list(hand) for hand in deal["hands"]]
@@ -74,13 +84,17 @@ class Game:
         self.stock = list(deal["stock"])
         self.players = len(self.hands)
         self.dealer = self.players - 1
-        self.values = values or standard_values(self.players)
+        self.turns = len(self.stock)
+        dealt = {card for part in (*self.hands, self.layout, self.stock) for card in part}
+        values = values or standard_values(self.players)
+        self.values = {card: value if card in dealt else 0 for card, value in values.items()}
         self.par = sum(self.values.values()) / self.players
         self.capture = capture
         self.optional_capture = optional_capture
         self.peek_bottom = peek_bottom
         self.red_fives_bonus = red_fives_bonus
         self.any_four_to_dealer = any_four_to_dealer
+        self.red_fives_capture = red_fives_capture
         self.piles = [[] for _ in self.hands]
         self.plays = []
         self.turn = 0
@@ -104,7 +118,7 @@ class Game:
 
     @property
     def over(self):
-        return self.turn == 24 or self.offender is not None
+        return self.turn == self.turns or self.offender is not None
 
     def matches(self, card):
         wanted = PARTNER[card[0]]
@@ -176,7 +190,11 @@ class Game:
 
     def scores(self):
         scores = [sum(self.values[card] for card in pile) for pile in self.piles]
-        if self.turn == 24:
+        for play in self.plays:
+            if {play.card, *play.took} >= {"5D", "5H"} and play.card in ("5D", "5H"):
+                scores = [score - self.red_fives_capture for score in scores]
+                scores[play.seat] += self.red_fives_capture * self.players
+        if self.turn == self.turns:
             for seat, pile in enumerate(self.piles):
                 if "5D" in pile and "5H" in pile:
                     scores = [score - self.red_fives_bonus for score in scores]

@@ -9,6 +9,7 @@ import pytest
 
 import ten_chinese_env
 from tests.training.trainer.runs import flags
+from training.trainer.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
@@ -44,6 +45,8 @@ def test_training_on_a_disk_without_flock(tmp_path, cli, monkeypatch):
     result = cli("train", *flags(deals=50, snapshots=0, out=tmp_path))
     assert result.code == 0, result.err
     assert (tmp_path / "final.safetensors").is_file()
+    with RunFolder(tmp_path).locked():
+        assert "another trainer is running" in cli("train", "--resume", tmp_path).err
 
 
 def test_a_picture_is_drawn_and_shown():

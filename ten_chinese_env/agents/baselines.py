@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.agents.protocol import Agent
+from ten_chinese_env.agents.protocol import Agent, Randomised
 from ten_chinese_env.agents.search import SearchAgent
 from ten_chinese_env.core.bits import NUM_CARDS, read_set
 from ten_chinese_env.core.chance import pick, seed_rng
@@ -15,35 +15,36 @@ from ten_chinese_env.core.intrinsics import store_sets
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import GAME, Games
 from ten_chinese_env.core.worlds import rebuild
-from ten_chinese_env.observation import checked_batch, impossible
+from ten_chinese_env.observation import checked_batch, checked_masks, compact, impossible
 from ten_chinese_env.support import checks
-from ten_chinese_env.support.seeds import Stream, next_key, stream_key
+from ten_chinese_env.support.seeds import next_key
 
 
-class RandomAgent:
+class RandomAgent(Randomised):
     """A uniformly random legal action."""
 
-    reads_int16 = True
-
-    def __init__(self, seed: int | None = None) -> None:
-        self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+    reads_int16 = skips_forced_moves = thread_safe = True
 
     def act(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[np.int64]:
-        candidates = self._candidates(*checked_batch(observations, action_masks))
+        candidates = self._candidates(observations, action_masks)
         return pick_actions(candidates, next_key(self.generator), np.zeros(1, GAME))
 
     def probabilities(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
-        candidates = self._candidates(*checked_batch(observations, action_masks))
+        candidates = self._candidates(observations, action_masks)
         return np.asarray(candidates / candidates.sum(axis=1, keepdims=True))
 
     def _candidates(self, observations: NDArray[Any], masks: NDArray[Any]) -> NDArray[np.int8]:
-        return masks
+        """The actions that it draws from, as a mask."""
+        return checked_masks(masks, len(compact(observations)))
 
 
 class GreedyAgent(RandomAgent):
     """The capture worth most, or else the hand card worth least; ties at random."""
 
+    skips_forced_moves = thread_safe = True
+
     def _candidates(self, observations: NDArray[Any], masks: NDArray[Any]) -> NDArray[np.int8]:
+        observations, masks = checked_batch(observations, masks)
         best = np.empty((len(masks), NUM_CARDS), np.int8)
         if (row := _mark_greedy(observations, masks, np.zeros(1, GAME), best)) >= 0:
             raise impossible(row)

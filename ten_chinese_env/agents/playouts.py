@@ -14,6 +14,12 @@ from ten_chinese_env.core.bits import NUM_CARDS, only, partner, rank_of, without
 from ten_chinese_env.core.chance import seed_rng, uniform
 from ten_chinese_env.core.game import flip, legal, move
 from ten_chinese_env.core.greedy import greedy_action, greedy_worth
+from ten_chinese_env.core.house_rules import (
+    ANY_FOUR_TO_DEALER,
+    OPTIONAL_CAPTURE,
+    PEEK_BOTTOM,
+    rule_set,
+)
 from ten_chinese_env.core.intrinsics import lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import (
@@ -33,40 +39,42 @@ from ten_chinese_env.core.worlds import deal_unseen
 Integers = NDArray[np.int64]
 
 MAX_CHOICES = NUM_TURNS // 2
+# The house rules under which a play's effect can be looked up: they make no payment.
+LOOKUP_RULES = rule_set(OPTIONAL_CAPTURE, PEEK_BOTTOM, ANY_FOUR_TO_DEALER)
 
 # What a card does depends only on the four layout bits of the rank that it captures. A *case* is
 # 16 * card + those bits, and `tabulate` has the core play each case once. A playout then needs no
 # branch that the processor could mispredict, which makes it several times as fast.
 NUM_CASES = 16 * NUM_CARDS
-KEY, CHANGE, GAIN, FIRST_BIT = range(4)  # the rows of a table; FIRST_BIT is by card, not by case
-TABLE_SHAPE = (4, NUM_CASES)
+KEY, CHANGE, GAIN, FIRST_BIT = range(4)  # the rows of a lookup; FIRST_BIT is by card, not by case
+LOOKUP_SHAPE = (4, NUM_CASES)
 # Greedy plays the card with the highest key: from the top, its worth, a tie-break and the case.
 _CASE_BITS, _TIE_BITS = 10, 38
 
 
 @kernel
-def tabulate(scratch: Games, table: Integers) -> None:
-    """Fill the table for the card values and the dealt triple of `scratch[0]`."""
+def tabulate(scratch: Games, lookup: Integers) -> None:
+    """Fill the lookup for the card values and the dealt triple of `scratch[0]`."""
     scratch[1] = scratch[0]
     game = scratch[1]
     game.take_best = True
     for card in range(NUM_CARDS):
-        table[FIRST_BIT, card] = 4 * partner(rank_of(card))
+        lookup[FIRST_BIT, card] = 4 * partner(rank_of(card))
         for case in range(16 * card, 16 * card + 16):
-            game.layout = layout = (case & 15) << table[FIRST_BIT, card]
+            game.layout = layout = (case & 15) << lookup[FIRST_BIT, card]
             game.phase, game.triple, game.scores[game.seat] = PLAY, scratch[0].triple, 0
-            table[KEY, case] = greedy_worth(game, card) << _TIE_BITS + _CASE_BITS | case
+            lookup[KEY, case] = greedy_worth(game, card) << _TIE_BITS + _CASE_BITS | case
             move(game, card)
-            table[CHANGE, case], table[GAIN, case] = game.layout ^ layout, game.scores[game.seat]
+            lookup[CHANGE, case], lookup[GAIN, case] = game.layout ^ layout, game.scores[game.seat]
 
 
 @kernel
-def play_by_table(
-    scratch: Games, actions: Integers, unseen: int, worlds: int, totals: Integers, table: Integers
+def play_by_lookup(
+    scratch: Games, actions: Integers, unseen: int, worlds: int, totals: Integers, lookup: Integers
 ) -> None:
-    """Play the actions side by side, a turn at a time. It keeps no piles, so pays no bonus."""
+    """Play the actions side by side, a turn at a time. Only for the LOOKUP_RULES."""
     root, size = scratch[0], len(actions)
-    keys, changes, gains, first_bits = table[KEY], table[CHANGE], table[GAIN], table[FIRST_BIT]
+    keys, changes, gains, first_bits = lookup[KEY], lookup[CHANGE], lookup[GAIN], lookup[FIRST_BIT]
     own_hands, own_layouts = np.empty(size, np.int64), np.empty(size, np.int64)
     for index in range(size):
         scratch[1] = scratch[0]

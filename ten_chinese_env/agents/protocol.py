@@ -1,12 +1,12 @@
-"""What a player is, and how the project asks one for its moves."""
+"""What an agent is."""
 
+import functools
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.arrays import Rows, histories, observe_rows
-from ten_chinese_env.core.state import Games
+from ten_chinese_env.support.seeds import Stream, stream_key
 
 
 @runtime_checkable
@@ -20,6 +20,8 @@ class Agent(Protocol):
       after each legal action.
     - `wants_history = True`: every method gets the games' histories, [B, 48, 6], as a third
       argument.
+    - `reads_int16 = True`: observations are int16 and not float32, which is quicker, unless they
+      hold match standings that int16 cannot.
     """
 
     def act(self, observations: NDArray[Any], action_masks: NDArray[Any], /) -> NDArray[Any]:
@@ -27,16 +29,17 @@ class Agent(Protocol):
         ...
 
 
-def agent_inputs(agent: Agent, games: Games, rows: Rows) -> tuple[NDArray[Any], ...]:
-    """The arguments for the agent's methods, for the seats to move in `rows`.
+class Randomised:
+    """A base for our agents that make random choices, all of them from `generator`."""
 
-    Observations are float32, as the AEC env gives them, unless the agent `reads_int16`.
-    """
-    observations, masks = observe_rows(games, rows)
-    seen = observations if getattr(agent, "reads_int16", False) else observations.astype(np.float32)
-    if getattr(agent, "wants_history", False):
-        return seen, masks, histories(games, rows)
-    return seen, masks
+    def __init__(self, seed: int | None = None) -> None:
+        if seed is not None:
+            self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+
+    @functools.cached_property
+    def generator(self) -> np.random.Generator:
+        """Without a seed it is made at first use, so that copies taken before then differ."""
+        return np.random.default_rng(stream_key(None, Stream.AGENT))
 
 
 def checked_actions(actions: Any, size: int) -> NDArray[np.int64]:

@@ -8,17 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.playouts import (
+    LOOKUP_RULES,
+    LOOKUP_SHAPE,
     MAX_CHOICES,
-    TABLE_SHAPE,
+    play_by_lookup,
     play_by_rules,
-    play_by_table,
     tabulate,
 )
+from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import fields
 from ten_chinese_env.core.bits import NUM_CARDS, holds, read_set
 from ten_chinese_env.core.branches import alike_among
 from ten_chinese_env.core.chance import pick, seed_rng
 from ten_chinese_env.core.game import legal
+from ten_chinese_env.core.guards import uses_only
 from ten_chinese_env.core.intrinsics import lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.results import margin
@@ -26,25 +29,25 @@ from ten_chinese_env.core.state import GAME, MAX_PLAYERS, Game, Games
 from ten_chinese_env.core.worlds import rebuild
 from ten_chinese_env.observation import checked_batch, impossible
 from ten_chinese_env.support import checks
-from ten_chinese_env.support.seeds import Stream, next_key, stream_key
+from ten_chinese_env.support.seeds import next_key
 
 MAX_WORLDS = 1 << 20
 _WORLDS_PER_TASK = 1 << 13  # some milliseconds: threads stay balanced, and Ctrl-C is heard
 
 
-class SearchAgent:
+class SearchAgent(Randomised):
     """Tries each legal action in `worlds` random deals of the unseen cards, and lets `greedy`
     finish them. It takes the action with the best mean score; ties at random.
 
     Rows are shared out over `threads` (all cores by default), whose number changes no result.
     """
 
-    reads_int16 = True
+    reads_int16 = skips_forced_moves = True
 
     def __init__(self, worlds: int, seed: int | None = None, *, threads: int | None = None) -> None:
         self.worlds = checks.whole_number("the N of search:N", worlds, 1, MAX_WORLDS)
         self.threads = None if threads is None else checks.whole_number("threads", threads, 1)
-        self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+        super().__init__(seed)
 
     def act(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[np.int64]:
         return self._search(observations, action_masks, skip_forced=True)[0]
@@ -90,7 +93,10 @@ def _search_rows(
 ) -> int:
     """Fill `actions` and `values`, and return -1 or the first row that no game could give."""
     root, tabulated = scratch[0], scratch[2]
-    table, totals = np.empty(TABLE_SHAPE, np.int64), np.empty((MAX_CHOICES, MAX_PLAYERS), np.int64)
+    lookup, totals = (
+        np.empty(LOOKUP_SHAPE, np.int64),
+        np.empty((MAX_CHOICES, MAX_PLAYERS), np.int64),
+    )
     tried, twins = np.empty(MAX_CHOICES, np.int64), np.empty(MAX_CHOICES, np.int64)
     for row in range(len(masks)):
         allowed = read_set(masks[row], 0)
@@ -108,13 +114,13 @@ def _search_rows(
         totals.fill(0)
         if size > 1 or not skip_forced:
             unseen = read_set(observations[row], fields.UNSEEN)
-            if root.red_fives_bonus:
+            if not uses_only(root, LOOKUP_RULES):
                 play_by_rules(scratch, tried[:size], unseen, worlds, totals)
             else:
                 if root.triple != tabulated.triple or not _same_values(root, tabulated):
-                    tabulate(scratch, table)
+                    tabulate(scratch, lookup)
                     scratch[2] = scratch[0]
-                play_by_table(scratch, tried[:size], unseen, worlds, totals, table)
+                play_by_lookup(scratch, tried[:size], unseen, worlds, totals, lookup)
         best, highest = 0, totals[:size, root.seat].max()
         for index in range(size):
             best |= twins[index] if totals[index, root.seat] == highest else 0

@@ -4,7 +4,7 @@ The names below are the core's interface to `training`, which imports them from 
 the core's own files (`make lint` checks that). They are internal: a release may change them.
 """
 
-from ten_chinese_env.core import fields
+from ten_chinese_env.core import fields, house_rules
 from ten_chinese_env.core.arrays import (
     Rows,
     all_rows,
@@ -27,28 +27,50 @@ from ten_chinese_env.core.bits import (
     partner,
     points,
     rank_of,
+    read_set,
     several,
     whole_rank,
     without_lowest,
 )
-from ten_chinese_env.core.branches import alike_among, plays_alike, possible_flips
+from ten_chinese_env.core.branches import (
+    alike_among,
+    like_cards,
+    marked_cards,
+    marked_cards_shown,
+    possible_flips,
+)
 from ten_chinese_env.core.fields import MAX_MATCH_DEALS, MAX_SCORE
 from ten_chinese_env.core.game import (
     best_capture,
+    capture_payment,
+    cards_each,
     first_in_stock,
     flip,
     is_legal,
+    is_misdeal,
     legal,
     move,
+    outcomes,
     peeked,
     put_on_top,
+    sees_bottom,
     start,
     stock,
 )
+from ten_chinese_env.core.guards import refuse_other_rules, rows_using_only, uses_only
+from ten_chinese_env.core.house_rules import rule_set
 from ten_chinese_env.core.intrinsics import count, intrinsic, lowest
 from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.observe import seat_at
+from ten_chinese_env.core.observe import seat_at, shown_setting
 from ten_chinese_env.core.play import HISTORY_SHAPE, captured, decide, step
+from ten_chinese_env.core.replay import (
+    UNSETTLED,
+    advance,
+    first_bad_deck,
+    replay_plays,
+    rewind,
+    timeline,
+)
 from ten_chinese_env.core.results import MARGIN, PAR, REWARDS, margin, par_result, payoff, win_share
 from ten_chinese_env.core.state import (
     CHOOSE_FOR_FLIP,
@@ -56,6 +78,7 @@ from ten_chinese_env.core.state import (
     DISCARDED,
     FLIP,
     FORGONE,
+    FULL_LAYOUT,
     GAME,
     LAYOUT_START,
     MAX_ACTIONS,

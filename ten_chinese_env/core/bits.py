@@ -13,6 +13,7 @@ NO_CARD = -1
 ALL_CARDS = (1 << NUM_CARDS) - 1
 FIVE, TEN = 4, 9  # ranks
 RED_FIVES = 0b0110 << 4 * FIVE
+MAX_VALUE = 100  # bounds a card's points, of either sign, and a payment between players
 
 
 @inlined

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env.core.bits import NUM_CARDS, nth
-from ten_chinese_env.core.intrinsics import count
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, nth, without_lowest
+from ten_chinese_env.core.game import is_misdeal
+from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.state import Game
+from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, Game
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
@@ -49,9 +50,28 @@ def shuffle(game: Game, first: int, end: int) -> None:
 def shuffle_deck(game: Game, key: int, number: int) -> None:
     """Make the game's deck deal `number` of `key`."""
     seed_rng(game, key, number)
-    for card in range(NUM_CARDS):
-        game.deck[card] = card
-    shuffle(game, 0, len(game.deck))
+    while True:
+        cards, size = game.cards, count(game.cards)
+        for place in range(size):
+            game.deck[place], cards = lowest(cards), without_lowest(cards)
+        shuffle(game, 0, size)
+        if size < NUM_CARDS:
+            for index in range(size - 1, -1, -1):
+                card, game.deck[index] = game.deck[index], NO_CARD
+                game.deck[deck_place(game, index)] = card
+        if not is_misdeal(game):
+            return
+
+
+@inlined
+def deck_place(game: Game, index: int) -> int:
+    """Where in `game.deck` the card lies that is dealt `index`-th: hands, layout, then stock."""
+    turns = NUM_TURNS - game.first_turn
+    if index < turns:
+        return index
+    if index < turns + game.layout_size:
+        return int(LAYOUT_START + index - turns)
+    return int(NUM_CARDS - count(game.cards) + index)
 
 
 @inlined

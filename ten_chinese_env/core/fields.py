@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
-from ten_chinese_env.core.bits import NUM_CARDS, NUM_RANKS
+import numpy as np
+
+from ten_chinese_env.core.bits import MAX_VALUE, NUM_CARDS, NUM_RANKS
+from ten_chinese_env.core.house_rules import HOUSE_RULES
 from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER
 
-MAX_VALUE = 100  # bounds a card's points, of either sign, and the red fives bonus
 MAX_SCORE = (NUM_CARDS + MAX_PLAYERS - 1) * MAX_VALUE
 MAX_MATCH_DEALS = 1000
 
@@ -68,3 +70,10 @@ OBSERVATION_FIELDS = dict(STATE_FIELDS)
 OBSERVATION_SIZE = OTHER_HANDS = _field("other_hands", (MAX_PLAYERS - 1, NUM_CARDS), 1)
 STOCK = _field("stock", _BY_CARD, NUM_TURNS)  # 1 for the top card, 2 for the next, or 0
 STATE_SIZE = STOCK + NUM_CARDS
+
+# Where each house rule's setting is shown, or -1.
+RULE_COLUMNS = np.array(
+    [STATE_FIELDS[rule.shown_in].start if rule.shown_in else -1 for rule in HOUSE_RULES]
+)
+# All that tells one table from another. Pickled agents hold these numbers in this order.
+TABLE_COLUMNS = np.r_[VALUES : VALUES + NUM_CARDS, TAKE_BEST + 1 : STANDINGS, PLAYERS]

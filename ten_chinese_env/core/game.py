@@ -21,6 +21,14 @@ from ten_chinese_env.core.bits import (
     several,
     whole_rank,
 )
+from ten_chinese_env.core.house_rules import (
+    ANY_FOUR_TO_DEALER,
+    OPTIONAL_CAPTURE,
+    PEEK_BOTTOM,
+    RED_FIVES_BONUS,
+    RED_FIVES_CAPTURE,
+    REDEAL,
+)
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import (
@@ -43,8 +51,8 @@ def clear(game: Game) -> None:
     """Empty the table. The rules and the deck stay."""
     for seat in range(MAX_PLAYERS):
         game.hands[seat] = game.piles[seat] = game.scores[seat] = game.paid[seat] = 0
-    game.layout = game.triple = game.turn = game.seat = game.num_actions = 0
-    game.phase = PLAY
+    game.layout = game.triple = game.seat = game.num_actions = 0
+    game.turn, game.phase = game.first_turn, PLAY
     game.pending = game.swept = NO_CARD
     game.actions.fill(NO_CARD)
     game.shown.fill(NO_CARD)
@@ -56,17 +64,30 @@ def clear(game: Game) -> None:
 def start(game: Game) -> None:
     """Deal `game.deck`, and settle an opening three or four of a kind."""
     clear(game)
-    hand_size = NUM_TURNS // game.players
+    hand_size = cards_each(game)
     for seat in range(game.players):
         game.hands[seat] = _as_set(game.deck, seat * hand_size, (seat + 1) * hand_size)
-    game.layout = _as_set(game.deck, LAYOUT_START, STOCK_START)
-    for place in (LAYOUT_START, LAYOUT_START + 1):  # three of a kind include one of any two cards
-        rank = rank_of(game.deck[place])
-        alike = game.layout & whole_rank(rank)
-        if count(alike) == 4 and (partner(rank) == rank or game.any_four_to_dealer):
-            _collect(game, game.players - 1, alike)
-        elif count(alike) == 3 and partner(rank) == rank:
-            game.triple = alike
+    game.layout = _as_set(game.deck, LAYOUT_START, LAYOUT_START + game.layout_size)
+    alike, pairs_with_itself = _three_or_four_dealt(game)
+    if count(alike) == 4 and (pairs_with_itself or game.rules[ANY_FOUR_TO_DEALER]):
+        _collect(game, game.players - 1, alike)
+    elif pairs_with_itself:
+        game.triple = alike
+
+
+@inlined
+def is_misdeal(game: Game) -> bool:
+    """Whether the layout in `game.deck` calls for a new shuffle."""
+    if not game.rules[REDEAL]:
+        return False
+    alike, pairs_with_itself = _three_or_four_dealt(game)
+    return bool(pairs_with_itself or count(alike) == 4)
+
+
+@inlined
+def cards_each(game: Game) -> int:
+    """How many cards are dealt to each hand."""
+    return int((NUM_TURNS - game.first_turn) // game.players)
 
 
 @inlined
@@ -75,7 +96,7 @@ def legal(game: Game) -> int:
     if game.phase == PLAY:
         return int(game.hands[game.seat])
     if game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP):
-        return _outcomes(game, game.pending, game.phase == CHOOSE_FOR_FLIP)
+        return outcomes(game, game.pending, game.phase == CHOOSE_FOR_FLIP)
     return 0
 
 
@@ -128,9 +149,21 @@ def stock(game: Game) -> int:
 @inlined
 def peeked(game: Game, seat: int) -> int:
     """The stock cards that `seat` has seen: the bottom one or none."""
-    if game.peek_bottom and seat == game.players - 1 and first_in_stock(game) <= BOTTOM:
+    if sees_bottom(game, seat) and first_in_stock(game) <= BOTTOM:
         return only(game.deck[BOTTOM])
     return 0
+
+
+@inlined
+def sees_bottom(game: Game, seat: int) -> bool:
+    return bool(game.rules[PEEK_BOTTOM] and seat == game.players - 1)
+
+
+@inlined
+def capture_payment(game: Game, card: int, taken: int) -> int:
+    """What each opponent pays at once when `card` captures `taken`, besides the cards' points."""
+    red_five_takes_red_five = holds(RED_FIVES, card) and taken & RED_FIVES != 0
+    return int(game.rules[RED_FIVES_CAPTURE]) if red_five_takes_red_five else 0
 
 
 @kernel
@@ -153,17 +186,28 @@ def _as_set(deck: NDArray[Any], first: int, end: int) -> int:
 
 
 @inlined
-def _outcomes(game: Game, card: int, flipped: bool) -> int:
+def _three_or_four_dealt(game: Game) -> tuple[int, bool]:
+    """The opening layout's three or four of a rank, if any, and whether that rank pairs."""
+    layout = _as_set(game.deck, LAYOUT_START, LAYOUT_START + game.layout_size)
+    for place in range(LAYOUT_START, LAYOUT_START + game.layout_size - 2):  # any two include one
+        rank = rank_of(game.deck[place])
+        if count(layout & whole_rank(rank)) >= 3:
+            return layout & whole_rank(rank), partner(rank) == rank
+    return 0, False
+
+
+@inlined
+def outcomes(game: Game, card: int, flipped: bool) -> int:
     """The cards that `card` may capture, and the card itself where it may be left."""
     found = matches(card, game.layout)
-    return found | only(card) if game.optional_capture and not flipped else found
+    return found | only(card) if game.rules[OPTIONAL_CAPTURE] and not flipped else found
 
 
 @inlined
 def _show(game: Game, card: int, flipped: bool) -> None:
     game.shown[2 * game.turn + flipped] = card
     sweeps = game.triple != 0 and matches(card, game.layout) == game.triple
-    if several(_outcomes(game, card, flipped)) and not (sweeps or game.take_best):
+    if several(outcomes(game, card, flipped)) and not (sweeps or game.take_best):
         game.pending = card
         game.phase = CHOOSE_FOR_FLIP if flipped else CHOOSE_FOR_PLAY
     else:
@@ -180,6 +224,9 @@ def _settle(game: Game, card: int, taken: int, flipped: bool) -> None:
             game.triple = 0
             game.swept = 2 * game.turn + flipped
         _collect(game, game.seat, taken | only(card))
+        payment = capture_payment(game, card, taken)
+        if payment:
+            _pay_from_each(game, game.seat, payment)
     else:
         game.layout |= only(card)
     if not flipped:
@@ -204,6 +251,11 @@ def _finish(game: Game) -> None:
     game.phase = OVER
     for holder in range(game.players):
         if game.piles[holder] & RED_FIVES == RED_FIVES:
-            for payer in range(game.players):
-                game.scores[payer] -= game.red_fives_bonus
-                game.scores[holder] += game.red_fives_bonus
+            _pay_from_each(game, holder, game.rules[RED_FIVES_BONUS])
+
+
+@inlined
+def _pay_from_each(game: Game, receiver: int, amount: int) -> None:
+    for payer in range(game.players):
+        game.scores[payer] -= amount
+        game.scores[receiver] += amount

@@ -5,8 +5,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import fields
-from ten_chinese_env.core.bits import ALL_CARDS, NO_CARD, NUM_CARDS, NUM_RANKS, only, rank_of
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, NUM_RANKS, only, rank_of
 from ten_chinese_env.core.game import first_in_stock, legal, peeked
+from ten_chinese_env.core.house_rules import NUM_RULES, SIGNS
 from ten_chinese_env.core.intrinsics import lowest, store_bytes, store_sets
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import MAX_PLAYERS, Game
@@ -22,6 +23,16 @@ def seat_at(game: Game, observer: int, place: int) -> int:
 
 
 @inlined
+def shown_setting(game: Game, column: int) -> int:
+    """The number that an observation has in a column that shows house rules."""
+    shown = 0
+    for rule in range(NUM_RULES):
+        if fields.RULE_COLUMNS[rule] == column:
+            shown += SIGNS[rule] * game.rules[rule]
+    return shown
+
+
+@inlined
 def write_mask(game: Game, seat: int, mask: NDArray[Any]) -> None:
     store_sets(mask, 0, (legal(game) if seat == game.seat else 0,))
 
@@ -33,7 +44,7 @@ def write_observation(game: Game, seat: int, row: NDArray[Any]) -> None:
     first, second = game.piles[seat], game.piles[seat_at(game, seat, 1)]
     third, fourth = game.piles[seat_at(game, seat, 2)], game.piles[seat_at(game, seat, 3)]
     public = game.layout | pending | first | second | third | fourth
-    unseen = ALL_CARDS & ~(public | game.hands[seat] | peeked(game, seat))
+    unseen = game.cards & ~(public | game.hands[seat] | peeked(game, seat))
     store_sets(row, fields.HAND, (game.hands[seat],))
     store_sets(row, fields.LAYOUT, (game.layout,))
     store_sets(row, fields.UNSEEN, (unseen,))
@@ -54,10 +65,8 @@ def write_observation(game: Game, seat: int, row: NDArray[Any]) -> None:
     row[fields.TO_MOVE] = game.seat - seat + (game.players if game.seat < seat else 0)
     row[fields.PLAYERS] = game.players
     row[fields.TAKE_BEST] = game.take_best
-    row[fields.OPTIONAL_CAPTURE] = game.optional_capture
-    row[fields.PEEK_BOTTOM] = game.peek_bottom
-    row[fields.ANY_FOUR_TO_DEALER] = game.any_four_to_dealer
-    row[fields.RED_FIVES_BONUS] = game.red_fives_bonus
+    for column in range(fields.TAKE_BEST + 1, fields.STANDINGS):
+        row[column] = shown_setting(game, column)
     for index in range(fields.STANDINGS, fields.OBSERVATION_SIZE):
         row[index] = 0
 

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.state import OVER, Game
+from ten_chinese_env.core.state import OVER, PLAY, Game
 
 REWARDS = ("margin", "win", "par")
 MARGIN, WIN, PAR, DENSE_MARGIN = range(4)
@@ -58,11 +58,11 @@ def payoff(game: Game, reward: int, seat: int) -> float:
 
 
 @inlined
-def pay(game: Game, reward: int, mover: int, rewards: NDArray[Any]) -> None:
-    """Write what each seat is owed after an action by `mover`."""
+def pay(game: Game, reward: int, rewards: NDArray[Any]) -> None:
+    """Write what each seat is owed after an action."""
     for seat in range(game.players):
         # Some frameworks drop what an agent earns before its first action, so that is held back.
-        has_acted = seat <= mover or seat < game.turn
+        has_acted = seat < game.turn - game.first_turn + (game.phase != PLAY)
         if game.phase == OVER or (reward == DENSE_MARGIN and has_acted):
             _pay_up_to(game, seat, payoff(game, reward, seat), rewards)
         else:

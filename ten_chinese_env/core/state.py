@@ -6,15 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core.bits import NUM_CARDS, NUM_RANKS
+from ten_chinese_env.core.house_rules import NUM_RULES
 
 MAX_PLAYERS = 4
 NUM_TURNS = 24
 NUM_PLAYS = 2 * NUM_TURNS  # a hand card and a flip each turn
 MAX_ACTIONS = 3 * NUM_TURNS  # a hand card and up to two capture choices each turn
 
-# A deck lists a deal: the hands seat by seat, the layout, then the stock from the top.
+# A deck lists a deal: the hands seat by seat, the layout, then the stock from the top. A small deck
+# is a late start of the full game: it begins at `first_turn`, so its stock lies at the end of the
+# stock's places, and the places that it does not fill hold NO_CARD.
 LAYOUT_START = NUM_TURNS
-STOCK_START = LAYOUT_START + 4
+FULL_LAYOUT = 4
+STOCK_START = LAYOUT_START + FULL_LAYOUT
 BOTTOM = NUM_CARDS - 1
 
 # What the game waits for.
@@ -39,10 +43,10 @@ GAME = np.dtype(
         # The rules.
         ("players", np.int8),
         ("take_best", np.bool_),
-        ("optional_capture", np.bool_),
-        ("peek_bottom", np.bool_),
-        ("any_four_to_dealer", np.bool_),
-        ("red_fives_bonus", np.int8),
+        ("first_turn", np.int8),
+        ("layout_size", np.int8),  # as dealt
+        ("cards", np.int64),  # all that are in the deck
+        ("rules", np.int8, (NUM_RULES,)),  # the setting of each house rule
         ("total", np.int16),  # the sum of `values`
         ("values", np.int8, (NUM_CARDS,)),
         # What has happened. Play 2t is turn t's hand card, and play 2t + 1 its flip.

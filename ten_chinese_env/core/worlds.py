@@ -18,19 +18,25 @@ from ten_chinese_env.core.bits import (
 )
 from ten_chinese_env.core.chance import shuffle
 from ten_chinese_env.core.game import clear, first_in_stock, peeked
+from ten_chinese_env.core.house_rules import MAXIMA, NUM_RULES, SIGNS
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.observe import seat_at
+from ten_chinese_env.core.observe import seat_at, shown_setting
 from ten_chinese_env.core.state import (
     BOTTOM,
     CHOOSE_FOR_FLIP,
     CHOOSE_FOR_PLAY,
+    FLIP,
+    FULL_LAYOUT,
     MAX_PLAYERS,
     NUM_TURNS,
     OVER,
     PLAY,
+    PLAYED,
     Game,
 )
+
+_CLUBS = ALL_CARDS // 0b1111  # the lowest card of each rank
 
 
 @kernel
@@ -83,11 +89,12 @@ def deal_unseen(game: Game, observer: int, unseen: int) -> None:
 @inlined
 def _read_rules(row: NDArray[Any], game: Game) -> bool:
     game.take_best = row[fields.TAKE_BEST] != 0
-    game.optional_capture = row[fields.OPTIONAL_CAPTURE] != 0
-    game.peek_bottom = row[fields.PEEK_BOTTOM] != 0
-    game.any_four_to_dealer = row[fields.ANY_FOUR_TO_DEALER] != 0
-    game.red_fives_bonus = row[fields.RED_FIVES_BONUS]
-    total, in_bounds = 0, 0 <= row[fields.RED_FIVES_BONUS] <= fields.MAX_VALUE
+    for rule in range(NUM_RULES):
+        column = fields.RULE_COLUMNS[rule]
+        game.rules[rule] = min(max(SIGNS[rule] * row[column], 0), MAXIMA[rule]) * (column >= 0)
+    total, in_bounds = 0, True
+    for column in range(fields.TAKE_BEST + 1, fields.STANDINGS):
+        in_bounds &= shown_setting(game, column) == row[column]
     for card in range(NUM_CARDS):
         value = row[fields.VALUES + card]
         game.values[card] = value
@@ -128,7 +135,7 @@ def _read_cards(row: NDArray[Any], game: Game, observer: int) -> bool:
     placed, placings = 0, 0
     for cards in (hand, unseen, pending, bottom, piles, game.layout):
         placed, placings = placed | cards, placings + count(cards)
-    if placed != ALL_CARDS or placings != NUM_CARDS:
+    if placings != count(placed) or not _read_deck(placed, game):
         return False
     if game.phase == OVER:
         return True
@@ -146,3 +153,22 @@ def _read_cards(row: NDArray[Any], game: Game, observer: int) -> bool:
         and (not choosing or matches(game.pending, game.layout) != 0)
         and count(game.triple) == (3 if row[fields.TRIPLE] else 0)
     )
+
+
+@inlined
+def _read_deck(cards: int, game: Game) -> bool:
+    """Work out the deck's size and its opening from all of its cards, and the turns played."""
+    game.cards, game.first_turn, game.layout_size = cards, 0, FULL_LAYOUT
+    if cards == ALL_CARDS:
+        return True
+    played = 0
+    for seat in range(game.players):
+        for rank in range(NUM_RANKS):
+            played += game.notes[PLAYED, seat, rank]
+    first_turn = game.turn - played + (game.phase in (FLIP, CHOOSE_FOR_FLIP))
+    first_turn += game.phase == OVER and first_turn % 2  # a forfeit after the turn's hand card
+    layout_size = count(cards) - 2 * (NUM_TURNS - first_turn)
+    game.first_turn, game.layout_size = first_turn, layout_size
+    whole_ranks = (cards & _CLUBS) * 0b1111 == cards
+    deals_evenly = 0 <= first_turn <= game.turn and first_turn % game.players == 0
+    return bool(whole_ranks and deals_evenly and layout_size in (0, FULL_LAYOUT))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from ten_chinese_env.cards import card_label, cards_in
 from ten_chinese_env.core.bits import NO_CARD
-from ten_chinese_env.core.game import peeked, stock
+from ten_chinese_env.core.game import capture_payment, peeked, stock
 from ten_chinese_env.core.play import captured
 from ten_chinese_env.core.state import NUM_TURNS, OVER, Game
+from ten_chinese_env.table import turn_number
 
 
 class Captions(NamedTuple):
@@ -51,7 +52,7 @@ def render_text(game: Game, viewer: int | None = None, captions: Captions = NO_C
 
 def describe_stage(game: Game) -> str:
     if game["phase"] != OVER:
-        return f"Turn {game['turn'] + 1} of {NUM_TURNS}"
+        return f"Turn {turn_number(game)} of {NUM_TURNS - game['first_turn']}"
     return "Deal over" if game["turn"] == NUM_TURNS else f"Deal over: seat {game['seat']} forfeits"
 
 
@@ -64,7 +65,8 @@ def describe_play(game: Game, play: int) -> str:
     taken = cards_in(captured(game, play))
     if not taken:
         return f"{start}, which stays"
-    return f"{start} and takes {card_labels(taken)} ({points_won(game, play):+d})"
+    paid = f", and {payment} from each opponent" if (payment := payment_won(game, play)) else ""
+    return f"{start} and takes {card_labels(taken)} ({points_won(game, play):+d}{paid})"
 
 
 def describe_player(game: Game, play: int) -> str:
@@ -74,6 +76,11 @@ def describe_player(game: Game, play: int) -> str:
 def points_won(game: Game, play: int) -> int:
     """The worth of a capture: the card played and those that it took."""
     return int(game["values"][[game["shown"][play], *cards_in(captured(game, play))]].sum())
+
+
+def payment_won(game: Game, play: int) -> int:
+    """What each opponent paid for a capture, under a house rule."""
+    return capture_payment(game, int(game["shown"][play]), captured(game, play))
 
 
 def plays_shown(game: Game) -> list[int]:

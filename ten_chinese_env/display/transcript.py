@@ -24,6 +24,7 @@ def captions_of(record: Record) -> Captions:
 def transcript(record: Record, viewer: int | None = None, *, tables: bool = False) -> Iterator[str]:
     """The deal, a line for each play (or with `tables` the whole table), and the result."""
     positions, players = record.positions(), record.num_players
+    first = 2 * int(positions["first_turn"][0])
     captions = captions_of(record)._replace(title="")
     yield render_text(positions[0], viewer, captions)
     for play, game in enumerate(positions[1:]):
@@ -32,7 +33,7 @@ def transcript(record: Record, viewer: int | None = None, *, tables: bool = Fals
         else:
             scores = " ".join(f"{score:>3}" for score in game["scores"][:players].tolist())
             layout = card_labels(cards_in(game["layout"]))
-            yield f"{play + 1:>3}. {describe_play(game, play):<42} {scores}   {layout}"
+            yield f"{play + 1:>3}. {describe_play(game, first + play):<42} {scores}   {layout}"
     if record.forfeit is not None:
         yield f"Seat {record.forfeit} forfeits."
     left = card_labels(cards_in(record.games["layout"][0]))

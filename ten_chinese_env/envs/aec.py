@@ -6,7 +6,7 @@ itself, because the wrappers cost ten times as much as a step.
 
 import operator
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +21,6 @@ from ten_chinese_env.core.game import is_legal
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.state import OVER, Games
-from ten_chinese_env.deals import parse_deal
 from ten_chinese_env.display.rendering import RENDER_FPS, RENDER_MODES, Renderer
 from ten_chinese_env.display.text import NO_CAPTIONS
 from ten_chinese_env.envs.match_episode import MatchEpisode
@@ -88,17 +87,18 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         self.possible_agents = [f"player_{seat}" for seat in range(num_players)]
         self._viewer = checks.one_of("viewer", viewer, (None, *self.possible_agents))
         self.observation_spaces = {
-            agent: observation.observation_space() for agent in self.possible_agents
+            agent: observation.observation_space(self._table.rules)
+            for agent in self.possible_agents
         }
         self.action_spaces = {
             agent: spaces.Discrete(len(CARD_NAMES)) for agent in self.possible_agents
         }
-        self.state_space = observation.state_space()
+        self.state_space = observation.state_space(self._table.rules)
         self._seats: dict[str, int] = {}  # empty until the first reset
         self._games = self._table.new_games(1)
         self._owed = np.zeros(num_players)
         self._reward_code = self._table.reward_code
-        self._key = stream_key(None, Stream.ENVIRONMENT)
+        self._key: int | None = None  # drawn at the first reset, so that earlier copies differ
         self._dealt = 0
         self._given_decks: list[NDArray[np.int8]] = []
         self._stepped = False
@@ -118,7 +118,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         In a match that may also be a list, of its first deals.
         """
         self._given_decks = [] if options is None else self._parse_options(options)
-        if seed is not None:
+        if seed is not None or self._key is None:
             self._key, self._dealt = stream_key(seed, Stream.ENVIRONMENT), 0
         self._deal()
         self._begin(0)
@@ -131,7 +131,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         if not self._seats:
             self._require_reset("step")
         agent = self.agent_selection
-        if self.terminations.get(agent, True):
+        if self.terminations.get(agent, True) or self.truncations[agent]:
             self._leave(action)
             return
         if type(action) is not int or not 0 <= action < 1 << 62:
@@ -176,7 +176,7 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
 
     def agent_iter(self, max_iter: int = 2**63) -> Any:
         self._require_reset("agent_iter")
-        return self._turns(max_iter)
+        return _Turns(lambda: self._turns(max_iter))
 
     def state(self) -> NDArray[np.float32]:
         """The mover's observation, the other hands and the stock: for a critic, never a player."""
@@ -230,13 +230,14 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
             return []
         given = options["deal"]
         deals = given if self._match is not None and isinstance(given, list | tuple) else [given]
-        return [parse_deal(deal, self._table.num_players) for deal in deals]
+        return [self._table.parse_deal(deal) for deal in deals]
 
     def _deal(self) -> None:
         if self._given_decks:
             self._games["deck"] = self._given_decks.pop(0)
             arrays.deal_decks(self._games)
         else:
+            assert self._key is not None
             arrays.deal_numbered(self._games, _ONLY_ROW, self._key, _ONLY_ROW + self._dealt)
             self._dealt += 1
 
@@ -292,11 +293,14 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
             self._writer.write(finished, names, infos)
 
     def _leave(self, action: Any) -> None:
-        """The last step of an agent whose episode is over. Agents leave in order of name."""
+        """The last step of an agent whose episode is over. The others follow in order of name."""
         self._require_agents("step")
         if action is not None:
             raise ValueError(f"the deal is over, so the only action is None, not {action!r:.40}")
-        agent = self.agents.pop(0)
+        agent = self.agent_selection
+        self.agents.remove(agent)
+        for other in self.agents:  # a wrapper may end one agent's episode, but a deal needs all
+            self.truncations[other] |= not self.terminations[other]
         del self.terminations[agent], self.truncations[agent]
         del self._cumulative_rewards[agent], self.infos[agent]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -321,6 +325,19 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
             raise RuntimeError(f"the episode is over; call reset() before {method}()")
 
 
+class _Turns:
+    """What `agent_iter` returns. As with PettingZoo's own, each loop over it starts afresh."""
+
+    def __init__(self, start: Callable[[], Iterator[str]]) -> None:
+        self._start, self._turns = start, start()
+
+    def __iter__(self) -> Iterator[str]:
+        return self._start()
+
+    def __next__(self) -> str:
+        return next(self._turns)
+
+
 def card_index(action: Any) -> int:
     """An action as an int that a kernel can take. It may still be illegal."""
     if not isinstance(action, bool | np.bool_):
@@ -337,9 +354,8 @@ def _step(games: Games, action: int, reward: int, owed: NDArray[np.float64]) -> 
     game = games[0]
     if not is_legal(game, action):
         return _REFUSED
-    mover = game.seat
     step(game, action)
-    results.pay(game, reward, mover, owed)
+    results.pay(game, reward, owed)
     return _ENDED if game.phase == OVER else int(game.seat)
 
 

@@ -18,7 +18,7 @@ from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.results import forfeit, pay
 from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER, Games
-from ten_chinese_env.deals import Deal, parse_deal
+from ten_chinese_env.deals import Deal
 from ten_chinese_env.envs.saves import restore_games, save_games
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.rules import RulesLike
@@ -27,7 +27,8 @@ from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table, describe_illegal
 
-SNAPSHOT_VERSION = 1
+SAVE_VERSION = 1
+MAX_ENVS = 1 << 26
 DEALS_PER_ROW = 1 << 36  # each row has a range of deal numbers to itself
 
 
@@ -68,12 +69,14 @@ class BatchEnv:
         self._table = Table(
             num_players, rules, reward=reward, dense=dense, capture=capture, on_illegal=on_illegal
         )
-        self.num_envs = size = checks.whole_number("num_envs", num_envs, 1, 1 << 26)
+        self.num_envs = size = checks.whole_number("num_envs", num_envs, 1, MAX_ENVS)
         self.num_players = self._table.num_players
         self._games = self._table.new_games(size)
         self._rows = arrays.all_rows(self._games)
         self._started = False
-        self._reseed(seed)
+        self._seeded = False  # without a seed, the first reset draws one, so earlier copies differ
+        if seed is not None:
+            self._reseed(seed)
         self._step = BatchStep(
             observation=np.zeros((size, OBSERVATION_SIZE), np.int16),
             action_mask=np.zeros((size, NUM_CARDS), np.int8),
@@ -87,7 +90,7 @@ class BatchEnv:
     def reset(self, seed: int | None = None, *, deals: Sequence[Deal] | None = None) -> BatchStep:
         """Start new games: on `deals`, one for each row, or else on shuffled ones."""
         decks = None if deals is None else self._parse_deals(deals)
-        if seed is not None:
+        if seed is not None or not self._seeded:
             self._reseed(seed)
         if decks is None:
             arrays.deal_numbered(self._games, self._rows, self._key, self._next_deals)
@@ -124,7 +127,7 @@ class BatchEnv:
         """The games in progress and the deals to come, as arrays for `np.savez` or safetensors."""
         self._require_reset("save")
         return save_games(self._games) | {
-            "version": np.array([SNAPSHOT_VERSION]),
+            "version": np.array([SAVE_VERSION]),
             "options": np.frombuffer(self._options(), np.uint8).copy(),
             "key": np.array([self._key], np.int64),
             "next_deals": self._next_deals.copy(),
@@ -135,8 +138,8 @@ class BatchEnv:
         for name in ("version", "options", "key", "next_deals"):
             if name not in saved or np.asarray(saved[name]).dtype.kind not in "iu":
                 raise ValueError(f"this is not a saved BatchEnv: it has no integer array {name!r}")
-        if (version := np.ravel(saved["version"]).tolist()) != [SNAPSHOT_VERSION]:
-            newer = len(version) == 1 and version[0] > SNAPSHOT_VERSION
+        if (version := np.ravel(saved["version"]).tolist()) != [SAVE_VERSION]:
+            newer = len(version) == 1 and version[0] > SAVE_VERSION
             reason = "from a newer release" if newer else "which no release has written"
             raise ValueError(f"the saved games have format {version}, {reason}")
         if (options := np.asarray(saved["options"]).tobytes()) != self._options():
@@ -146,15 +149,20 @@ class BatchEnv:
             )
         if np.shape(saved["key"]) != (1,) or np.shape(saved["next_deals"]) != (self.num_envs,):
             raise ValueError("the saved games' key or next_deals has the wrong shape")
+        for name, end in (("key", 1 << 63), ("next_deals", MAX_ENVS * DEALS_PER_ROW)):
+            if not 0 <= int(np.min(saved[name])) <= int(np.max(saved[name])) < end:
+                raise ValueError(f"the saved games' {name} must be at least 0 and below {end}")
         blank = self._table.new_games(self.num_envs)
         self._games = restore_games(blank, saved, self._table.reward_code)
         self._key = int(saved["key"][0])
         self._next_deals = np.array(saved["next_deals"], np.int64)
+        self._seeded = True
         return self._first_step()
 
     def _reseed(self, seed: int | None) -> None:
         self._key = stream_key(seed, Stream.ENVIRONMENT)
         self._next_deals = self._rows * DEALS_PER_ROW
+        self._seeded = True
 
     def _parse_deals(self, deals: Sequence[Deal]) -> list[NDArray[np.int8]]:
         if not isinstance(deals, Sequence) or len(deals) != self.num_envs:
@@ -162,7 +170,7 @@ class BatchEnv:
         decks = []
         for row, deal in enumerate(deals):
             try:
-                decks.append(parse_deal(deal, self.num_players))
+                decks.append(self._table.parse_deal(deal))
             except ValueError as error:
                 raise ValueError(f"row {row}: {error}") from error
         return decks
@@ -219,9 +227,8 @@ def _step(
     for row in range(len(games)):
         game = games[row]
         if is_legal(game, actions[row]):
-            mover = game.seat
             step(game, actions[row])
-            pay(game, reward, mover, rewards[row])
+            pay(game, reward, rewards[row])
         else:
             forfeit(game, rewards[row])
         for seat in range(game.players):

@@ -46,7 +46,7 @@ class Pool:
             codes.append(code)
         self.codes = np.array(codes, np.int64)
 
-    def seed(self, seed: int) -> None:
+    def seed(self, seed: int | None) -> None:
         """Restart the baselines that were given by name. An object keeps its own randomness."""
         self._seed = seed
         self.agents.update({code: baseline(name, seed) for code, name in self._names.items()})

@@ -12,6 +12,7 @@ from pettingzoo import ParallelEnv
 
 from ten_chinese_env.envs.aec import ChineseTenEnv, Observation
 from ten_chinese_env.rules import RulesLike
+from ten_chinese_env.support import checks
 
 Infos = dict[str, dict[str, Any]]
 
@@ -22,9 +23,21 @@ class ChineseTenParallelEnv(ParallelEnv[str, Observation, Any]):
     Every agent is observed and paid at every step. Only the action of the agent to move counts:
     the others' masks are empty, and their actions may be anything or left out. Each info holds
     `action_mask` and `to_move`.
+
+    Args:
+        simultaneous: for libraries that draw an action for every agent, such as TorchRL. The mask
+            of an agent that is not to move allows everything, and the infos hold only `to_move`.
     """
 
-    def __init__(self, num_players: int = 2, rules: RulesLike = None, **options: Any) -> None:
+    def __init__(
+        self,
+        num_players: int = 2,
+        rules: RulesLike = None,
+        *,
+        simultaneous: bool = False,
+        **options: Any,
+    ) -> None:
+        self._simultaneous = checks.flag("simultaneous", simultaneous)
         self._aec = ChineseTenEnv(num_players, rules, **options)
         self.metadata = dict(self._aec.metadata)
         self.render_mode = self._aec.render_mode
@@ -87,10 +100,15 @@ class ChineseTenParallelEnv(ParallelEnv[str, Observation, Any]):
 
     def _observe(self) -> tuple[dict[str, Observation], Infos]:
         observations = {agent: self._aec.observe(agent) for agent in self.agents}
-        infos = {}
+        infos: Infos = {}
         for agent, seen in observations.items():
             mask = seen["action_mask"]
-            infos[agent] = {"action_mask": mask.copy(), "to_move": bool(mask.any())}
+            to_move = bool(mask.any())
+            if self._simultaneous:
+                infos[agent] = {"to_move": to_move}
+                mask |= not to_move
+            else:
+                infos[agent] = {"action_mask": mask.copy(), "to_move": to_move}
         return observations, infos
 
 

@@ -3,6 +3,10 @@
 import gymnasium
 import pettingzoo
 
+from ten_chinese_env.envs.aec import ChineseTenEnv
+from ten_chinese_env.envs.one_seat import OneSeatEnv
+from ten_chinese_env.envs.parallel import ChineseTenParallelEnv
+from ten_chinese_env.envs.vector import OneSeatVectorEnv
 from ten_chinese_env.table import ENV_VERSION
 
 GYMNASIUM_ID = f"ChineseTen-v{ENV_VERSION}"
@@ -13,11 +17,15 @@ def register_envs() -> None:
     if GYMNASIUM_ID not in gymnasium.registry:
         gymnasium.register(
             GYMNASIUM_ID,
-            entry_point="ten_chinese_env.envs.one_seat:OneSeatEnv",
-            vector_entry_point="ten_chinese_env.envs.vector:OneSeatVectorEnv",
+            entry_point=_entry_point(OneSeatEnv),
+            vector_entry_point=_entry_point(OneSeatVectorEnv),
         )
     # PettingZoo 1.26 has no registry.
     if hasattr(pettingzoo, "register") and PETTINGZOO_ID not in pettingzoo.aec_registry:
-        module = f"ten_chinese_env.chinese_ten_v{ENV_VERSION}"
-        pettingzoo.register("aec", PETTINGZOO_ID, f"{module}:env")
-        pettingzoo.register("parallel", PETTINGZOO_ID, f"{module}:parallel_env")
+        pettingzoo.register("aec", PETTINGZOO_ID, _entry_point(ChineseTenEnv))
+        pettingzoo.register("parallel", PETTINGZOO_ID, _entry_point(ChineseTenParallelEnv))
+
+
+def _entry_point(env_class: type) -> str:
+    """As text, because a spec that holds the class itself cannot be written as JSON."""
+    return f"{env_class.__module__}:{env_class.__name__}"

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ten_chinese_env.cards import CARD_NAMES
 from ten_chinese_env.core import fields
-from ten_chinese_env.core.bits import ALL_CARDS, NO_CARD, NUM_CARDS, only, read_set, without_lowest
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, only, read_set, without_lowest
 from ten_chinese_env.core.chance import seed_rng
-from ten_chinese_env.core.game import first_in_stock, flip, is_legal, start, stock
+from ten_chinese_env.core.game import cards_each, first_in_stock, stock
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import write_observation
-from ten_chinese_env.core.play import CARD, HISTORY_SHAPE, TOOK, decide, write_history
+from ten_chinese_env.core.play import CARD, HISTORY_SHAPE, TOOK, write_history
+from ten_chinese_env.core.replay import UNSETTLED, replay_plays
 from ten_chinese_env.core.state import (
     CHOOSE_FOR_FLIP,
     FLIP,
     GAME,
     LAYOUT_START,
-    NUM_TURNS,
     OVER,
     PLAY,
     STOCK_START,
@@ -29,9 +28,9 @@ from ten_chinese_env.core.state import (
 )
 from ten_chinese_env.core.worlds import deal_unseen, rebuild
 from ten_chinese_env.envs.aec import ChineseTenEnv
-from ten_chinese_env.observation import compact
-from ten_chinese_env.rules import Rules
+from ten_chinese_env.observation import compact_exactly
 from ten_chinese_env.support.seeds import Stream, next_key, stream_key
+from ten_chinese_env.table import rules_of
 
 _IMPOSSIBLE, _FINISHED, _OTHER_HISTORY = range(3)
 _PROBLEMS = (
@@ -69,7 +68,7 @@ def resample(
         raise ValueError("the observation waits for a flip, so no seat is to move")
     env = ChineseTenEnv(
         int(game["players"]),
-        _rules_of(game),
+        rules_of(game),
         reward=reward,
         dense=dense,
         capture="best" if game["take_best"] else "choose",
@@ -105,7 +104,7 @@ def draw_worlds(observations: ArrayLike, histories: ArrayLike | None, key: int) 
     Given histories, each is a whole deal that was played to this point. Otherwise it has no past,
     and its deck starts with NO_CARD to say so.
     """
-    rows = compact(observations)
+    rows = compact_exactly(observations)
     plays = np.zeros((0, *HISTORY_SHAPE), np.int8)
     if histories is not None:
         given = np.asarray(histories)
@@ -120,14 +119,6 @@ def draw_worlds(observations: ArrayLike, histories: ArrayLike | None, key: int) 
     if row >= 0:
         raise ValueError(f"row {row}: " * (len(rows) > 1) + _PROBLEMS[problem])
     return worlds
-
-
-def _rules_of(game: Game) -> Rules:
-    standard = Rules.load(None)
-    values = zip(CARD_NAMES, game["values"].tolist(), standard.values(game["players"]), strict=True)
-    settings = {name: game[name].item() for name in vars(standard) if name != "card_values"}
-    changed = {name: value for name, value, usual in values if value != usual}
-    return Rules(card_values=changed, **settings)
 
 
 @kernel
@@ -173,45 +164,36 @@ def _alike(these: NDArray[Any], those: NDArray[Any], size: int) -> bool:
 @kernel
 def _replay(game: Game, history: NDArray[np.int8]) -> bool:
     """Give a guessed world its past: deal it afresh, and make the plays of `history`."""
-    turn, phase = game.turn, game.phase
-    if not _undeal(game, history):
-        return False
-    start(game)
-    while game.turn != turn or game.phase != phase:
-        if game.phase == OVER:
+    first = 2 * game.first_turn
+    size = 2 * game.turn + (game.phase != PLAY) + (game.phase == CHOOSE_FOR_FLIP) - first
+    cards, taken = np.empty(size, np.int64), np.zeros(size, np.int64)
+    for index in range(size):
+        cards[index] = history[first + index, CARD]
+        if not 0 <= cards[index] < NUM_CARDS:
             return False
-        if game.phase == FLIP:
-            flip(game)
-            continue
-        play = history[2 * game.turn + (game.phase == CHOOSE_FOR_FLIP)]
-        action: Any = np.int64(play[CARD if game.phase == PLAY or play[TOOK] == NO_CARD else TOOK])
-        if not is_legal(game, action):
-            return False
-        decide(game, action)
-    return True
+        for card in history[first + index, TOOK:]:
+            taken[index] |= only(card) if card >= 0 else 0
+    if game.pending != NO_CARD:
+        taken[size - 1] = UNSETTLED
+    return _undeal(game, cards) and replay_plays(game, cards, taken) == size
 
 
 @kernel
-def _undeal(game: Game, history: NDArray[np.int8]) -> bool:
+def _undeal(game: Game, shown: NDArray[np.int64]) -> bool:
     """Put the cards shown so far back where they were dealt; False if that makes no deck."""
     placed = stock(game)
-    for turn in range(first_in_stock(game) - STOCK_START):
-        card: Any = np.int64(history[2 * turn + 1, CARD])
-        if not 0 <= card < NUM_CARDS:
-            return False
-        game.deck[STOCK_START + turn] = card
+    game.deck[: first_in_stock(game)] = NO_CARD
+    for index, card in enumerate(shown):
         placed |= only(card)
-    size = NUM_TURNS // game.players
+        if index % 2:
+            game.deck[STOCK_START + game.first_turn + index // 2] = card
+        else:
+            game.hands[index // 2 % game.players] |= only(card)
     for seat in range(game.players):
-        hand = game.hands[seat]
-        for turn in range(seat, NUM_TURNS, game.players):
-            card = np.int64(history[2 * turn, CARD])
-            if 0 <= card < NUM_CARDS:
-                hand |= only(card)
-        if not _lay(game, seat * size, size, hand):
+        if not _lay(game, seat * cards_each(game), cards_each(game), game.hands[seat]):
             return False
-        placed |= hand
-    return _lay(game, LAYOUT_START, STOCK_START - LAYOUT_START, ALL_CARDS & ~placed)
+        placed |= game.hands[seat]
+    return _lay(game, LAYOUT_START, game.layout_size, game.cards & ~placed)
 
 
 @kernel

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS
-from ten_chinese_env.core.game import is_legal, start
 from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.play import step
+from ten_chinese_env.core.replay import first_bad_deck, replay_actions
 from ten_chinese_env.core.results import MARGIN, pay
-from ten_chinese_env.core.state import MAX_ACTIONS, MAX_PLAYERS, OVER, Games
+from ten_chinese_env.core.state import MAX_ACTIONS, MAX_PLAYERS, NUM_TURNS, OVER, Games
 
 
 def save_games(games: Games) -> dict[str, NDArray[Any]]:
@@ -30,28 +29,25 @@ def restore_games(blank: Games, saved: Mapping[str, NDArray[Any]], reward: int =
             raise ValueError(
                 f"saved games need {name!r}: integers of shape [{len(blank)}, {width}]"
             )
-    if (np.sort(saved["decks"], axis=1) != np.arange(NUM_CARDS)).any():
-        raise ValueError("a saved deck does not hold every card once")
-    blank["deck"] = saved["decks"]
-    if (row := _replay(blank, np.array(saved["actions"], np.int64), reward)) >= 0:
-        raise ValueError(f"the saved actions of row {row} are not a legal game in progress")
+    decks, actions = (
+        np.where((array >= NO_CARD) & (array < NUM_CARDS), array, NUM_CARDS).astype(np.int8, "C")
+        for array in (np.asarray(saved["decks"]), np.asarray(saved["actions"]))
+    )
+    blank["deck"] = decks
+    strays = (decks != NO_CARD).sum(axis=1) != np.bitwise_count(blank["cards"])
+    if strays.any() or first_bad_deck(blank) >= 0:
+        raise ValueError("a saved deck does not hold every card once, or is one to be dealt again")
+    replay_actions(blank, actions, np.full(len(blank), NUM_TURNS, np.int64))
+    if len(
+        wrong := np.flatnonzero((blank["actions"] != actions).any(1) | (blank["phase"] == OVER))
+    ):
+        raise ValueError(f"the saved actions of row {wrong[0]} are not a legal game in progress")
+    _note_rewards_paid(blank, reward)
     return blank
 
 
 @kernel
-def _replay(games: Games, actions: NDArray[np.int64], reward: int) -> int:
+def _note_rewards_paid(games: Games, reward: int) -> None:
     owed = np.empty(MAX_PLAYERS)
     for row in range(len(games)):
-        game = games[row]
-        start(game)
-        for action in actions[row]:
-            if action == NO_CARD:
-                break
-            if not is_legal(game, action):
-                return row
-            mover = game.seat
-            step(game, action)
-            pay(game, reward, mover, owed)
-        if game.phase == OVER:
-            return row
-    return -1
+        pay(games[row], reward, owed)

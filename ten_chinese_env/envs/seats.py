@@ -12,7 +12,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from ten_chinese_env import observation
-from ten_chinese_env.agents.protocol import agent_inputs, checked_actions
+from ten_chinese_env.agents.player import BadAnswer, Player
+from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.core.arrays import Rows, all_rows, first_illegal
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.chance import below, pick, shuffle_deck
@@ -24,7 +25,6 @@ from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.results import forfeit, pay
 from ten_chinese_env.core.state import MAX_PLAYERS, OVER, Game, Games
-from ten_chinese_env.deals import parse_deal
 from ten_chinese_env.envs.batch import DEALS_PER_ROW
 from ten_chinese_env.envs.opponents import GREEDY, RANDOM, Opponent, Pool
 from ten_chinese_env.support import checks
@@ -63,13 +63,13 @@ class Seats:
         self._pool = Pool(opponent)
         self._learners = np.zeros(size, _LEARNER)
         self._learners["opponents"] = RANDOM
-        self._learners["key"] = stream_key(None, Stream.ENVIRONMENT)
         self._learners["next_deal"] = self.rows * DEALS_PER_ROW
         self._reward_code = table.reward_code
-        self._ready = self._warned = False
+        self._ready = self._warned = self._seeded = False
 
     def observation_space(self) -> spaces.Space[Any]:
-        return observation.vector_space() if self._flat else observation.observation_space()
+        space = observation.vector_space if self._flat else observation.observation_space
+        return space(self.table.rules)
 
     def set_opponent(self, opponent: Opponent) -> None:
         self._pool.replace(opponent, playing=self._learners["opponents"])
@@ -79,10 +79,11 @@ class Seats:
         options = checked_options(options)
         for key in options.keys() - {"deal"}:
             warnings.warn(f"reset() ignores the option {key!r}; it knows 'deal'", stacklevel=3)
-        players = self.table.num_players
-        deck = parse_deal(options["deal"], players) if "deal" in options else _SHUFFLED
+        deck = self.table.parse_deal(options["deal"]) if "deal" in options else _SHUFFLED
         if len(rows) < len(self.games):
             self.require_reset("a reset of some envs")
+        if not self._seeded:  # not before the first reset, so that earlier copies differ
+            self._learners["key"], self._seeded = stream_key(None, Stream.ENVIRONMENT), True
         if isinstance(seed, list | tuple):
             self._seed_each(rows, seed)
         elif seed is not None:
@@ -157,15 +158,13 @@ class Seats:
             waiting = _act(self.games, self._learners, waiting, actions, self._reward_code)
         self._ready = True
 
-    def _ask(self, agent: Any, rows: Rows) -> NDArray[np.int64]:
-        answer = agent.act(*agent_inputs(agent, self.games, rows))
+    def _ask(self, agent: Agent, rows: Rows) -> NDArray[np.int64]:
+        opponent = Player(type(agent).__name__, agent, wraps_errors=False)
         try:
-            actions = checked_actions(answer, len(rows))
-            if (index := first_illegal(self.games, rows, actions)) >= 0:
-                raise ValueError(describe_illegal(self.games[rows[index]], actions[index]))
-        except ValueError as error:
-            raise ValueError(f"the opponent {type(agent).__name__} failed: {error}") from None
-        return actions
+            return opponent.choose(self.games, rows)
+        except BadAnswer as error:
+            problem = error.what.removeprefix("chose the ")
+            raise ValueError(f"the opponent {opponent.name} failed: {problem}") from None
 
 
 def checked_options(options: Any) -> dict[str, Any]:
@@ -241,9 +240,8 @@ def _play_on(game: Game, learner: Any, reward: int) -> bool:
 
 @kernel
 def _step(game: Game, learner: Any, action: int, reward: int) -> None:
-    mover = game.seat
     step(game, action)
-    pay(game, reward, mover, learner.owed)
+    pay(game, reward, learner.owed)
     learner.reward += learner.owed[learner.seat]
 
 

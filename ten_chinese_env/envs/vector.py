@@ -12,6 +12,7 @@ from ten_chinese_env.agents.protocol import checked_actions
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.display.rendering import Renderer
+from ten_chinese_env.envs.batch import MAX_ENVS
 from ten_chinese_env.envs.one_seat import METADATA
 from ten_chinese_env.envs.opponents import Opponent
 from ten_chinese_env.envs.seats import Seats, checked_options, row_of
@@ -30,6 +31,7 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
     Args:
         autoreset_mode: an `AutoresetMode`, or its value: "NextStep", "SameStep" or "Disabled".
         render_mode: None, "ansi" or "rgb_array".
+        max_episode_steps: truncate an episode after so many of the learner's steps.
     """
 
     def __init__(
@@ -47,12 +49,16 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
         on_illegal: str = "forfeit",
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
     ) -> None:
         table = Table(
             num_players, rules, reward=reward, dense=dense, capture=capture, on_illegal=on_illegal
         )
-        self.num_envs = checks.whole_number("num_envs", num_envs, 1, 1 << 26)
+        self.num_envs = checks.whole_number("num_envs", num_envs, 1, MAX_ENVS)
         self._seats = Seats(self.num_envs, table, opponent, seat, flat)
+        if max_episode_steps is not None:
+            max_episode_steps = checks.whole_number("max_episode_steps", max_episode_steps, 1)
+        self.max_episode_steps, self._steps = max_episode_steps, np.zeros(self.num_envs, np.int64)
         if not isinstance(autoreset_mode, AutoresetMode):
             checks.one_of("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
@@ -83,6 +89,7 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
                 )
             rows = rows[chosen]
         self._seats.reset(rows, seed, options)
+        self._steps[rows] = 0
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
         return self._observe()
@@ -91,7 +98,7 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
         """Act in every env. Under on_illegal="raise", one illegal action refuses the whole step."""
         seats = self._seats
         seats.require_reset("step()")
-        cards, over = checked_actions(actions, self.num_envs), seats.over()
+        cards, over = checked_actions(actions, self.num_envs), seats.over() | self._truncated()
         if self.autoreset_mode == AutoresetMode.DISABLED and over.any():
             raise RuntimeError(
                 f"the episode of row {over.argmax()} is over; "
@@ -99,12 +106,15 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
             )
         seats.step(seats.rows[~over], cards[~over])
         seats.deal(seats.rows[over])
-        rewards, terminations, final = seats.rewards(), seats.over(), {}
-        if self.autoreset_mode == AutoresetMode.SAME_STEP and terminations.any():
-            final = self._final_infos(terminations)
-            seats.deal(seats.rows[terminations])
+        self._steps = (self._steps + 1) * ~over
+        rewards, terminations, truncations = seats.rewards(), seats.over(), self._truncated()
+        ended, final = terminations | truncations, {}
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and ended.any():
+            final = self._final_infos(ended)
+            seats.deal(seats.rows[ended])
+            self._steps[ended] = 0
         observations, infos = self._observe()
-        return observations, rewards, terminations, np.zeros_like(terminations), infos | final
+        return observations, rewards, terminations, truncations, infos | final
 
     def action_masks(self) -> NDArray[np.bool_]:
         return self._seats.masks()
@@ -125,6 +135,9 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
         return tuple(
             self._renderer.render(game, seats.seat_of(row)) for row, game in enumerate(seats.games)
         )
+
+    def _truncated(self) -> NDArray[np.bool_]:
+        return self._steps >= (self.max_episode_steps or np.inf)
 
     def _observe(self) -> tuple[Any, Infos]:
         observations, infos = self._seats.observe(self._seats.rows)

@@ -7,8 +7,9 @@ from open_spiel.python.algorithms import mcts
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.chance import seed_rng, shuffle
-from ten_chinese_env.core.game import first_in_stock, flip, legal, move
+from ten_chinese_env.core.game import first_in_stock, flip, legal, move, peeked
 from ten_chinese_env.core.greedy import greedy_action, greedy_actions
+from ten_chinese_env.core.intrinsics import count
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.results import payoff
 from ten_chinese_env.core.state import FLIP, GAME, OVER, Games
@@ -26,12 +27,15 @@ class GreedyEvaluator(mcts.Evaluator):
 
     def __init__(self, rollouts: int = 16, seed: int | None = None) -> None:
         self.rollouts = checks.whole_number("rollouts", rollouts, 1, 1 << 20)
-        self._key, self._calls = stream_key(seed, Stream.AGENT), 0
+        # Without a seed, the key is drawn at first use, so that copies taken before then differ.
+        self._key, self._calls = None if seed is None else stream_key(seed, Stream.AGENT), 0
         self._scratch = np.zeros(1, GAME)
 
     def evaluate(self, state: ChineseTenState) -> NDArray[np.float64]:
         if state._to_deal:
             raise ValueError("a state has no playouts until its cards are dealt")
+        if self._key is None:
+            self._key = stream_key(None, Stream.AGENT)
         self._calls += 1
         return _play_out(
             state._games, self._scratch, state._reward, self.rollouts, self._key, self._calls
@@ -57,7 +61,7 @@ def _play_out(
     for rollout in range(rollouts):
         scratch[0] = games[0]
         seed_rng(game, key, number * rollouts + rollout)
-        shuffle(game, first_in_stock(game), NUM_CARDS - game.peek_bottom)
+        shuffle(game, first_in_stock(game), NUM_CARDS - count(peeked(game, game.players - 1)))
         while game.phase != OVER:
             if game.phase == FLIP:
                 flip(game)

@@ -7,10 +7,13 @@ import pyspiel
 from numpy.typing import ArrayLike
 
 from ten_chinese_env.core.bits import NUM_CARDS
-from ten_chinese_env.core.state import MAX_ACTIONS, MAX_PLAYERS
+from ten_chinese_env.core.house_rules import HOUSE_RULES
+from ten_chinese_env.core.state import MAX_PLAYERS
 from ten_chinese_env.envs.resampling import draw_world, resampling_key
+from ten_chinese_env.openspiel.dealing import dealing_for
 from ten_chinese_env.openspiel.observer import Observer
 from ten_chinese_env.openspiel.state import ChineseTenState
+from ten_chinese_env.rules import deck_cards, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
@@ -36,6 +39,10 @@ class ChineseTenGame(pyspiel.Game):
         table = Table(
             params["players"], params["rules"], reward=params["reward"], capture=params["capture"]
         )
+        self._set_up(params, table)
+
+    def _set_up(self, params: dict[str, Any], table: Table) -> None:
+        self._dealing = dealing_for(table)
         zero_sum = table.reward != "par"
         lowest, highest = _margin_bounds(table) if table.reward == "margin" else (-1.0, 1.0)
         info = pyspiel.GameInfo(
@@ -45,13 +52,20 @@ class ChineseTenGame(pyspiel.Game):
             min_utility=lowest,
             max_utility=highest,
             utility_sum=0.0 if zero_sum else None,
-            max_game_length=MAX_ACTIONS,
+            # OpenSpiel asks for a bound on decisions, but Shimmy holds it against chance nodes too.
+            max_game_length=3 * num_turns(table.rules) + self.max_chance_nodes_in_history(),
         )
         super().__init__(_game_type(zero_sum), info, params)
-        self._blank, self._reward = table.new_games(1), table.reward_code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """OpenSpiel's own pickling leaves out a Python game's attributes.
+
+        The rules go along as a value, as a file that they were read from may be gone.
+        """
+        return _unpickle, (self.get_parameters(), self._dealing.table)
 
     def new_initial_state(self) -> ChineseTenState:
-        return ChineseTenState(self, self._blank, self._reward)
+        return ChineseTenState(self, self._dealing)
 
     def resample(
         self, observation: Any, history: ArrayLike, *, seed: int | np.random.Generator | None = None
@@ -67,21 +81,30 @@ class ChineseTenGame(pyspiel.Game):
         return state
 
     def max_chance_nodes_in_history(self) -> int:
-        return NUM_CARDS + 1  # a bottom card that is peeked at is drawn, and later flipped
+        # A bottom card that is peeked at is drawn, and later flipped.
+        return len(deck_cards(self._dealing.table.rules)) + 1
 
-    def make_py_observer(self, iig_obs_type: Any = None, params: Any = None) -> Observer:
+    def make_py_observer(self, iig_obs_type: Any = None, params: Any = None) -> Observer | None:
+        """An observer of all that one seat knows; None for any other kind, as OpenSpiel expects."""
         if isinstance(iig_obs_type, dict):  # OpenSpiel leaves out a type that was not asked for
             iig_obs_type, params = None, iig_obs_type
         kind = iig_obs_type or pyspiel.IIGObservationType(perfect_recall=False)
         one_seat = kind.public_info and kind.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
-        if params or not one_seat:
-            raise ValueError("the only observers are of all that one seat knows, without params")
-        return Observer(perfect_recall=kind.perfect_recall)
+        if params:
+            raise ValueError(f"the observers take no params, not {params!r:.40}")
+        return Observer(perfect_recall=kind.perfect_recall) if one_seat else None
+
+
+def _unpickle(params: dict[str, Any], table: Table) -> ChineseTenGame:
+    game = ChineseTenGame.__new__(ChineseTenGame)
+    game._set_up(params, table)
+    return game
 
 
 def _margin_bounds(table: Table) -> tuple[float, float]:
     """The rewards for taking all the bad cards and none of the good, and for the reverse."""
-    players, bonus = table.num_players, table.rules.red_fives_bonus
+    players = table.num_players
+    bonus = sum(getattr(table.rules, rule.name) for rule in HOUSE_RULES if rule.is_payment)
     values, par = table.rules.values(players), table.rules.par(players)
     worst = sum(value for value in values if value < 0) - bonus
     best = sum(value for value in values if value > 0) + bonus * (players - 1)

@@ -8,28 +8,22 @@ import pyspiel
 
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
-from ten_chinese_env.core.bits import ALL_CARDS, NUM_CARDS
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS
 from ten_chinese_env.core.branches import possible_flips
 from ten_chinese_env.core.game import flip, legal, put_on_top, start
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.play import decide
+from ten_chinese_env.core.replay import timeline
 from ten_chinese_env.core.results import payoff
-from ten_chinese_env.core.state import BOTTOM, FLIP, OVER, STOCK_START, Game, Games
+from ten_chinese_env.core.state import BOTTOM, FLIP, GAME, OVER, STOCK_START, Game, Games
 from ten_chinese_env.deals import name_deal
 from ten_chinese_env.display.text import render_text
 from ten_chinese_env.envs.resampling import draw_world
+from ten_chinese_env.openspiel.dealing import Dealing
 from ten_chinese_env.support import checks
+from ten_chinese_env.table import differing_options
 
 _CHANCE, _TERMINAL = int(pyspiel.PlayerId.CHANCE), int(pyspiel.PlayerId.TERMINAL)
-_RULES = (
-    "players",
-    "values",
-    "take_best",
-    "optional_capture",
-    "peek_bottom",
-    "any_four_to_dealer",
-    "red_fives_bonus",
-)
 
 
 class ChineseTenState(pyspiel.State):
@@ -38,15 +32,15 @@ class ChineseTenState(pyspiel.State):
     The stock has no order: each flip is drawn when it is made.
     """
 
-    def __init__(self, game: Any, blank: Games, reward: int) -> None:
+    def __init__(self, game: Any, dealing: Dealing) -> None:
         super().__init__(game)
         # OpenSpiel clones a state by deep-copying each attribute, so all but one are immutable.
-        self._games = blank.view(np.uint8).copy().view(blank.dtype)
-        self._reward = reward
+        self._games = dealing.blank.view(np.uint8).copy().view(GAME)
+        self._dealing, self._reward = dealing, dealing.table.reward_code
         self._dealt = b""
-        self._to_deal = STOCK_START + int(blank["peek_bottom"][0])
+        self._to_deal = len(dealing.places)
         self._player = _CHANCE
-        self._allowed = ALL_CARDS  # the legal actions or chance outcomes
+        self._allowed = 0  # once the cards are dealt: the legal actions or the possible flips
         self._openings = ""  # what each seat saw at the start, a line each
         self._moves = ""  # every action and flip since, all of which are public
 
@@ -57,6 +51,8 @@ class ChineseTenState(pyspiel.State):
         return self._player == _TERMINAL
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
+        if self._to_deal:
+            return self._dealing.outcomes(self._dealt)
         cards = cards_in(self._allowed) if self._player == _CHANCE else []
         return [(card, 1 / len(cards)) for card in cards]
 
@@ -74,8 +70,10 @@ class ChineseTenState(pyspiel.State):
         key = int(probability_sampler() * (1 << 53))
         state: ChineseTenState = self.get_game().new_initial_state()
         if self._to_deal:
-            for card in np.random.default_rng(key).permutation(NUM_CARDS)[: len(self._dealt)]:
-                state.apply_action(card)
+            generator = np.random.default_rng(key)
+            for _ in self._dealt:
+                cards, chances = zip(*state.chance_outcomes(), strict=True)
+                state.apply_action(generator.choice(cards, p=chances))
         elif self._player == _TERMINAL:
             state._follow(self._games)
         else:
@@ -90,14 +88,21 @@ class ChineseTenState(pyspiel.State):
         return render_text(self._games[0])
 
     def _legal_actions(self, player: int) -> list[int]:
+        if self._to_deal:
+            return [card for card, _ in self.chance_outcomes()]
         return cards_in(self._allowed)
 
     def _action_to_string(self, player: int, action: int) -> str:
         return CARD_NAMES[checks.whole_number("action", action, 0, NUM_CARDS - 1)]
 
     def _apply_action(self, action: int) -> None:
-        if not (0 <= action < NUM_CARDS and self._allowed >> action & 1):
-            raise ValueError(f"illegal action {action}; legal actions: {cards_in(self._allowed)}")
+        if self._to_deal:
+            allowed = self._dealing.allows(self._dealt, action)
+        else:
+            allowed = 0 <= action < NUM_CARDS and self._allowed >> action & 1 == 1
+        if not allowed:
+            legal_actions = self._legal_actions(self._player)
+            raise ValueError(f"illegal action {action}; legal actions: {legal_actions}")
         if self._to_deal:
             self._deal(action)
         else:
@@ -109,35 +114,27 @@ class ChineseTenState(pyspiel.State):
 
     def _deal(self, card: int) -> None:
         self._dealt += bytes([card])
-        self._allowed &= ~(1 << card)
         self._to_deal -= 1
         if self._to_deal:
             return
-        seen, bottom = self._dealt[:STOCK_START], self._dealt[STOCK_START:]
-        deck = np.array([*seen, *cards_in(self._allowed), *bottom], np.int8)
-        self._games["deck"] = deck
+        self._games["deck"] = deck = self._dealing.deck(self._dealt)
         self._player, self._allowed = _start(self._games)
         deal = name_deal(deck, self.num_players())
         layout = " ".join(sorted(deal["layout"]))
         lines = [f"hand: {' '.join(sorted(hand))}, layout: {layout}" for hand in deal["hands"]]
-        lines[-1] += f", bottom: {CARD_NAMES[bottom[0]]}" if bottom else ""
+        lines[-1] += f", bottom: {deal['stock'][-1]}" if BOTTOM in self._dealing.places else ""
         self._openings = "\n".join(lines)
 
     def _follow(self, world: Games) -> None:
         """From the start, deal and play as a whole game did."""
-        game, ours = world[0], self._games[0]
-        if differing := [name for name in _RULES if game[name].tolist() != ours[name].tolist()]:
+        if differing := differing_options(world, self._games[0]):
             raise ValueError(f"the observation differs from this game in: {', '.join(differing)}")
-        deck = game["deck"].tolist()
-        for card in [*deck[:STOCK_START], deck[BOTTOM]][: self._to_deal]:
-            self.apply_action(card)
-        flips = iter(deck[STOCK_START:])
-        for action in game["actions"][: game["num_actions"]].tolist():
-            if self._player == _CHANCE:
-                self.apply_action(next(flips))
-            self.apply_action(action)
-        if self._player == _CHANCE and game["phase"] != FLIP:
-            self.apply_action(next(flips))
+        deck = world["deck"][0].tolist()
+        for place in self._dealing.places:
+            self.apply_action(deck[place])
+        moments, actions = timeline(world)
+        for turn, action in zip(moments["turn"][:-1].tolist(), actions.tolist(), strict=False):
+            self.apply_action(deck[STOCK_START + turn] if action == NO_CARD else action)
 
 
 @kernel

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import arrays, results
-from ten_chinese_env.core.bits import NUM_CARDS
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
-from ten_chinese_env.core.state import GAME, NUM_TURNS, Game
+from ten_chinese_env.core.replay import timeline
+from ten_chinese_env.core.state import GAME, NUM_TURNS, STOCK_START, Game
 from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.records.record import Record
-from ten_chinese_env.records.stepping import decisions
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 
@@ -30,6 +30,8 @@ def record_arrays(
         returns: float32 [N], that seat's `reward` for the whole deal.
         seats: int64 [N].
         games: int64 [N], which record the row comes from, counted from 0.
+        deals: int64 [N], which deal, counted from 0. An evaluation plays each deal once from every
+            seat, so split by this, and not by `games`, to keep test data apart.
     """
     code = results.REWARDS.index(checks.one_of("reward", reward, results.REWARDS))
     if isinstance(records, str | os.PathLike):
@@ -51,15 +53,23 @@ def record_arrays(
         "seats": np.empty(size, np.int64),
         "games": np.repeat(np.arange(len(games), dtype=np.int64), games["num_actions"]),
     }
-    rows = slice(0, 0)
+    deals: dict[bytes, int] = {}
+    rows, deal_of_game = slice(0, 0), []
     for index, game in enumerate(games):
-        before, actions = decisions(games[index : index + 1])
+        moments, actions = timeline(games[index : index + 1])
+        before, actions = moments[actions != NO_CARD], actions[actions != NO_CARD]
+        deal_of_game.append(deals.setdefault(_deal_key(moments[0]), len(deals)))
         rows = slice(rows.stop, rows.stop + len(actions))
         seen = arrays.observe_rows(before, arrays.all_rows(before))
         found["observations"][rows], found["action_masks"][rows] = seen
         found["actions"][rows], found["seats"][rows] = actions, before["seat"]
         found["returns"][rows] = _payoffs(game, code)[before["seat"]]
-    return found
+    return found | {"deals": np.array(deal_of_game, np.int64).repeat(games["num_actions"])}
+
+
+def _deal_key(dealt: Game) -> bytes:
+    """The same for equal deals, in whatever order a record lists the cards of a hand."""
+    return bytes(dealt["hands"].tobytes() + dealt["deck"][STOCK_START:].tobytes())
 
 
 def _payoffs(game: Game, reward: int) -> NDArray[np.float64]:
@@ -69,5 +79,5 @@ def _payoffs(game: Game, reward: int) -> NDArray[np.float64]:
     if game["turn"] < NUM_TURNS:
         results.forfeit(game, paid)
     else:
-        results.pay(game, reward, 0, paid)
+        results.pay(game, reward, paid)
     return paid

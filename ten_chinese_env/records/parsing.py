@@ -13,8 +13,8 @@ from ten_chinese_env.core import results
 from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.game import legal
 from ten_chinese_env.core.play import captured
+from ten_chinese_env.core.replay import UNSETTLED, replay_plays
 from ten_chinese_env.core.state import FLIP, MAX_PLAYERS, NUM_PLAYS, OVER, Game, Games
-from ten_chinese_env.deals import parse_deal
 from ten_chinese_env.records.record import (
     MAX_LINE_LENGTH,
     MAX_NESTING,
@@ -22,8 +22,7 @@ from ten_chinese_env.records.record import (
     SOURCES,
     Record,
 )
-from ten_chinese_env.records.stepping import UNSETTLED, follow
-from ten_chinese_env.rules import Rules
+from ten_chinese_env.rules import Rules, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
@@ -47,12 +46,12 @@ def parse_record(text: str, rules: Rules | None = None, line: int | None = None)
     names, info = _names(data.get("names"), players), data.get("info")
     if not isinstance(info, dict | None):
         raise ValueError(f"info must be an object, not {info!r:.40}")
-    deck, plays = parse_deal(data, players), _parse_plays(data["plays"], players)
 
     def under(rules: Rules) -> Record:
         table, blank = _table(players, rules, capture)
         game = blank.copy()
-        game["deck"] = deck
+        game["deck"] = table.parse_deal(data)
+        plays = _parse_plays(data["plays"], players, 2 * num_turns(rules))
         return Record(table, _play_out(game, *plays, data), names, info, line)
 
     if data.get("rules") is not None:
@@ -161,12 +160,14 @@ def _table(players: int, rules: Rules, capture: str) -> tuple[Table, Games]:
     return table, table.new_games(1)
 
 
-def _parse_plays(plays: Any, players: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _parse_plays(
+    plays: Any, players: int, most: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each play's card, and the set that it took."""
     if not isinstance(plays, list):
         raise ValueError(f"plays must be a list, not {plays!r:.40}")
-    if len(plays) > NUM_PLAYS:
-        raise ValueError(f"play {NUM_PLAYS + 1}: a deal has only {NUM_PLAYS} plays")
+    if len(plays) > most:
+        raise ValueError(f"play {most + 1}: a deal has only {most} plays")
     cards, taken = [], []
     for index, play in enumerate(plays):
         try:
@@ -185,15 +186,14 @@ def _parse_plays(plays: Any, players: int) -> tuple[NDArray[np.int64], NDArray[n
 
 
 def _play_out(
-    game: Games, cards: NDArray[np.int64], taken: NDArray[np.int64], data: dict[str, Any]
+    games: Games, cards: NDArray[np.int64], taken: NDArray[np.int64], data: dict[str, Any]
 ) -> Games:
     """The final position, if the plays are legal and lead to the result in `data`."""
-    positions, good = follow(game, cards, taken)
-    if good < len(cards):
-        reason = _describe_illegal(positions[good + 1], good, cards[good], taken[good])
-        raise ValueError(f"play {good + 1}: {reason}")
-    games = positions[-1:].copy()
     end, players = games[0], data["players"]
+    first, good = 2 * int(end["first_turn"]), replay_plays(end, cards, taken)
+    if good < len(cards):
+        reason = _describe_illegal(end, first + good, cards[good], taken[good])
+        raise ValueError(f"play {good + 1}: {reason}")
     if data.get("forfeit") is not None:
         seat = checks.whole_number("forfeit", data["forfeit"], 0, players - 1)
         if end["phase"] in (FLIP, OVER) or seat != end["seat"]:
@@ -201,7 +201,9 @@ def _play_out(
         results.forfeit(end, np.zeros(players))
     elif end["phase"] != OVER:
         missing = good + int(end["pending"] == NO_CARD)
-        raise ValueError(f"play {missing}: the game is cut off; a deal has {NUM_PLAYS} plays")
+        raise ValueError(
+            f"play {missing}: the game is cut off; a deal has {NUM_PLAYS - first} plays"
+        )
     scores = end["scores"][:players].tolist()
     if data["scores"] != scores or bool in map(type, data["scores"]):
         raise ValueError(f"the plays score {scores}, but the line says {data['scores']!r:.60}")

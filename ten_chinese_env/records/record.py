@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import NO_CARD
+from ten_chinese_env.core.replay import timeline
 from ten_chinese_env.core.state import NUM_TURNS, OVER, Games
 from ten_chinese_env.deals import name_deal
-from ten_chinese_env.records import stepping
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
 
@@ -95,11 +95,15 @@ class Record:
 
     def positions(self) -> Games:
         """Core games: the deal, then the table after each play."""
-        return stepping.positions(self.games)
+        moments = timeline(self.games)[0]
+        settled = moments["pending"] == NO_CARD
+        settled[-1] = True  # a forfeit may have left a choice unmade
+        return moments[settled]
 
     def decisions(self) -> tuple[Games, NDArray[np.int64]]:
         """Core games as they stood before each action, and those actions."""
-        return stepping.decisions(self.games)
+        moments, actions = timeline(self.games)
+        return moments[actions != NO_CARD], actions[actions != NO_CARD]
 
     def to_dict(self) -> dict[str, Any]:
         optional = {

@@ -25,6 +25,8 @@ class Scenario:
             "peek_bottom": draw.random() < 0.5,
             "red_fives_bonus": draw.choice([0, 0, 10, 20, 100]),
             "any_four_to_dealer": draw.random() < 0.5,
+            "red_fives_capture": 0,
+            "redeal": False,
         }
         self.changed_values = draw.choice(
             [
@@ -36,11 +38,27 @@ class Scenario:
                 dict.fromkeys(DECK, 1),  # equal scores, and scores at par, are common
             ]
         )
+        self.deck = {name: fixed.pop(name) for name in ("ranks", "layout_size") if name in fixed}
+        if self.deck:  # whose total must be above zero
+            self.changed_values = draw.choice([{}, {card: draw.randint(1, 3) for card in DECK}])
         for name, value in fixed.items():
             (self.house if name in self.house else self.options)[name] = value
-        self.rules = ten_chinese_env.Rules(card_values=self.changed_values, **self.house)
+        self.rules = ten_chinese_env.Rules(
+            card_values=self.changed_values, **self.house, **self.deck
+        )
 
     def deal(self):
+        while True:
+            deal = self._small_deal() if self.deck else self._full_deal()
+            if not (self.house["redeal"] and reference.needs_redeal(deal["layout"])):
+                return deal
+
+    def _small_deal(self):
+        cards = [card for card in DECK if card[0] in self.rules.ranks]
+        self.random.shuffle(cards)
+        return reference.deal_from(cards, self.players, self.rules.layout_size)
+
+    def _full_deal(self):
         """Three in five deals open with three or four of a rank."""
         rank = self.random.choice(self.random.choice([RANKS, "5TJQK"]))
         alike = self.random.sample(SUITS, self.random.choice([0, 0, 3, 3, 4]))
@@ -118,7 +136,7 @@ def expected_views(game, seat):
         **notes,
         "scores": [scores[other] for other in seats] + [0] * (4 - n),
         "triple": 1 + RANKS.index(game.triple) if game.triple else 0,
-        "turn": game.turn,
+        "turn": 24 - game.turns + game.turn,
         "phase": 4 if game.over else {None: 0, "hand": 1, "stock": 3}[source],
         "seat": seat,
         "to_move": seats.index(game.seat),
@@ -127,7 +145,7 @@ def expected_views(game, seat):
         "optional_capture": game.optional_capture,
         "peek_bottom": game.peek_bottom,
         "any_four_to_dealer": game.any_four_to_dealer,
-        "red_fives_bonus": game.red_fives_bonus,
+        "red_fives_bonus": game.red_fives_bonus - game.red_fives_capture,
         "standings": [0] * 4,
         "deals_left": 0,
         "target": 0,
@@ -152,6 +170,7 @@ def expected_history(game):
         [seat, INDEX[card], source == "stock", *sorted(map(INDEX.get, took)), -1, -1, -1][:6]
         for seat, card, source, took in plays
     ]
+    rows = [[-1] * 6] * (48 - 2 * game.turns) + rows
     return rows + [[-1] * 6] * (48 - len(rows))
 
 

@@ -171,3 +171,14 @@ def test_views_share_memory_cover_the_vector_and_refuse_other_sizes(midway):
     assert ten_chinese_env.views(state[None, :, :594])["played"].shape == (1, 5, 4, 13)
     with pytest.raises(ValueError, match=r"594.*802.*52"):
         ten_chinese_env.views(midway[1].action_mask)
+
+
+@pytest.mark.parametrize("name", ["key", "next_deals", "decks", "actions"])
+@pytest.mark.parametrize("number", [np.uint64(2**64 - 1), np.int64(-2), np.uint64(2**63)])
+def test_a_saved_number_out_of_range_is_refused(name, number):
+    batch = ten_chinese_env.BatchEnv(2, seed=0)
+    batch.reset()
+    saved = batch.save()
+    with pytest.raises(ValueError, match="saved"):
+        batch.restore(saved | {name: np.full(saved[name].shape, number)})
+    np.testing.assert_equal(batch.save(), saved)

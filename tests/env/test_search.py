@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ten_chinese_env import BatchEnv, Rules, baseline, views
-from ten_chinese_env.agents.playouts import TABLE_SHAPE, play_by_table, tabulate
+from ten_chinese_env.agents.playouts import LOOKUP_SHAPE, play_by_lookup, tabulate
 from ten_chinese_env.agents.search import SearchAgent
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core import arrays
@@ -96,13 +96,13 @@ def test_a_playout_from_the_table_is_a_greedy_game_of_the_core(players, optional
     )
     views(observations)["values"][-1] = values
     for row, (observation, mask) in enumerate(zip(observations, masks, strict=True)):
-        scratch, table = np.zeros(2, GAME), np.empty(TABLE_SHAPE, np.int64)
+        scratch, table = np.zeros(2, GAME), np.empty(LOOKUP_SHAPE, np.int64)
         assert rebuild(observation, scratch[0])
         seed_rng(scratch[0], row, 0)
         actions, unseen = np.flatnonzero(mask), read_set(views(observation)["unseen"], 0)
         totals = np.zeros((len(actions), 4), np.int64)
         tabulate(scratch, table)
-        play_by_table(scratch, actions, unseen, 1, totals, table)
+        play_by_lookup(scratch, actions, unseen, 1, totals, table)
         for action, scores in zip(actions, totals, strict=True):
             assert tuple(scores) in greedy_endings(scratch[:1], action)
 

@@ -1,5 +1,6 @@
 """The OpenSpiel game, against OpenSpiel's own checks and the AEC env."""
 
+import copy
 import itertools
 import pickle
 from collections import Counter
@@ -22,6 +23,7 @@ TABLES = [
     {"players": 4, "rules": "optional_capture", "reward": "par"},
     {"players": 2, "rules": "red_fives", "capture": "best"},
 ]
+VARIANTS = [{"rules": "taiwan"}, {"rules": "tiny"}, {"rules": "medium", "players": 3}]
 
 
 def load(**params):
@@ -50,7 +52,7 @@ def decision(game, move):
     return next(s for s in walk(game) if s.move_number() >= move and s.is_player_node())
 
 
-@pytest.mark.parametrize("params", TABLES, ids=str)
+@pytest.mark.parametrize("params", TABLES + VARIANTS, ids=str)
 def test_random_sim_test(params):
     pyspiel.random_sim_test(load(**params), num_sims=3, serialize=True, verbose=False)
 
@@ -81,7 +83,7 @@ def test_it_plays_as_the_aec_env_does(params):
         assert state.returns() == list(env.rewards.values())
 
 
-@pytest.mark.parametrize("params", TABLES, ids=str)
+@pytest.mark.parametrize("params", TABLES + VARIANTS, ids=str)
 def test_resampling_keeps_all_that_the_seat_knows_at_every_node(params):
     game, sampler = load(**params), pyspiel.UniformProbabilitySampler(0, 0.0, 1.0)
     for state in walk(game):
@@ -125,11 +127,11 @@ def test_an_information_state_extends_the_earlier_ones():
 
 
 @pytest.mark.parametrize(
-    "copy", [lambda state: state.clone(), lambda s: pickle.loads(pickle.dumps(s))]
+    "duplicate", [lambda state: state.clone(), lambda s: pickle.loads(pickle.dumps(s))]
 )
-def test_a_copy_continues_alike_and_apart(copy):
+def test_a_copy_continues_alike_and_apart(duplicate):
     state = decision(load(players=3), 45)
-    twin, before = copy(state), str(state)
+    twin, before = duplicate(state), str(state)
     for each in (twin, state):
         assert str(each) == before
         while not each.is_terminal():
@@ -156,6 +158,70 @@ def test_a_state_is_drawn_from_an_envs_observation():
     assert state.observation_tensor() == seen["observation"].tolist()
     with pytest.raises(ValueError, match="differs from this game in: peek_bottom"):
         load(players=3).resample(seen, env.history())
+
+
+@pytest.mark.parametrize("params", VARIANTS, ids=str)
+def test_a_variant_plays_as_the_second_implementation_does(params):
+    rules, players = ten_chinese_env.Rules.load(params["rules"]), params.get("players", 2)
+    house = {"redeal": rules.redeal, "red_fives_capture": rules.red_fives_capture}
+    for seed in range(12):
+        actions = []
+        for state in walk(load(**params), seed):
+            actions += [state.move_number()] * state.is_player_node()
+        cards = [CARD_NAMES[card] for card in state.history()]
+        stock = [card for at, card in enumerate(cards) if at > actions[0] and at not in actions]
+        dealt = cards[: len(stock) + rules.layout_size]
+        if rules.redeal:  # the layout is drawn first
+            dealt = dealt[4:] + dealt[:4]
+        game = reference.Game(
+            reference.deal_from(dealt + stock, players, rules.layout_size), **house
+        )
+        for at in actions:
+            game.act(cards[at])
+        assert state.returns() == pytest.approx(game.payoffs("margin"))
+
+
+def test_under_redeal_the_layouts_that_stand_are_equally_likely(tmp_path):
+    (tmp_path / "rules.toml").write_text('ranks = "A9K"\nredeal = true')
+    layouts = Counter()
+
+    def draw(state, chance):
+        if state.move_number() == 4:
+            layouts[frozenset(CARD_NAMES[card] for card in state.history())] += chance
+            return
+        for card, odds in state.chance_outcomes():
+            draw(state.child(card), chance * odds)
+
+    draw(load(rules=str(tmp_path / "rules.toml")).new_initial_state(), 1)
+    assert not any(map(reference.needs_redeal, layouts))
+    assert list(layouts.values()) == pytest.approx([1 / 460] * 460)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda game: pickle.loads(pickle.dumps(game))]
+)
+def test_a_copy_of_the_game_can_be_played(duplicate):
+    game = load(players=3, rules="taiwan", reward="win")
+    ends = [list(walk(each))[-1] for each in (game, duplicate(game))]
+    assert str(ends[0]) == str(ends[1]) and ends[0].returns() == ends[1].returns()
+
+
+def test_openspiel_can_write_a_playthrough():
+    from open_spiel.python.algorithms import generate_playthrough
+
+    assert "IsTerminal() = True" in generate_playthrough.playthrough("chinese_ten", None, seed=0)
+
+
+@pytest.mark.parametrize("rules", ["optional_capture", "taiwan", "tiny"])
+def test_shimmy_plays_the_whole_deal(rules):
+    shimmy = pytest.importorskip("shimmy")
+    env = shimmy.OpenSpielCompatibilityV0(load(rules=rules))
+    env.reset(seed=0)
+    for _ in env.agent_iter():
+        _, _, terminated, truncated, info = env.last()
+        assert not truncated
+        env.step(None if terminated else int(info["action_mask"].argmax()))
+    assert env.game_state.is_terminal()
 
 
 def test_bad_parameters_are_named():

@@ -100,3 +100,12 @@ def test_the_learners_targets_are_its_own_seats_and_its_actions_legal():
 
 def test_a_short_run_of_the_example_learns():
     assert example.main(["--steps=16000", "--deals=300"]).margin > -6  # random play loses 24
+
+
+def test_the_vec_env_reports_a_time_limit():
+    from ten_chinese_env.sb3 import VecEnv
+
+    envs = VecEnv(2, max_episode_steps=1, on_illegal="raise")
+    envs.reset()
+    _, _, done, infos = envs.step(envs.action_masks().argmax(axis=1))
+    assert done.all() and all(info["TimeLimit.truncated"] for info in infos)

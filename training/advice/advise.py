@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env.core import NUM_TURNS, PLAY, Games, margin
+from ten_chinese_env.core import PLAY, Games, margin, sees_bottom
 from ten_chinese_env.records.reading import read_records
-from ten_chinese_env.rules import RulesLike
+from ten_chinese_env.rules import RulesLike, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
-from ten_chinese_env.table import Table
+from ten_chinese_env.table import Table, turn_number
 from training.advice.histories import complete
 from training.advice.opinion import Move, ask
 from training.advice.position import Cards, Position, possible_seats, read_position
-from training.agents.loading import AgentLike
-from training.evaluation.players import load_player
+from training.agents.loading import AgentLike, load_player
+from training.agents.named import PRETRAINED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +44,7 @@ def advise(
     hand: Cards | None = None,
     layout: Cards | None = None,
     *,
-    agent: AgentLike = "pretrained",
+    agent: AgentLike = PRETRAINED,
     num_players: int | None = None,
     rules: RulesLike = None,
     piles: Sequence[Cards | None] = (),
@@ -71,7 +71,7 @@ def advise(
         bottom: the stock's last card, which the dealer sees under `peek_bottom`.
         record: a record file, which also gives the players and the rules.
         game: which of the file's games, from 1; the first by default.
-        turn: the turn of that game, from 1 to 24.
+        turn: the turn of that game, from 1.
         network: the class, or its `module:Class`, for a checkpoint of a network of your own.
     """
     if record is not None:
@@ -102,21 +102,21 @@ def advise(
         agent=player.name,
         num_players=players,
         seat=mover,
-        turn=int(games["turn"][0]) + 1,
+        turn=turn_number(games[0]),
         assumptions=(*assumptions, *opinion.method.notes()),
     )
 
 
 def _recorded(path: StrPath, game: int | None, turn: int | None) -> Games:
     if turn is None:
-        raise ValueError(f"give a turn, from 1 to {NUM_TURNS}, with the record")
-    turn = checks.whole_number("turn", turn, 1, NUM_TURNS)
+        raise ValueError("give a turn, counted from 1, with the record")
     number = checks.whole_number("game", 1 if game is None else game, 1, 1 << 62)
     record = next(itertools.islice(read_records(path), number - 1, None), None)
     if record is None:
         raise ValueError(f"{path} has no game {number}")
     games = record.decisions()[0]
-    found = games[(games["turn"] == turn - 1) & (games["phase"] == PLAY)]
+    turn = checks.whole_number("turn", turn, 1, num_turns(record.rules))
+    found = games[(games["turn"] - games["first_turn"] == turn - 1) & (games["phase"] == PLAY)]
     if not len(found):
         raise ValueError(f"game {number} of {path} was forfeited, and has no turn {turn}")
     return found
@@ -131,8 +131,7 @@ def _assumptions(position: Position, games: Games, seat_is_open: bool, level: bo
             f"The piles were not {'given' if level else 'all given'}: {unplaced} captured cards "
             f"were guessed{', and the scores so far are taken as level' if level else ''}."
         )
-    sees_bottom = position.table.rules.peek_bottom and seat == position.table.num_players - 1
-    if sees_bottom and not position.bottom:
+    if sees_bottom(games[0], seat) and not position.bottom:
         notes.append("The bottom card was not given, and was guessed.")
     if position.plays(seat):
         notes.append(

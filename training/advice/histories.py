@@ -12,9 +12,17 @@ import random
 import numpy as np
 
 from ten_chinese_env.cards import cards_in
-from ten_chinese_env.core import NUM_TURNS, Games
-from ten_chinese_env.records.stepping import UNSETTLED, follow
-from training.advice.position import OPENING, PARTNER, Position, pair_up, partners
+from ten_chinese_env.core import (
+    FULL_LAYOUT,
+    NUM_RANKS,
+    UNSETTLED,
+    Games,
+    first_bad_deck,
+    replay_plays,
+)
+from ten_chinese_env.deals import lay_out
+from ten_chinese_env.rules import num_turns
+from training.advice.position import Position, dealer_takes, may_decline, pair_up, partners
 
 GUESSES = 64
 _ATTEMPTS = 1000  # for each seat and kind of opening
@@ -85,10 +93,13 @@ class _Guess:
         taken = [sum(1 << card for card in play[1:]) for play in plays] + [UNSETTLED] * len(waiting)
         if (deck := self._deck(cards)) is None:
             return None
-        blank["deck"] = deck
-        found, allowed = follow(blank, np.array(cards, np.int64), np.array(taken, np.int64))
-        arrived = allowed == len(cards) and cards_in(found["layout"][-1]) == self.position.layout
-        return found[-1:] if arrived else None
+        found = blank.copy()
+        found["deck"] = lay_out(deck, self.position.table.rules)
+        if first_bad_deck(found) >= 0:
+            return None
+        allowed = replay_plays(found[0], np.array(cards, np.int64), np.array(taken, np.int64))
+        arrived = allowed == len(cards) and cards_in(found["layout"][0]) == self.position.layout
+        return found if arrived else None
 
     def _owner(self, seat: int) -> Owner:
         return seat if seat in self.piles else None
@@ -98,10 +109,10 @@ class _Guess:
         fours = [
             (owner, rank)
             for owner, pile in self.piles.items()
-            for rank in range(len(PARTNER))
-            if (owner is not None or self.unplaced >= OPENING)
-            and (PARTNER[rank] == rank or self.position.table.rules.any_four_to_dealer)
-            and sum(card // 4 == rank for card in pile) == OPENING
+            for rank in range(NUM_RANKS)
+            if (owner is not None or self.unplaced >= FULL_LAYOUT)
+            and sum(card // 4 == rank for card in pile) == FULL_LAYOUT
+            and dealer_takes(self.position.table, *range(4 * rank, 4 * rank + 4))
         ]
         if not fours:
             return False
@@ -112,7 +123,7 @@ class _Guess:
             self.dealers_four = four
         else:
             self.captures[owner].append(tuple(four))
-        self.unplaced -= OPENING * (owner is None)
+        self.unplaced -= FULL_LAYOUT * (owner is None)
         return True
 
     def _pair_piles(self) -> bool:
@@ -165,7 +176,7 @@ class _Guess:
 
     def _could_be_laid(self, from_hand: bool) -> list[int]:
         matched = [card for card in self.layout if partners(card, self.layout)]
-        if matched and from_hand and self.position.table.rules.optional_capture:
+        if matched and from_hand and may_decline(self.position.table):
             return matched
         return [card for card in self.layout if card not in matched]
 
@@ -186,10 +197,11 @@ class _Guess:
         hands = [cards[2 * seat :: 2 * self.players] for seat in range(self.players)]
         hands[self.seat] += self.position.hand
         opening, stock, bottom = self.layout + self.dealers_four, cards[1::2], self.position.bottom
-        if len(stock + bottom) > NUM_TURNS:
+        rules = self.position.table.rules
+        if len(stock + bottom) > num_turns(rules) or len(opening) != rules.layout_size:
             return None
         unseen = sorted(set(self.position.unknown()).difference(cards, opening))
         self.chance.shuffle(unseen)
         for hand in hands:
-            hand += [unseen.pop() for _ in range(NUM_TURNS // self.players - len(hand))]
+            hand += [unseen.pop() for _ in range(num_turns(rules) // self.players - len(hand))]
         return [*itertools.chain(*hands), *opening, *stock, *unseen, *bottom]

@@ -1,26 +1,24 @@
 """Asking an agent about positions. It is shown observations only, so no hidden card can count."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.agents.protocol import Agent, agent_inputs, checked_actions
+from ten_chinese_env.agents.player import AddStandings, Player
+from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.agents.search import SearchAgent
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import (
     NO_CARD,
-    NUM_CARDS,
     Game,
     Games,
     all_rows,
     best_capture,
     legal,
     matches,
+    observe_rows,
 )
-from ten_chinese_env.observation import checked_batch
-from training.evaluation.players import AddStandings
 from training.networks.features import representatives
 
 WORLDS = 2048  # playouts of each move, for an agent that has no values of its own
@@ -109,54 +107,17 @@ def ask(
         guesses: the games stand for one position, so they share the playouts.
         add_standings: writes a match's standings into the observations.
     """
-    seen, masks, *history = agent_inputs(agent, games, all_rows(games))
-    if add_standings and seen.dtype == np.float32:
-        add_standings(seen, all_rows(games))
-
-    def call(name: str) -> Any:
-        return getattr(agent, name)(seen.copy(), masks.copy(), *history)
-
-    source = _source_of_probabilities(agent)
-    if source:
-        probabilities = _by_action(source, call(source), masks)
-    else:
-        probabilities = _one_hot(checked_actions(call("act"), len(games)), masks)
-    preference = probabilities
-    if source == "policy":  # which splits an action's weight among the cards that play alike
-        first = representatives(*checked_batch(seen, masks))
+    player, rows = Player(type(agent).__name__, agent, wraps_errors=False), all_rows(games)
+    # A user's attribute of this name could be anything, such as a network that gives logits.
+    method = "policy" if getattr(agent, "policy_is_distribution", False) else "probabilities"
+    probabilities = preference = player.probabilities(games, rows, add_standings, method=method)
+    if method == "policy":  # which splits an action's weight among the cards that play alike
+        first = representatives(*observe_rows(games, rows))
         preference = ((first[:, :, None] == first[:, None]) * probabilities[:, None]).sum(axis=2)
-
-    worlds = 0
-    if callable(getattr(agent, "values", None)):
-        points = _by_action("values", call("values"), masks)
-    else:
+    valuer, worlds = player, 0
+    if not player.has("values"):
         sharing = len(games) if guesses else 1
         search = SearchAgent(max(WORLDS // sharing, 1), seed=0, threads=1)
-        points, worlds = search.values(seen, masks), search.worlds * sharing
-    return Opinion(probabilities, preference, points, Method(source is not None, worlds))
-
-
-def _source_of_probabilities(agent: Agent) -> str | None:
-    """Only a NetworkAgent's `policy` is known to be one; a user's may be a network's logits."""
-    # By name, because importing the class would load torch for the baselines too.
-    if any(kind.__module__ == "training.agents.network_agent" for kind in type(agent).__mro__):
-        return "policy"
-    return "probabilities" if callable(getattr(agent, "probabilities", None)) else None
-
-
-def _by_action(method: str, answer: Any, masks: NDArray[Any]) -> NDArray[np.float64]:
-    numbers = np.asarray(answer, np.float64)
-    if numbers.shape != masks.shape:
-        raise ValueError(
-            f"the agent's {method} must have shape {list(masks.shape)}, not {list(numbers.shape)}"
-        )
-    if not np.isfinite(numbers[masks != 0]).all():
-        raise ValueError(f"the agent's {method} must be finite for every legal action")
-    return np.where(masks, numbers, 0)
-
-
-def _one_hot(actions: NDArray[np.int64], masks: NDArray[Any]) -> NDArray[np.float64]:
-    chosen = (actions[:, None] == np.arange(NUM_CARDS)) & (masks != 0)
-    if not (is_legal := chosen.any(axis=1)).all():
-        raise ValueError(f"the agent chose the illegal action {actions[is_legal.argmin()]}")
-    return np.asarray(chosen, np.float64)
+        valuer, worlds = Player("search", search), search.worlds * sharing
+    points = valuer.values(games, rows, add_standings)
+    return Opinion(probabilities, preference, points, Method(player.has(method), worlds))

@@ -1,15 +1,30 @@
 """A position as a player describes it, and what can be wrong with one."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 
 from ten_chinese_env.cards import card_names, parse_cards
-from ten_chinese_env.core import LAYOUT_START, NUM_CARDS, NUM_RANKS, NUM_TURNS, STOCK_START, partner
+from ten_chinese_env.core import (
+    NUM_CARDS,
+    NUM_RANKS,
+    Games,
+    deal_decks,
+    house_rules,
+    outcomes,
+    partner,
+    refuse_other_rules,
+    rule_set,
+    sees_bottom,
+)
+from ten_chinese_env.deals import lay_out
+from ten_chinese_env.rules import deck_cards, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
-OPENING = STOCK_START - LAYOUT_START  # cards dealt to the layout
-PARTNER = tuple(partner(rank) for rank in range(NUM_RANKS))
+_PARTNER = tuple(partner(rank) for rank in range(NUM_RANKS))  # quicker than a call to the core
+# A description must have a place for whatever a seat knows in private.
+_HANDLED_RULES = rule_set(*house_rules.PUBLIC_RULES, house_rules.PEEK_BOTTOM)
 
 Cards = str | Iterable[str]
 
@@ -30,7 +45,7 @@ class Position:
         """The turn, from 0, at which this seat holds so many cards."""
         players = self.table.num_players
         held = len(self.hand) + len(self.played + self.flipped)
-        return (NUM_TURNS // players - held) * players + seat
+        return (num_turns(self.table.rules) // players - held) * players + seat
 
     def plays(self, seat: int) -> int:
         """How many cards have been played or flipped, and settled."""
@@ -39,12 +54,12 @@ class Position:
     def unplaced(self, seat: int) -> int:
         """How many cards have been captured that are in none of the known piles."""
         known = sum(len(pile) for pile in self.piles if pile)
-        return OPENING + self.plays(seat) - len(self.layout) - known
+        return self.table.rules.layout_size + self.plays(seat) - len(self.layout) - known
 
     def unknown(self) -> list[int]:
         """The cards that the description does not mention."""
         parts = [self.hand, self.layout, self.played, self.flipped, self.bottom, *self.piles]
-        return sorted(set(range(NUM_CARDS)).difference(*(part or () for part in parts)))
+        return sorted(set(deck_cards(self.table.rules)).difference(*(part or () for part in parts)))
 
 
 def read_position(
@@ -58,6 +73,7 @@ def read_position(
 ) -> Position:
     """A position from card names, checked for all that does not depend on the seat."""
     players = table.num_players
+    refuse_other_rules(table.new_games(1), _HANDLED_RULES, "advice on a described position")
     if isinstance(piles, str) or not isinstance(piles, Sequence) or len(piles) > players:
         raise ValueError(f"piles are a list of at most {players}: yours, then the next players'")
     places: dict[int, str] = {}
@@ -70,6 +86,9 @@ def read_position(
         if len(cards) > most:
             raise ValueError(f"{part} is one card, not {_names(cards)}")
         for card in cards:
+            if card not in deck_cards(table.rules):
+                ranks = table.rules.ranks
+                raise ValueError(f"{part} has {_names([card])}, but the deck's ranks are {ranks}")
             if places.setdefault(card, part) != part:
                 raise ValueError(f"{_names([card])} is given twice: in {places[card]} and {part}")
         return cards
@@ -94,7 +113,7 @@ def possible_seats(position: Position, seat: int | None) -> list[int]:
     last = position.table.num_players - 1
     seats = [*range(last + 1)] if seat is None else [checks.whole_number("seat", seat, 0, last)]
     if position.bottom:
-        if not position.table.rules.peek_bottom or last not in seats:
+        if last not in seats or not sees_bottom(position.table.new_games(1)[0], last):
             raise ValueError("only the last seat sees the bottom card, and only under peek_bottom")
         seats = [last]
     complete = None not in position.piles
@@ -112,7 +131,7 @@ def possible_seats(position: Position, seat: int | None) -> list[int]:
 
 def partners(card: int, cards: Iterable[int]) -> list[int]:
     """The others of `cards` that `card` would capture."""
-    return [other for other in cards if other != card and other // 4 == PARTNER[card // 4]]
+    return [other for other in cards if other != card and other // 4 == _PARTNER[card // 4]]
 
 
 def pair_up(cards: Iterable[int]) -> tuple[list[tuple[int, int]], list[int]]:
@@ -128,13 +147,42 @@ def pair_up(cards: Iterable[int]) -> tuple[list[tuple[int, int]], list[int]]:
     return pairs, single
 
 
+@functools.lru_cache(maxsize=256)
+def dealer_takes(table: Table, *cards: int) -> bool:
+    """Whether these cards, dealt as the layout, go to the dealer."""
+    return (
+        len(cards) == table.rules.layout_size > 0 and not _opened_with(table, [*cards])["layout"][0]
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def may_decline(table: Table) -> bool:
+    """Whether a hand card that could capture may be left on the layout."""
+    games, ace = table.new_games(1), 0
+    games["layout"] = 1 << 4 * _PARTNER[ace]
+    return bool(outcomes(games[0], ace, False) >> ace & 1)
+
+
+def _opened_with(table: Table, cards: list[int]) -> Games:
+    """A game that is dealt with these cards on its layout, beside cards of other ranks."""
+    ranks = {card // 4 for card in cards}
+    rest = sorted(
+        set(deck_cards(table.rules)) - set(cards), key=lambda card: card // 4 not in ranks
+    )
+    layout = cards + [rest.pop() for _ in range(table.rules.layout_size - len(cards))]
+    games, turns = table.new_games(1), num_turns(table.rules)
+    games["deck"] = lay_out([*rest[:turns], *layout, *rest[turns:]], table.rules)
+    deal_decks(games)
+    return games
+
+
 def _check_hand(position: Position) -> None:
     players, waiting = position.table.num_players, position.played + position.flipped
     if len(waiting) > 1:
         raise ValueError("give the played card or the flipped one: only one can wait for a choice")
     if not position.hand and not waiting:
         raise ValueError("the hand is empty, so there is nothing to play")
-    if len(position.hand) > (most := NUM_TURNS // players - len(waiting)):
+    if len(position.hand) > (most := num_turns(position.table.rules) // players - len(waiting)):
         raise ValueError(
             f"with {players} players a hand holds at most {most} cards"
             f"{' once one is played' if waiting else ''}, not {len(position.hand)}"
@@ -149,23 +197,22 @@ def _check_layout(position: Position) -> None:
             f"the number of layout cards is always {when}, and here it is {len(layout)}; "
             "one is missing or too many"
         )
-    if position.table.rules.optional_capture:
+    if may_decline(position.table):
         return
     matching = [card for card in layout if partners(card, layout)]
-    if len(matching) > OPENING:
+    if len(matching) > (dealt := position.table.rules.layout_size):
         raise ValueError(
             f"on the layout, {_names(matching)} would have captured each other; "
-            f"only the {OPENING} cards dealt there can match"
+            f"only the {dealt} cards dealt there can match"
         )
-    if len(matching) == OPENING and len({card // 4 for card in matching}) == 1:
+    if dealer_takes(position.table, *matching):
         raise ValueError(f"{_names(matching)} cannot lie on the layout: the dealer takes them")
 
 
 def _check_piles(position: Position) -> None:
     for number, pile in enumerate(position.piles, 1):
         single = pair_up(pile or ())[1]
-        dealt_four = len(single) == OPENING and len({card // 4 for card in single}) == 1
-        if single and not (dealt_four and position.table.rules.any_four_to_dealer):
+        if single and not dealer_takes(position.table, *single):
             raise ValueError(
                 f"in pile {number}, {_names(single)} has no partner; "
                 "cards are captured in pairs, so give the black ones too"
@@ -173,14 +220,15 @@ def _check_piles(position: Position) -> None:
 
 
 def _check_choice(position: Position) -> None:
-    may_leave = bool(position.played) and position.table.rules.optional_capture
+    may_leave = bool(position.played) and may_decline(position.table)
     for card in position.played + position.flipped:
         found = partners(card, position.layout)
         if len(found) + may_leave < 2:
             can = f"can only capture {_names(found)}" if found else "captures nothing"
             raise ValueError(f"{_names([card])} {can}, so there is no choice to make")
-        dealt_triple = len(found) == 3 and found[0] // 4 == card // 4
-        if dealt_triple and not position.table.rules.optional_capture:
+        # Unless captures may be declined, cards that match each other lie as they were dealt.
+        dealt = len(found) <= position.table.rules.layout_size and not may_decline(position.table)
+        if dealt and _opened_with(position.table, found)["triple"][0]:
             raise ValueError(f"{_names([card])} takes all of {_names(found)}, without a choice")
 
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.cards import CARD_NAMES
-from ten_chinese_env.core import FLIP, NO_CARD, margin
+from ten_chinese_env.core import FLIP, NO_CARD, margin, timeline
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.support import checks
 from training.advice.opinion import Method, Move, ask
-from training.advice.timeline import timeline
 from training.evaluation.games import LuckMeter
 
 NOTABLE = 0.5  # points; smaller costs are within an agent's own error
@@ -71,7 +70,7 @@ def review(record: Record, seat: int, agent: Agent, critic: LuckMeter) -> Review
     """Moves are judged on what the seat could see at the time; only the luck uses all hands."""
     seat = checks.whole_number("seat", seat, 0, record.num_players - 1)
     moments, actions = timeline(record.games)
-    turns = moments["turn"].tolist()
+    turns = (moments["turn"] - moments["first_turn"]).tolist()
 
     own = np.flatnonzero((moments["seat"] == seat) & (actions != NO_CARD))
     decisions, method = [], Method(has_probabilities=True, worlds=0)
@@ -87,7 +86,7 @@ def review(record: Record, seat: int, agent: Agent, critic: LuckMeter) -> Review
     luck = critic.flip_luck(moments, waiting)[:, seat].tolist() if len(waiting) else []
     flips = []
     for moment, worth in zip(waiting.tolist(), luck, strict=True):
-        card = CARD_NAMES[moments["shown"][moment + 1, 2 * turns[moment] + 1]]
+        card = CARD_NAMES[moments["shown"][moment + 1, 2 * moments["turn"][moment] + 1]]
         flips.append(Flip(moment + 1, turns[moment], int(moments["seat"][moment]), card, worth))
     final = margin(record.games["scores"][0], record.num_players, seat)
     return Review(final, decisions, flips, method)

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from ten_chinese_env.agents.baselines import BASELINES, baseline, is_baseline
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.core import MAX_PLAYERS
-from ten_chinese_env.rules import Rules
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
-from training.released import released_weights
+from training.agents.named import NAMED_AGENTS
 
 AgentLike = Agent | StrPath
 
-PRETRAINED, PLANNER = "pretrained", "planner"
 _IMPORT_NAME = re.compile(r"[\w.]+:[\w.]+")
 
 
@@ -45,28 +44,38 @@ def load_agent(
         return _as_agent(spec, " ".join(repr(spec).split())[:60])
     if isinstance(spec, str) and is_baseline(spec):
         return baseline(spec, seed)
-    if spec == PLANNER:
-        return _load_planner(num_players, seed)
+    if isinstance(spec, str) and spec in NAMED_AGENTS and (build := NAMED_AGENTS[spec].build):
+        return build(num_players, seed)
     if path := checkpoint_path(spec, num_players):
-        return _load_checkpoint(path, str(spec), seed, sample, network)
+        # Imported here, so that the baselines load without torch.
+        from training.agents.from_checkpoint import agent_from_checkpoint
+
+        return agent_from_checkpoint(path, str(spec), seed, sample, network_class(network))
     if _IMPORT_NAME.fullmatch(str(spec)):
         return _as_agent(import_attribute(str(spec)), str(spec))
     if isinstance(spec, os.PathLike) or re.search(r"[./\\]", spec):
         hint = "; name code as module:attribute, with dots and no .py" * (".py:" in str(spec))
         raise FileNotFoundError(f"there is no checkpoint at {spec}{hint}")
-    raise checks.unknown(
-        "agent", spec, [*BASELINES, PRETRAINED, PLANNER, "a path", "module:attribute"]
-    )
+    raise checks.unknown("agent", spec, [*BASELINES, *NAMED_AGENTS, "a path", "module:attribute"])
+
+
+def load_player(
+    spec: AgentLike | Player, num_players: int, seed: int, sample: bool = False, network: Any = None
+) -> Player:
+    """`load_agent`, with a name for reports and errors."""
+    if isinstance(spec, Player):
+        return spec
+    agent = load_agent(spec, num_players, seed, sample=sample, network=network)
+    return Player(str(spec) if isinstance(spec, str | os.PathLike) else type(agent).__name__, agent)
 
 
 def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:
     """The file behind an agent's name, if it has one."""
     if not isinstance(spec, str | os.PathLike) or (isinstance(spec, str) and is_baseline(spec)):
         return None
-    if spec == PLANNER:
-        return None
-    if spec == PRETRAINED:
-        return released_weights(PRETRAINED, num_players)
+    if isinstance(spec, str) and spec in NAMED_AGENTS:
+        weights = NAMED_AGENTS[spec].weights
+        return weights(num_players) if weights else None
     if not os.fspath(spec) or not os.path.exists(spec):
         return None
     if not Path(spec).is_dir():
@@ -116,23 +125,3 @@ def _as_agent(found: Any, name: str) -> Any:
     if not isinstance(found, Agent):
         raise ValueError(f"{name} is not an agent: it has no act(observations, action_masks)")
     return found
-
-
-def _load_planner(num_players: int, seed: int | None) -> Any:
-    from training.networks.critic import released_critic
-    from training.planning.planner import Planner
-
-    return Planner(load_agent(PRETRAINED, num_players), released_critic(num_players), seed)
-
-
-def _load_checkpoint(path: Path, name: str, seed: int | None, sample: bool, network: Any) -> Any:
-    # Imported here, so that the baselines load without torch.
-    from training.agents.network_agent import NetworkAgent
-    from training.networks.checkpoints import load_network, read_metadata
-
-    agent = NetworkAgent(load_network(path, network_class(network)), sample=sample, seed=seed)
-    metadata = read_metadata(path)
-    agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
-    if metadata.made.config.get("reward", "margin") != "margin":
-        vars(agent).pop("values", None)  # it has learned to value another payoff, not points
-    return agent

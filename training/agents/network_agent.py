@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import (
     MAX_PLAYERS,
     NUM_CARDS,
@@ -20,9 +21,8 @@ from ten_chinese_env.core import (
     kernel,
     observe_rows,
 )
-from ten_chinese_env.observation import checked_batch, views
+from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
-from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.networks.features import POINTS_UNIT, representatives
 from training.networks.fused import heads_function
@@ -31,29 +31,29 @@ from training.planning.policies import draw_actions
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
 _MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
-_RULE_COLUMNS = np.r_[
-    fields.VALUES : fields.VALUES + NUM_CARDS,
-    fields.OPTIONAL_CAPTURE : fields.STANDINGS,
-    fields.PLAYERS,
-]
 
 
-class NetworkAgent:
+class NetworkAgent(Randomised):
     """A player from a module that maps observations [B, D] to logits [B, 52] or (logits, value).
 
     It takes its best action, unless asked to `sample`. Cards that play alike, such as two black
     sevens, are one action to it, and in a match it plays as if the standings were empty.
     """
 
-    reads_int16 = True
+    reads_int16 = skips_forced_moves = policy_is_distribution = True
 
     def __init__(self, module: nn.Module, *, sample: bool = False, seed: int | None = None) -> None:
         self.module, self.sample = module, sample
-        self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+        super().__init__(seed)
         self._known_rules: NDArray[np.int16] | None = None
         self._rules_warning = ""
         if type(module) is RankNet:  # the trainer teaches a subclass its logits only
             self.values = self._values
+
+    @property
+    def thread_safe(self) -> bool:
+        """A user's module may keep state between calls."""
+        return type(self.module) is RankNet
 
     def act(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[np.int64]:
         if not self.sample:
@@ -82,7 +82,7 @@ class NetworkAgent:
                     continue
                 deal_numbered(games, all_rows(games), 0, all_rows(games))
                 known.append(observe_rows(games, all_rows(games))[0][0])
-        self._known_rules = np.array(known)[:, _RULE_COLUMNS]
+        self._known_rules = np.array(known)[:, fields.TABLE_COLUMNS]
         self._rules_warning = (
             f"{name} was trained under the rules {', '.join(map(str, rules))}, "
             "and is playing under others"
@@ -91,6 +91,7 @@ class NetworkAgent:
     def _values(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
         """The final margin in points that it expects after each action; NaN where illegal."""
         rows, masks = checked_batch(observations, action_masks)
+        require_possible(rows)
         assert isinstance(self.module, RankNet)
         to_come, heads_of = np.empty(masks.shape, np.float32), heads_function(self.module)
         for start in range(0, len(rows), _CHUNK):
@@ -105,6 +106,7 @@ class NetworkAgent:
         self, rows: NDArray[np.int16], masks: NDArray[np.int8]
     ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
         """Logits that are finite for one card of each legal action, and `representatives`."""
+        require_possible(rows)
         self._check_rules(rows)
         first = representatives(rows, masks)
         distinct = first == np.arange(NUM_CARDS, dtype=np.int8)
@@ -120,9 +122,10 @@ class NetworkAgent:
         return logits, first
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
-        if self._known_rules is not None and len(rows):
-            seen = rows[0, _RULE_COLUMNS]
-            if not (seen == self._known_rules).all(axis=1).any():
+        known = self._known_rules  # which another thread may clear
+        if known is not None and len(rows):
+            seen = rows[0, fields.TABLE_COLUMNS]
+            if not (seen == known).all(axis=1).any():
                 self._known_rules = None
                 warnings.warn(self._rules_warning, stacklevel=4)
 

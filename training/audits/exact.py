@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core import Games, Rows, all_rows, deal_numbered, observe_rows
+from ten_chinese_env.agents.player import Player
+from ten_chinese_env.core import Games, Rows, all_rows, deal_numbered, observe_rows, rewind
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.audits.questioning import has_probabilities, observed_policy, stated_policy
 from training.evaluation.games import play_out
-from training.evaluation.players import Player
 from training.evaluation.statistics import (
     MIN_NONZERO,
     Estimate,
@@ -25,10 +24,10 @@ from training.evaluation.statistics import (
     half_width,
     skew_factor,
 )
-from training.planning.beliefs import certainty, first_turn, possible_worlds, rewind, weigh
+from training.planning.beliefs import certainty, first_turn, possible_worlds, weigh
 from training.planning.ending import Response, best_response, expected_margins, set_names
 from training.planning.lookahead import TOLERANCE, is_best
-from training.planning.policies import Policy
+from training.planning.policies import Policy, policy_of
 
 # Seat 0 starts its ending a turn before seat 1, which makes a tree some 20 times as large and a
 # gain that varies less. So it responds in one deal of five.
@@ -86,7 +85,7 @@ def audit_endgame(
 ) -> Iterator[EndgameAudit]:
     """The result so far, after each batch. Each deal is one ending, and each seat counts half."""
     method = _choose_method(player, table, turns, seed)
-    policy = stated_policy(player) if method == "probabilities" else observed_policy(player)
+    policy = policy_of(player, stated=method == "probabilities")
     measure = sampled_gains if method == "sampled" else exact_gains
     key = stream_key(seed, Stream.AUDIT)
     by_seat, done = (RunningMean(), RunningMean()), 0
@@ -193,11 +192,11 @@ def following(plan: Response, policy: Policy) -> Policy:
 
 def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:
     """Try, on deals of its own, whether the agent's answers explain the moves that it makes."""
-    stated = has_probabilities(player)
+    stated = player.has("probabilities")
     key = stream_key(seed, Stream.AUDIT, 0)
     numbers = np.arange(_PILOT_DEALS)
     positions = ending_positions(player, table, key, numbers, numbers % 2, turns)
-    policy = stated_policy(player) if stated else observed_policy(player)
+    policy = policy_of(player)
     if len(weigh(certainty(positions), policy)[1]) > _MAX_UNEXPLAINED * len(positions):
         return "sampled"
     return "probabilities" if stated else "actions"

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.agents.loading import PRETRAINED, load_agent
+from training.agents.loading import load_agent
+from training.agents.named import PRETRAINED
 from training.evaluation.evaluate import evaluate
-from training.evaluation.players import Player
 from training.evaluation.results import Evaluation
 from training.networks.checkpoints import read_metadata
 from training.trainer.config import TrainConfig

@@ -3,6 +3,7 @@
 They import the rest of the project inside their `command`, which keeps `--help` quick.
 """
 
+import codecs
 import gc
 import importlib
 import os
@@ -13,6 +14,9 @@ from typing import Any
 import typer
 
 COMMANDS = ("train", "eval", "tournament", "exploit", "advise", "play", "replay")
+_ASCII_SPELLINGS = str.maketrans(
+    {"±": "+/-", "−": "-", "…": "...", "♣": "C", "♦": "D", "♥": "H", "♠": "S"}
+)
 
 
 def build_app() -> typer.Typer:
@@ -34,9 +38,10 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # torch and numba load a million objects, which the collector would go through again and again.
     gc.set_threshold(50_000)
+    codecs.register_error("chinese-ten", _spell_in_ascii)
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # not every console has the suit symbols
-            stream.reconfigure(errors="backslashreplace")
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="chinese-ten")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -46,6 +51,12 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         print(f"error: {_describe(error)}", file=sys.stderr)
         sys.exit(1)
+
+
+def _spell_in_ascii(error: Any) -> tuple[str, int]:
+    """What is printed in place of characters that a console's encoding lacks."""
+    text = error.object[error.start : error.end].translate(_ASCII_SPELLINGS)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 def _describe(error: Exception) -> str:

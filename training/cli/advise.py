@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from training.agents.named import PRETRAINED
 from training.cli import options
 
 
@@ -31,8 +32,8 @@ def command(
     bottom: Annotated[str | None, _position("The stock's last card, under peek_bottom.")] = None,
     record: Annotated[Path | None, _recorded("A record file.")] = None,
     game: Annotated[int | None, _recorded("Which of its games; the first by default.")] = None,
-    turn: Annotated[int | None, _recorded("The turn, from 1 to 24.")] = None,
-    agent: Annotated[str, typer.Option(help=options.AGENT_HELP)] = "pretrained",
+    turn: Annotated[int | None, _recorded("The turn, counted from 1.")] = None,
+    agent: Annotated[str, typer.Option(help=options.AGENT_HELP)] = PRETRAINED,
     network: options.Network = None,
     as_json: options.AsJson = False,
 ) -> None:

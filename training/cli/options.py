@@ -4,9 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
+from training.agents.named import NAMED_AGENTS
 from training.json_text import json_text
 
-AGENT_HELP = "random, greedy, search:N, pretrained, planner, a checkpoint, or module:attribute."
+AGENT_HELP = (
+    f"random, greedy, search:N, {', '.join(NAMED_AGENTS)}, a checkpoint, or module:attribute."
+)
 
 Players = Annotated[int, typer.Option("--players", min=2, max=4, help="Players at the table.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Fixes the deals and all random choices.")]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ten_chinese_env.agents.player import AddStandings, Player
 from ten_chinese_env.core import MAX_MATCH_DEALS, Games, Rows, all_rows, deal_numbered
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.table import Table
 from training.evaluation.games import LuckMeter, play_out, read_results
-from training.evaluation.players import AddStandings, Player
 
 
 class Chunk(NamedTuple):

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ten_chinese_env.agents.baselines import is_baseline
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.support.seeds import Stream, stream_key
-from training.agents.loading import PLANNER, AgentLike, checkpoint_path
-from training.evaluation.players import Player, load_player
+from training.agents.loading import AgentLike, checkpoint_path, load_player
+from training.agents.named import NAMED_AGENTS
 
 Field = Sequence[AgentLike] | Mapping[str, AgentLike]
 
@@ -48,12 +49,13 @@ def load_entrants(
         player = load_player(spec, num_players, 0, sample, network)
         name = player.name if label is None else str(label)
         path = checkpoint_path(spec, num_players)
-        if path is None:
-            ours = isinstance(spec, str) and is_baseline(spec)
-            identity = player.name if ours else None
-            entrants.append(Entrant(name, player.agent, identity, ours or spec == PLANNER))
-        elif spec == "pretrained":
-            entrants.append(Entrant(name, player.agent, _identity(player.agent), seeded=True))
+        if isinstance(spec, str) and is_baseline(spec):
+            entrants.append(Entrant(name, player.agent, player.name, seeded=True))
+        elif isinstance(spec, str) and spec in NAMED_AGENTS:
+            identity = _identity(player.agent) if path else None
+            entrants.append(Entrant(name, player.agent, identity, seeded=True))
+        elif path is None:
+            entrants.append(Entrant(name, player.agent))
         else:
             name = os.path.normpath(name) if label is None else name
             last = _from_checkpoint(name, name, path, player.agent)

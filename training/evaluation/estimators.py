@@ -3,12 +3,12 @@
 from typing import Any
 
 from ten_chinese_env.agents.baselines import baseline
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 from training.evaluation.contest import Contest
 from training.evaluation.games import LuckMeter
-from training.evaluation.players import Player
 
 ESTIMATORS = ("plain", "duplicate", "corrected")
 

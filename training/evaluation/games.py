@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ten_chinese_env.agents.player import AddStandings, Player
 from ten_chinese_env.core import (
     FLIP,
     MAX_PLAYERS,
@@ -14,7 +15,6 @@ from ten_chinese_env.core import (
     Rows,
     decide,
     flip,
-    is_legal,
     kernel,
     legal,
     lowest,
@@ -23,8 +23,6 @@ from ten_chinese_env.core import (
     several,
     win_share,
 )
-from ten_chinese_env.table import describe_illegal
-from training.evaluation.players import AddStandings, Player
 
 
 class LuckMeter(Protocol):
@@ -47,12 +45,10 @@ def play_out(
     luck = np.zeros((len(games), MAX_PLAYERS))
     while (games["phase"] != OVER).any():
         for number, player in enumerate(players):
-            rows = _rows_to_ask(games, seating, number, player.is_ours)
+            # A user's agent is asked about forced moves too, as it may fail there.
+            rows = _rows_to_ask(games, seating, number, player.promises("skips_forced_moves"))
             if len(rows):
-                actions = player.choose(games, rows, add_standings)
-                if (index := _decide(games, rows, actions)) >= 0:
-                    what = "chose the " + describe_illegal(games[rows[index]], actions[index])
-                    raise ValueError(player.blame(what, games, rows[index : index + 1]))
+                _decide(games, rows, player.choose(games, rows, add_standings))
         rows = np.flatnonzero(games["phase"] == FLIP).astype(np.int64)
         if critic is not None and len(rows):
             luck[rows] += critic.flip_luck(games, rows)
@@ -88,13 +84,9 @@ def _rows_to_ask(games: Games, seating: NDArray[np.int64], player: int, make_for
 
 
 @kernel
-def _decide(games: Games, rows: Rows, actions: NDArray[np.int64]) -> int:
-    """Make the decisions up to the first illegal one, and return its index or -1."""
+def _decide(games: Games, rows: Rows, actions: NDArray[np.int64]) -> None:
     for index, row in enumerate(rows):
-        if not is_legal(games[row], actions[index]):
-            return index
         decide(games[row], actions[index])
-    return -1
 
 
 @kernel

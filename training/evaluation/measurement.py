@@ -5,17 +5,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.matches import Match
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.agents.loading import AgentLike
+from training.agents.loading import AgentLike, load_player
 from training.evaluation.contest import Contest
 from training.evaluation.games import LuckMeter
 from training.evaluation.interrupts import clean_interrupts
-from training.evaluation.players import Player, load_player
 from training.evaluation.results import Evaluation, Tally
 
 Opponents = AgentLike | Sequence[AgentLike]

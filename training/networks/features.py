@@ -19,14 +19,18 @@ from ten_chinese_env.core import (
     fields,
     inlined,
     kernel,
+    like_cards,
+    lowest,
+    marked_cards_shown,
     partner,
-    plays_alike,
+    read_set,
+    without_lowest,
 )
 from training.networks.feature_names import DEAL, PAIR, POINTS_UNIT, RANK
 
-RANK_FEATURES, PAIR_FEATURES, TABLE_FEATURES = len(RANK), len(PAIR), len(DEAL)
-TOKEN_SIZE = 2 * RANK_FEATURES + PAIR_FEATURES + TABLE_FEATURES
-TABLE_ROW, ROW_SIZE = NUM_RANKS, 32
+RANK_FEATURES, PAIR_FEATURES, DEAL_FEATURES = len(RANK), len(PAIR), len(DEAL)
+TOKEN_SIZE = 2 * RANK_FEATURES + PAIR_FEATURES + DEAL_FEATURES
+DEAL_ROW, ROW_SIZE = NUM_RANKS, 32
 MAX_OPTIONS = NUM_TURNS // 2  # the largest hand
 _BEYOND_POINTS = 1 << 20  # more than any int16
 _OPPONENT_HOLDS, _FLIPPED_NEXT = range(2)  # the rows of `chances`
@@ -44,13 +48,13 @@ def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDAr
 
     A rank's row has its own features and then its pair's. The last row has the deal's.
     """
-    features = np.zeros((len(observations), TABLE_ROW + 1, ROW_SIZE), np.float32)
+    features = np.zeros((len(observations), DEAL_ROW + 1, ROW_SIZE), np.float32)
     cheapness = np.empty((len(observations), NUM_RANKS, 4), np.float32)
     chances = np.empty((2, 5), np.float32)
     for index in range(len(observations)):
         row, ranks = observations[index], features[index]
         scale = np.float32(POINTS_UNIT / max(_total(row, fields.VALUES), 1))
-        _describe_deal(row, scale, ranks[TABLE_ROW])
+        _describe_deal(row, scale, ranks[DEAL_ROW])
         _write_chances(row, chances)
         for rank in range(NUM_RANKS):
             _describe_rank(row, rank, scale, chances, ranks[rank])
@@ -72,8 +76,8 @@ def _as_tokens(features: NDArray[np.float32]) -> NDArray[np.float32]:
                 token[RANK_FEATURES + column] = ranks[partner(rank), column]
             for column in range(PAIR_FEATURES):
                 token[2 * RANK_FEATURES + column] = ranks[rank, RANK_FEATURES + column]
-            for column in range(TABLE_FEATURES):
-                token[TOKEN_SIZE - TABLE_FEATURES + column] = ranks[TABLE_ROW, column]
+            for column in range(DEAL_FEATURES):
+                token[TOKEN_SIZE - DEAL_FEATURES + column] = ranks[DEAL_ROW, column]
     return tokens
 
 
@@ -82,13 +86,13 @@ def representatives(observations: NDArray[np.int16], masks: NDArray[np.int8]) ->
     """For each legal card the lowest legal one that plays exactly like it, and else -1: [B, 52]."""
     first = np.full(masks.shape, -1, np.int8)
     for index in range(len(masks)):
-        row = observations[index]
-        for card in range(4 * NUM_RANKS):
-            if masks[index, card]:
-                other = card & ~3
-                while not (masks[index, other] and _alike(row, card, other)):
-                    other += 1
-                first[index, card] = other
+        row, allowed = observations[index], read_set(masks[index], 0)
+        values, marked = row[fields.VALUES :], marked_cards_shown(row)
+        pending = lowest(read_set(row, fields.PENDING))
+        cards = allowed
+        while cards:
+            card, cards = lowest(cards), without_lowest(cards)
+            first[index, card] = lowest(like_cards(values, marked, pending, card, allowed))
     return first
 
 
@@ -103,12 +107,6 @@ def list_options(first: NDArray[np.int8]) -> NDArray[np.int8]:
             size = min(size + (first[index, card] == card), MAX_OPTIONS)
         options[index, size] = -1
     return options[:, :MAX_OPTIONS].copy()
-
-
-@inlined
-def _alike(row: NDArray[Any], card: int, other: int) -> bool:
-    alike = plays_alike(row[fields.VALUES :], row[fields.RED_FIVES_BONUS], card, other)
-    return bool(alike and row[fields.PENDING + card] == row[fields.PENDING + other])
 
 
 @inlined

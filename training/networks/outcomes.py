@@ -25,6 +25,7 @@ from ten_chinese_env.core import (
     alike_among,
     best_capture,
     count,
+    fields,
     flip,
     holds,
     inlined,
@@ -38,6 +39,7 @@ from ten_chinese_env.core import (
     put_on_top,
     rank_of,
     seat_at,
+    shown_setting,
     stock,
     whole_rank,
     without_lowest,
@@ -210,16 +212,17 @@ def _describe(root: Game, game: Game, in_stock: int, group: int, out: Address) -
         out[column + 2] = max(out[column + 2], worth)
         live = without_lowest(live)
 
-    table, left = 2 * _RANK_FEATURES, NUM_TURNS - root.turn
-    out[table] = 1
-    out[table + 1] = first == second
-    out[table + 2] = left / (NUM_TURNS / 2) - 1
-    out[table + 3] = 2 / (left + 1)
-    out[table + 4] = root.players == 3
-    out[table + 5] = root.players == 4
-    out[table + 6] = game.triple & first != 0
-    out[table + 7] = root.optional_capture
-    out[table + 8] = (rank == FIVE) * root.red_fives_bonus * scale
-    out[table + 9] = root.seat == 0
-    out[table + 10] = root.seat == root.players - 1
+    # The rest of the token is the same for both ranks, and most of it for all groups.
+    shared, left = 2 * _RANK_FEATURES, NUM_TURNS - root.turn
+    out[shared] = 1
+    out[shared + 1] = first == second
+    out[shared + 2] = left / (NUM_TURNS / 2) - 1
+    out[shared + 3] = 2 / (left + 1)
+    out[shared + 4] = root.players == 3
+    out[shared + 5] = root.players == 4
+    out[shared + 6] = game.triple & first != 0
+    out[shared + 7] = shown_setting(root, fields.OPTIONAL_CAPTURE)
+    out[shared + 8] = (rank == FIVE) * shown_setting(root, fields.RED_FIVES_BONUS) * scale
+    out[shared + 9] = root.seat == 0
+    out[shared + 10] = root.seat == root.players - 1
     return True

@@ -15,20 +15,23 @@ from ten_chinese_env.core import (
     Game,
     Games,
     Rows,
+    advance,
     all_rows,
+    cards_each,
     count,
     deal_decks,
     first_in_stock,
     holds,
+    house_rules,
     inlined,
     kernel,
     legal,
     lowest,
     only,
     peeked,
+    refuse_other_rules,
+    rule_set,
     several,
-    start,
-    step,
     stock,
     without_lowest,
 )
@@ -36,7 +39,14 @@ from training.planning.policies import Policy
 
 MAX_TURNS = 3  # for each player. A fourth would make the tree some 500 times larger.
 ENDING_START = NUM_TURNS - 2 * MAX_TURNS  # the turn
-_DEALT = NUM_TURNS // 2  # cards, to each of two players
+# The house rules whose hidden state the worlds list, and whose payments the search remembers.
+ENDING_RULES = rule_set(
+    house_rules.OPTIONAL_CAPTURE,
+    house_rules.PEEK_BOTTOM,
+    house_rules.RED_FIVES_BONUS,
+    house_rules.RED_FIVES_CAPTURE,
+    house_rules.ANY_FOUR_TO_DEALER,
+)
 _MAX_WORLDS = 84 * 6  # three of nine unseen cards, and the bottom card if the opponent has seen it
 
 
@@ -63,6 +73,7 @@ def possible_worlds(games: Games) -> Beliefs:
     in_ending = (games["turn"] >= ENDING_START) & (games["phase"] != OVER)
     if not (in_ending & (games["players"] == 2)).all():
         raise ValueError(f"worlds are listed for two players' last {MAX_TURNS} turns only")
+    refuse_other_rules(games, ENDING_RULES, "the search of endings")
     positions, hands, bottoms = _list_hands(games).T.copy()
     worlds = games.take(positions)
     pairs = worlds["hands"][:, :2].copy()
@@ -85,8 +96,8 @@ def weigh(
     surprised = np.zeros(size, np.bool_)
     past = worlds.copy()
     deal_decks(past)
-    rows = np.arange(len(worlds))
-    while len(rows := _replay_to_choice(past, worlds, rows)):
+    rows = _replay_to_choice(past, worlds, np.arange(len(worlds)), False)
+    while len(rows):
         taken = worlds["actions"][rows, past["num_actions"][rows]]
         updated = weights[rows] * opponent(past, rows)[np.arange(len(rows)), taken]
         likeliest = np.zeros(size)
@@ -96,8 +107,7 @@ def weigh(
         unexplained = np.zeros(len(rows)) if strict else weights[rows]
         updated = np.divide(updated, scale, out=unexplained, where=scale > 0)
         weights[rows] = np.where(updated > least, updated, 0)
-        rows = rows[weights[rows] > 0]
-        _replay_one(past, worlds, rows)
+        rows = _replay_to_choice(past, worlds, rows[weights[rows] > 0], True)
     kept = np.flatnonzero(weights)
     positions, weights = positions[kept], weights[kept]
     weights /= np.bincount(positions, weights)[positions]
@@ -147,39 +157,27 @@ def redeal(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) 
 @inlined
 def _deal_hand(game: Game, seat: int, hand: int) -> None:
     held, game.hands[seat] = game.hands[seat], hand
-    for place in range(seat * _DEALT, (seat + 1) * _DEALT):
+    for place in range(seat * cards_each(game), (seat + 1) * cards_each(game)):
         if holds(held, game.deck[place]):
             game.deck[place] = lowest(hand)
             hand = without_lowest(hand)
 
 
 @kernel
-def rewind(games: Games, turns: Rows) -> None:
-    """Take games back to the start of a turn that they have reached."""
-    for row in range(len(games)):
-        game = games[row]
-        actions = game.actions.copy()
-        start(game)
-        while game.turn < turns[row]:
-            step(game, actions[game.num_actions])
+def _replay_to_choice(past: Games, worlds: Games, rows: Rows, at_choice: bool) -> Rows:
+    """Replay up to the opponent's next choice, and return the rows that have one.
 
-
-@kernel
-def _replay_to_choice(past: Games, worlds: Games, rows: Rows) -> Rows:
-    """Replay up to the opponent's next choice, and return the rows that have one."""
+    Games that are `at_choice` already make that one first.
+    """
     waiting, size = np.empty(len(rows), np.int64), 0
     for row in rows:
         game, world = past[row], worlds[row]
+        if at_choice:
+            advance(game, world.actions)
         while game.num_actions < world.num_actions:
             if game.seat != world.seat and several(legal(game)):
                 waiting[size] = row
                 size += 1
                 break
-            step(game, world.actions[game.num_actions])
+            advance(game, world.actions)
     return waiting[:size]
-
-
-@kernel
-def _replay_one(past: Games, worlds: Games, rows: Rows) -> None:
-    for row in rows:
-        step(past[row], worlds[row].actions[past[row].num_actions])

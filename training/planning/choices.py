@@ -39,9 +39,9 @@ def then_shown(shown: Rows, cards: Rows) -> Rows:
     return shown * (HIDDEN + 1) + cards + 1
 
 
-def list_choices(tables: Transitions, hands: Rows) -> list[Turn]:
+def list_choices(transitions: Transitions, hands: Rows) -> list[Turn]:
     """The turns of the ending in which the two seats' `hands`, [worlds, 2], are equally likely."""
-    names, gains = _grow(tables, hands)
+    names, gains = _grow(transitions, hands)
     kept: list[NDArray[np.bool_]] = [np.zeros(len(each), np.bool_) for each in names]
     deep = kept[-1]
     for turn in reversed(range(CHOOSING_TURNS)):
@@ -67,7 +67,7 @@ def list_choices(tables: Transitions, hands: Rows) -> list[Turn]:
     return turns
 
 
-def _grow(tables: Transitions, hands: Rows) -> tuple[list[Rows], list[NDArray[np.float64]]]:
+def _grow(transitions: Transitions, hands: Rows) -> tuple[list[Rows], list[NDArray[np.float64]]]:
     """For every node of each turn, its set's name, and what seat 0 expects from each action's turn.
 
     A node's children are in the order of its actions, and then of the flips.
@@ -79,12 +79,12 @@ def _grow(tables: Transitions, hands: Rows) -> tuple[list[Rows], list[NDArray[np
     for turn in range(CHOOSING_TURNS):
         names.append(set_numbers(shown, mover))
         cards = MEMBERS[mover, : MAX_TURNS - turn // 2]
-        positions, gained = tables.show(2 * turn, positions[:, None], cards)
+        positions, gained = transitions.show(2 * turn, positions[:, None], cards)
         if turn == CHOOSING_TURNS - 1:
-            gains.append(gained + tables.rest[positions, MEMBERS[other, :1], cards[:, ::-1]])
+            gains.append(gained + transitions.rest[positions, MEMBERS[other, :1], cards[:, ::-1]])
             break
         flips = MEMBERS[stock, None, : 2 * MAX_TURNS - turn]
-        positions, flipped = tables.show(2 * turn + 1, positions[:, :, None], flips)
+        positions, flipped = transitions.show(2 * turn + 1, positions[:, :, None], flips)
         gains.append(gained + flipped.mean(axis=2))
         shown = then_shown(then_shown(shown[:, None], cards)[:, :, None], flips)
         left = (mover[:, None] ^ 1 << cards)[:, :, None]

@@ -26,6 +26,7 @@ from ten_chinese_env.core import (
     count,
     decide,
     flip,
+    house_rules,
     inlined,
     kernel,
     legal,
@@ -34,7 +35,9 @@ from ten_chinese_env.core import (
     peeked,
     possible_flips,
     put_on_top,
+    rule_set,
     stock,
+    uses_only,
     without_lowest,
 )
 
@@ -48,10 +51,12 @@ STACK_SIZE = 64  # six turns have at most 21 flips waiting, under a line of at m
 # A branching that the search has not finished.
 FRAME = np.dtype([("untried", np.int64), ("tried", np.int64), ("value", np.float64)])
 
-# A position that was searched before, in a table where a newcomer takes an older one's place.
+# A position that was searched before, in a hash table where a new one replaces an older one.
 MEMO = np.dtype([("key", np.int64, (5,)), ("to_come", np.float64)])
 _MEMO_BITS = 15
 _UNKNOWN = math.inf
+# The house rules under which the other seat takes whatever a last capture leaves, for its value.
+_RICHEST_IS_BEST_AT_THE_END = rule_set(house_rules.PEEK_BOTTOM)
 
 Scratch: TypeAlias = tuple[Games, NDArray[Any], NDArray[Any]]
 
@@ -63,11 +68,11 @@ def new_scratch() -> Scratch:
 
 @kernel
 def open_hand_values(
-    worlds: Games, tables: Rows, stack: Games, frames: NDArray[Any], memo: NDArray[Any]
+    worlds: Games, contexts: Rows, stack: Games, frames: NDArray[Any], memo: NDArray[Any]
 ) -> NDArray[np.float64]:
     """The mover's expected margin after each legal action, with the hands open; 0 elsewhere.
 
-    Worlds that have the same number in `tables` must have the same rules. They share their work.
+    Worlds that have the same number in `contexts` must have the same rules. They share their work.
     """
     values = np.zeros((len(worlds), NUM_CARDS))
     for row in range(len(worlds)):
@@ -76,7 +81,7 @@ def open_hand_values(
             action, actions = lowest(actions), without_lowest(actions)
             stack[0] = worlds[row]
             follow(stack[0], action, BOTH)
-            values[row, action] = sign * look_ahead(stack, 0, BOTH, tables[row], frames, memo)
+            values[row, action] = sign * look_ahead(stack, 0, BOTH, contexts[row], frames, memo)
     return values
 
 
@@ -92,8 +97,7 @@ def options(game: Game, responder: int) -> int:
         return possible_flips(game)
     choosing = game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP)
     last_turn = responder in (np.int64(game.seat), BOTH) and game.turn >= NUM_TURNS - 2
-    plain = not (game.optional_capture or game.any_four_to_dealer or game.red_fives_bonus)
-    if choosing and last_turn and plain:  # what it leaves, the other seat takes
+    if choosing and last_turn and uses_only(game, _RICHEST_IS_BEST_AT_THE_END):
         return best_capture(game, game.pending)
     return legal(game)
 

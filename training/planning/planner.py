@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import (
     HISTORY_SHAPE,
     NUM_CARDS,
@@ -14,13 +15,13 @@ from ten_chinese_env.core import (
     fields,
     histories,
     observe_rows,
+    rows_using_only,
 )
 from ten_chinese_env.envs.resampling import draw_worlds
-from ten_chinese_env.observation import checked_batch
-from ten_chinese_env.support.seeds import Stream, stream_key
+from ten_chinese_env.observation import checked_batch, require_possible
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
-from training.planning.beliefs import ENDING_START, Beliefs, possible_worlds, weigh
+from training.planning.beliefs import ENDING_RULES, ENDING_START, Beliefs, possible_worlds, weigh
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import is_best, new_scratch, open_hand_values
 from training.planning.policies import distinct, draw_actions, merging
@@ -41,10 +42,6 @@ _LEAST_WEIGHT = 0.003  # of the likeliest hand's
 # far above it must then come out. The values are noisy, and the policy knows more than they do.
 _CLOSE, _CLEARLY_BETTER = 1.5, 0.15
 
-_RULE_COLUMNS = np.r_[
-    fields.VALUES : fields.VALUES + NUM_CARDS, fields.PLAYERS : fields.RED_FIVES_BONUS + 1
-]
-
 
 class Network(Protocol):
     """What the planner needs of a `NetworkAgent`."""
@@ -56,7 +53,7 @@ class Network(Protocol):
     def values(self, observations: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
 
 
-class Planner:
+class Planner(Randomised):
     """An agent that sees only its observation and the history. docs/planner.md has more.
 
     It weighs the hands that the others could hold by how likely the network would have been to make
@@ -74,7 +71,7 @@ class Planner:
         if not callable(getattr(network, "policy", None)) or getattr(network, "sample", False):
             raise ValueError("the planner needs a network agent that takes its best action")
         self.network, self._critic = network, critic
-        self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+        super().__init__(seed)
         self._endings = SolvedEndings(self._own_policy)
 
     def act(
@@ -88,6 +85,7 @@ class Planner:
     ) -> NDArray[np.float32]:
         """How likely `act` is to take each action, [B, 52]. Only a solved ending may mix them."""
         seen, masks = checked_batch(observations, action_masks)
+        require_possible(seen)
         if np.shape(histories) != (shape := (len(seen), *HISTORY_SHAPE)):
             raise ValueError(
                 f"histories must have shape {list(shape)}, not {list(np.shape(histories))}"
@@ -99,6 +97,9 @@ class Planner:
         games = draw_worlds(seen[rows], histories[rows], 0)
         if (observe_rows(games, np.arange(len(rows)))[1] != masks[rows]).any():
             raise ValueError("the action masks are not those of the observations")
+        # Under a house rule that the search does not know, the network plays alone.
+        known = np.flatnonzero(rows_using_only(games, ENDING_RULES))
+        rows, games = rows[known], games.take(known)
         ending = (games["players"] == 2) & (games["turn"] >= ENDING_START)
         if self._critic and len(middle := rows[~ending]):
             actions = self._guess(self._critic, seen[middle], masks[middle], histories[middle])
@@ -122,10 +123,10 @@ class Planner:
         """
         chances, good = self._endings.advice(games)
         good = np.where(good.any(axis=1, keepdims=True), good, legal)
-        tables = distinct(seen[:, _RULE_COLUMNS].astype(np.uint32, order="C"))[1]
+        contexts = distinct(seen[:, fields.TABLE_COLUMNS].astype(np.uint32, order="C"))[1]
         if len(rows := np.flatnonzero(~chances.any(axis=1) & (good.sum(axis=1) > 1))):
             for part in (rows[each] for each in _batches(games.take(rows))):
-                good[part] = self._best_actions(games.take(part), tables[part], good[part])
+                good[part] = self._best_actions(games.take(part), contexts[part], good[part])
         return chances, good
 
     def _guess(
@@ -148,14 +149,14 @@ class Planner:
         actions[rows[better]] = options[rows, gains.argmax(axis=1)][better]
         return np.asarray(actions)
 
-    def _best_actions(self, games: Games, tables: Rows, among: NDArray[np.bool_]) -> NDArray[Any]:
+    def _best_actions(self, games: Games, contexts: Rows, among: NDArray[np.bool_]) -> NDArray[Any]:
         """Weighing hands is the dear part, so first look for actions that are best against all."""
         scratch = new_scratch()
 
         def values(beliefs: Beliefs, rows: Rows) -> tuple[NDArray[np.float64], Rows]:
             """Each world's action values, and the first world of each position."""
             owners = rows[beliefs.positions]
-            found = open_hand_values(beliefs.worlds, tables[owners], *scratch)
+            found = open_hand_values(beliefs.worlds, contexts[owners], *scratch)
             starts = np.flatnonzero(np.diff(beliefs.positions, prepend=-1))
             return np.where(among[owners], found, -np.inf), starts
 

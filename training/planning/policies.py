@@ -1,11 +1,13 @@
 """A way of playing as chances over actions, asked once for each position that it can tell apart."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.core import Games, Rows, histories, kernel, observe_rows
 
 # How likely the seat to move is to take each action in some rows: [len(rows), 52].
@@ -19,6 +21,12 @@ def draw_actions(chances: NDArray[Any], generator: np.random.Generator) -> NDArr
     cumulative = chances.cumsum(axis=1)
     drawn = generator.random((len(cumulative), 1)) * cumulative[:, -1:]
     return np.asarray((cumulative > drawn).argmax(axis=1))
+
+
+def policy_of(player: Player, *, stated: bool = True) -> Policy:
+    """What an agent's `probabilities` say, if it has them and `stated`; else how it acts."""
+    ask = functools.partial(player.probabilities, method="probabilities" if stated else None)
+    return merging(ask, by_history=player.wants_history)
 
 
 def merging(policy: Policy, *, by_history: bool = False) -> Policy:
@@ -35,9 +43,9 @@ def merging(policy: Policy, *, by_history: bool = False) -> Policy:
 
 
 @kernel
-def distinct(table: NDArray[np.uint32]) -> tuple[Rows, Rows]:
+def distinct(keys: NDArray[np.uint32]) -> tuple[Rows, Rows]:
     """The first of each group of equal rows, and the group of every row, in linear time."""
-    size, width = table.shape
+    size, width = keys.shape
     if width > len(_MULTIPLIERS):
         raise ValueError("the rows are too wide")
     slots = np.full(2 * size, -1, np.int64)  # an open-addressed hash table of groups
@@ -46,9 +54,9 @@ def distinct(table: NDArray[np.uint32]) -> tuple[Rows, Rows]:
     for row in range(size):
         digest = np.uint64(0)
         for column in range(width):
-            digest += np.uint64(table[row, column]) * np.uint64(_MULTIPLIERS[column])
+            digest += np.uint64(keys[row, column]) * np.uint64(_MULTIPLIERS[column])
         slot = np.int64(digest % np.uint64(0x7FFFFFFF)) % len(slots)
-        while slots[slot] >= 0 and _differ(table, row, firsts[slots[slot]]):
+        while slots[slot] >= 0 and _differ(keys, row, firsts[slots[slot]]):
             slot = (slot + 1) % len(slots)
         if slots[slot] < 0:
             slots[slot], firsts[found] = found, row
@@ -58,8 +66,8 @@ def distinct(table: NDArray[np.uint32]) -> tuple[Rows, Rows]:
 
 
 @kernel
-def _differ(table: NDArray[np.uint32], row: int, other: int) -> bool:
+def _differ(keys: NDArray[np.uint32], row: int, other: int) -> bool:
     bits = 0
-    for column in range(table.shape[1]):  # with no early exit, this loop is vectorised
-        bits |= table[row, column] ^ table[other, column]
+    for column in range(keys.shape[1]):  # with no early exit, this loop is vectorised
+        bits |= keys[row, column] ^ keys[other, column]
     return bits != 0

@@ -14,18 +14,23 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.core import (
     FIVE,
+    NO_CARD,
     NUM_CARDS,
     NUM_PLAYS,
     NUM_TURNS,
     PLAY,
     Games,
     Rows,
+    advance,
     all_rows,
     best_capture,
+    house_rules,
     kernel,
     observe_rows,
     points,
-    step,
+    rewind,
+    rows_using_only,
+    rule_set,
 )
 from training.planning.beliefs import (
     ENDING_START,
@@ -33,7 +38,6 @@ from training.planning.beliefs import (
     Beliefs,
     possible_worlds,
     redeal,
-    rewind,
     weigh,
 )
 from training.planning.choices import CHOOSING_TURNS, list_choices, set_numbers, then_shown
@@ -51,8 +55,9 @@ _HANDS = (1 << np.array(list(itertools.combinations(range(HIDDEN), MAX_TURNS))))
 _PAIRS = np.c_[_HANDS, (1 << MEMBERS[EVERY_CARD ^ _HANDS, :MAX_TURNS]).sum(axis=1)]
 
 # The fields of a game that tell one ending from another.
-_RULES = ("values", "take_best", "any_four_to_dealer", "red_fives_bonus")
-_PUBLIC = ("layout", "piles", "shown", "took", *_RULES)
+_PUBLIC = ("layout", "piles", "shown", "took", "values", "take_best", "rules")
+# The house rules under which a seat knows only its hand, and may always take the richest capture.
+_HANDLED_RULES = rule_set(house_rules.ANY_FOUR_TO_DEALER, house_rules.RED_FIVES_BONUS)
 
 
 class _Ending(NamedTuple):
@@ -75,7 +80,7 @@ class SolvedEndings:
         chances = np.zeros((len(games), NUM_CARDS))
         good = np.zeros(chances.shape, np.bool_)
         covered = (games["phase"] == PLAY) & (games["turn"] < ENDING_START + CHOOSING_TURNS)
-        rows = np.flatnonzero(covered & _rules_fit(games))
+        rows = np.flatnonzero(covered & (games["first_turn"] < ENDING_START) & _rules_fit(games))
         roots = games.take(rows)
         rewind(roots, np.full(len(rows), ENDING_START))
         if not len(kept := np.flatnonzero(_took_richest(roots.copy(), games.take(rows)))):
@@ -112,8 +117,8 @@ def _rules_fit(games: Games) -> NDArray[np.bool_]:
     """Whether the seats know no more than their hands, and the richest capture is always best."""
     club, diamond, heart, spade = games["values"][:, 4 * FIVE : 4 * FIVE + 4].T
     poor_red = np.minimum(diamond, heart) <= np.maximum(club, spade)
-    bonus_misleads = poor_red & (games["red_fives_bonus"] > 0)
-    return np.asarray(~(games["peek_bottom"] | games["optional_capture"] | bonus_misleads))
+    bonus_misleads = poor_red & (games["rules"][:, house_rules.RED_FIVES_BONUS] > 0)
+    return np.asarray(rows_using_only(games, _HANDLED_RULES) & ~bonus_misleads)
 
 
 @kernel
@@ -124,10 +129,10 @@ def _took_richest(past: Games, games: Games) -> NDArray[np.bool_]:
         game = past[row]
         while game.num_actions < games[row].num_actions:
             action = games[row].actions[game.num_actions]
-            if game.phase != PLAY:
+            if game.pending != NO_CARD:
                 most = points(best_capture(game, game.pending), game.values)
                 richest[row] &= game.values[action] == most
-            step(game, action)
+            advance(game, games[row].actions)
     return richest
 
 
@@ -143,8 +148,8 @@ def _solve(roots: Games, policy: Policy) -> list[_Ending | None]:
     for row, second in zip(going, _ranges(roots.take(going), cards[going], 1, policy), strict=True):
         left, right = np.nonzero(first[row][:, None] & second == 0)
         if 0 < len(left) <= _MOST_WORLDS:
-            tables = tabulate(roots[row : row + 1], cards[row])
-            turns = list_choices(tables, np.c_[first[row][left], second[right]])
+            transitions = tabulate(roots[row : row + 1], cards[row])
+            turns = list_choices(transitions, np.c_[first[row][left], second[right]])
             endings[row] = _Ending(cards[row], (first[row], second), find_equilibrium(turns))
     return endings
 
@@ -177,11 +182,11 @@ def _chances(ending: _Ending, games: Games) -> NDArray[np.float64]:
 
 
 def _plain_actions(
-    ending: _Ending, games: Games, table: int, scratch: Scratch
+    ending: _Ending, games: Games, context: int, scratch: Scratch
 ) -> NDArray[np.bool_]:
     """The actions that do best with open hands, over the worlds that the ranges leave.
 
-    `table` is the ending's own number in the memo of `scratch`.
+    `context` is the ending's own number in the memo of `scratch`.
     """
     worlds, positions, _ = possible_worlds(games)
     held = np.ones(len(worlds), np.bool_)
@@ -192,7 +197,7 @@ def _plain_actions(
         held &= np.isin(_numbered(dealt, ending.cards), hands)
     worlds, positions = worlds[held], positions[held]
     totals = np.zeros((len(games), NUM_CARDS))
-    np.add.at(totals, positions, open_hand_values(worlds, np.full(len(worlds), table), *scratch))
+    np.add.at(totals, positions, open_hand_values(worlds, np.full(len(worlds), context), *scratch))
     legal = observe_rows(games, all_rows(games))[1] != 0
     return is_best(np.where(legal, totals, -np.inf)) & np.isin(all_rows(games), positions)[:, None]
 

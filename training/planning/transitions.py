@@ -22,6 +22,7 @@ from ten_chinese_env.core import (
     kernel,
     lowest,
     margin,
+    marked_cards,
     move,
     only,
     without_lowest,
@@ -81,7 +82,7 @@ def _show_each(
     """The position after each card, or -1s if it is not hidden, and what seat 0 gains by it."""
     after, gains = np.full((len(positions), HIDDEN, 4), -1), np.zeros((len(positions), HIDDEN))
     game, turn = scratch[0], play // 2
-    at_stake = RED_FIVES if game.red_fives_bonus else 0
+    at_stake = marked_cards(game)
     for index in range(len(positions)):
         hidden = left = positions[index, 0]
         while left:

@@ -15,24 +15,26 @@ from typing import Any
 import numpy as np
 
 from ten_chinese_env.agents.baselines import is_baseline
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.cards import parse_card
 from ten_chinese_env.core import Games, all_rows, deal_numbered
 from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.records.writing import RecordWriter
-from ten_chinese_env.rules import Rules, RulesLike
+from ten_chinese_env.rules import SMALL_DECKS, Rules, RulesLike
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, next_key, stream_key
 from ten_chinese_env.table import Table
 from training.advice.review import Review, review
-from training.evaluation.players import Player, load_player
-from training.play.setup import Setup, Terms
+from training.agents.loading import load_player
+from training.agents.named import PRETRAINED
+from training.play.setup import Setup, Terms, rules_name
 from training.play.sitting import Sitting
 
 MAX_OPEN_GAMES = 32
 MAX_FILE_GAMES = 1000
-USUAL_AGENTS = ("pretrained", "search:256", "greedy", "random")
+USUAL_AGENTS = (PRETRAINED, "search:256", "greedy", "random")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,13 +71,13 @@ class Lobby:
         self.agents = list(dict.fromkeys([*agents, *USUAL_AGENTS]))
         self.adviser = adviser or next(name for name in self.agents if not is_baseline(name))
         table, self.rules = Table(num_players, rules), Rules.presets()
-        rules_name = str(table.rules) if table.rules in self.rules.values() else "custom"
-        self.rules[rules_name] = table.rules
+        self.rules |= {name: Rules.preset(name) for name in SMALL_DECKS}
+        self.rules[chosen := rules_name(table.rules)] = table.rules
         opponents = list(
             itertools.islice(itertools.cycle(agents or self.agents[:1]), num_players - 1)
         )
         self.setup = Setup(
-            players=num_players, opponents=opponents, seat=seat, rules=rules_name, match=match
+            players=num_players, opponents=opponents, seat=seat, rules=chosen, match=match
         )
         self._record, self._network = record, network
         self._key, self._dealt = stream_key(seed, Stream.ENVIRONMENT), itertools.count()

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from ten_chinese_env.matches import Match
+from ten_chinese_env.rules import Rules
 
 
 class Strict(BaseModel):
@@ -26,3 +27,8 @@ class Setup(Strict):
     seat: int | None = None  # in the first deal; None draws for it
     rules: str = "standard"
     match: Terms | None = None  # None is a single deal
+
+
+def rules_name(rules: Rules) -> str:
+    """What the page calls a rule set: its preset's name, if it has one."""
+    return "custom" if str(rules) == repr(rules) else str(rules)

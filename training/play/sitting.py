@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import OVER, Games, Rows, legal, step_rows
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.record import Record
-from ten_chinese_env.table import Table, describe_illegal
+from ten_chinese_env.table import Table
 from training.advice.opinion import Method, Move, ask
-from training.evaluation.players import Player
 from training.play.setup import Setup
 
 HUMAN = "human"  # the person's name in records
@@ -130,9 +130,7 @@ class Sitting:
                 actions = player.choose(games, _ONLY_ROW, self._add_standings)
             except (ValueError, RuntimeError) as error:
                 raise OpponentError(str(error)) from error
-            if step_rows(games, _ONLY_ROW, actions) >= 0:
-                what = f"chose {describe_illegal(games[0], actions[0])}"
-                raise OpponentError(player.blame(what, games, _ONLY_ROW))
+            step_rows(games, _ONLY_ROW, actions)
 
     def _add_standings(self, observations: NDArray[np.float32], rows: Rows) -> None:
         if self.setup.match:

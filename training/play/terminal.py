@@ -2,7 +2,7 @@
 
 from ten_chinese_env.cards import card_label, cards_in, parse_card
 from ten_chinese_env.core import NO_CARD, Game, legal
-from ten_chinese_env.display.text import describe_play, render_text
+from ten_chinese_env.display.text import describe_play, plays_shown, render_text
 from training.advice.opinion import legal_moves
 from training.advice.text import describe_moves, describe_review
 from training.play.lobby import Lobby
@@ -32,10 +32,10 @@ def _play_deal(sitting: Sitting) -> None:
     if sitting.setup.match:
         print(f"\n{sitting.board.describe()}")
     print(", ".join(f"Seat {seat}: {name}" for seat, name in enumerate(_names(sitting))))
-    told = 0
+    told = first = 2 * int(sitting.games["first_turn"][0])  # the first play not yet described
     while True:
         game = sitting.games[0]
-        shown = int((game["shown"] != NO_CARD).sum())
+        shown = first + len(plays_shown(game))
         # The table's own text repeats the last two plays.
         lines = [describe_play(game, play) for play in range(told, shown - 2)]
         told = shown - int(game["pending"] != NO_CARD)

@@ -7,7 +7,6 @@ import numpy as np
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import (
     NO_CARD,
-    NUM_TURNS,
     OVER,
     Game,
     Games,
@@ -16,13 +15,15 @@ from ten_chinese_env.core import (
     par_result,
     peeked,
     stock,
+    timeline,
     win_share,
 )
+from ten_chinese_env.display.text import payment_won, plays_shown, points_won
 from ten_chinese_env.records.record import Record
-from ten_chinese_env.rules import Rules
+from ten_chinese_env.rules import num_turns
 from ten_chinese_env.table import Table
 from training.advice.opinion import legal_moves
-from training.advice.timeline import timeline
+from training.play.setup import rules_name
 from training.play.sitting import Sitting
 
 Json = dict[str, Any]
@@ -54,10 +55,10 @@ def record_view(record: Record) -> Json:
 
 def _table(table: Table) -> Json:
     return {
-        "rules": str(table.rules) if table.rules in Rules.presets().values() else "custom",
+        "rules": rules_name(table.rules),
         "par": table.rules.par(table.num_players),
         "values": table.rules.values(table.num_players),  # by card index, so no card is named
-        "turns": NUM_TURNS,
+        "turns": num_turns(table.rules),
     }
 
 
@@ -77,7 +78,7 @@ def _frame(game: Game, viewer: int | None) -> Json:
     players = int(game["players"])
     bottom = _names(peeked(game, players - 1 if viewer is None else viewer))
     return {
-        "turn": int(game["turn"]),
+        "turn": int(game["turn"] - game["first_turn"]),
         "seat": None if game["phase"] == OVER else int(game["seat"]),
         "hands": [
             _names(hand) if viewer in (None, seat) else [None] * hand.bit_count()
@@ -93,8 +94,7 @@ def _frame(game: Game, viewer: int | None) -> Json:
 
 
 def _last_play(game: Game) -> Json | None:
-    play = int(np.count_nonzero(game["shown"] != NO_CARD)) - 1
-    if play < 0:
+    if (play := max(plays_shown(game), default=None)) is None:
         return None
     card, took = game["shown"][play], cards_in(captured(game, play))
     return {
@@ -102,7 +102,8 @@ def _last_play(game: Game) -> Json | None:
         "card": CARD_NAMES[card],
         "flipped": play % 2 == 1,
         "took": card_names(took),
-        "points": int(game["values"][[card, *took]].sum()) if took else 0,
+        "points": points_won(game, play) if took else 0,
+        "payment": payment_won(game, play),  # by each opponent
     }
 
 

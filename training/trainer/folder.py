@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pydantic
 import tomli_w
 import torch
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from ten_chinese_env.support.files import write_atomically
 from training.networks.checkpoints import Architecture
@@ -125,9 +125,15 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Keep other trainers out. The system frees the lock of a process that dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        lock: BaseFileLock = FileLock(self.path / ".lock")
         try:
             lock.acquire(timeout=0)
+            # On a disk without flock, filelock 3 falls back on a lock that is the file's mere
+            # existence, after deleting that file even if another trainer holds it.
+            if isinstance(lock, SoftFileLock):
+                lock.release()
+                lock = SoftFileLock(self.path / ".lock.soft")
+                lock.acquire(timeout=0.2)  # time enough to break a dead process's lock
         except Timeout:
             raise RuntimeError(f"another trainer is running in {self.path}") from None
         try:

@@ -15,6 +15,7 @@ from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.envs.batch import BatchEnv
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, load_agent, network_class
+from training.agents.named import NAMED_AGENTS
 from training.agents.network_agent import NetworkAgent
 from training.networks.checkpoints import build_network, load_network, plain_module, weights_for
 from training.networks.critic import Critic, released_critic
@@ -39,7 +40,8 @@ def with_files_resolved(config: TrainConfig) -> TrainConfig:
 
 def _resolved(name: str) -> str:
     path = checkpoint_path(name)
-    return os.path.abspath(path) if path and os.path.exists(name) and name != "pretrained" else name
+    is_file = path and os.path.exists(name) and name not in NAMED_AGENTS
+    return os.path.abspath(str(path)) if is_file else name
 
 
 def check_opponents(config: TrainConfig, network: Any, opponent: Agent | None) -> None:

@@ -13,7 +13,7 @@ from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.game import legal, stock
 from ten_chinese_env.core.play import captured
 from ten_chinese_env.core.results import margin, win_share
-from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, OVER, STOCK_START, Game
+from ten_chinese_env.core.state import LAYOUT_START, NUM_TURNS, OVER, Game
 from ten_chinese_env.display.pictures import sprites
 from ten_chinese_env.display.pictures.sprites import GOLD, Colour, Size, lettering
 from ten_chinese_env.display.text import (
@@ -22,6 +22,7 @@ from ten_chinese_env.display.text import (
     bottom_card,
     describe_player,
     describe_stage,
+    payment_won,
     plays_shown,
     points_won,
 )
@@ -163,7 +164,7 @@ def _spots(game: Game) -> dict[int, int]:
         for card in set(spots) - set(cards_in(cards)):
             del spots[card]
 
-    lay(game["deck"][LAYOUT_START:STOCK_START].tolist())
+    lay(game["deck"][LAYOUT_START : LAYOUT_START + game["layout_size"]].tolist())
     for play in plays_shown(game):
         if taken := captured(game, play):
             keep(~taken)
@@ -188,7 +189,8 @@ def _play(game: Game, play: int, area: Rect) -> Iterator[Piece]:
     for other, place in zip(taken, _rows(row, SMALL, 3, len(taken)), strict=True):
         yield Piece(_face(game, other, SMALL), place)
     if taken:
-        gain = f"{points_won(game, play):+d}"
+        paid = payment_won(game, play) * (int(game["players"]) - 1)
+        gain = f"{points_won(game, play) + paid:+d}"
         yield _text(gain, 28, GOLD, midright=(area.right - _PADDING + 2, line))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ten_chinese_env import baseline
-from ten_chinese_env.agents.protocol import agent_inputs
+from ten_chinese_env.agents.player import agent_inputs
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.state import CHOOSE_FOR_FLIP, CHOOSE_FOR_PLAY, OVER

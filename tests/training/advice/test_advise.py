@@ -3,7 +3,7 @@ import pytest
 
 import training
 from ten_chinese_env import CARD_NAMES, parse_card, views
-from ten_chinese_env.agents.protocol import agent_inputs
+from ten_chinese_env.agents.player import agent_inputs
 from ten_chinese_env.core.arrays import all_rows
 from ten_chinese_env.core.state import PLAY
 from ten_chinese_env.table import Table

@@ -5,14 +5,14 @@ import pytest
 
 from ten_chinese_env import Rules
 from ten_chinese_env.agents.baselines import GreedyAgent, baseline
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.cards import CARD_NAMES, card_names
 from ten_chinese_env.observation import views
 from ten_chinese_env.table import Table
 from tests import reference
 from tests.training.audits import brute_force
 from training.audits.exact import audit_endgame, ending_positions, exact_gains
-from training.audits.questioning import stated_policy
-from training.evaluation.players import Player
+from training.planning.policies import policy_of
 
 
 def quirks(legal, *seen, turn):
@@ -72,13 +72,14 @@ def positions_of(agent, table, deals, turns):
         ({}, "best", False),
         ({"peek_bottom": True}, "choose", False),
         ({"optional_capture": True}, "choose", False),
+        ({"red_fives_capture": 20, "peek_bottom": True, "redeal": True}, "choose", False),
         ({"red_fives_bonus": 20, "any_four_to_dealer": True}, "choose", False),
     ],
 )
 def test_last_two_turns_agree_with_brute_force(rules, capture, wants_history):
     agent = Quirky(wants_history)
     games = positions_of(agent, Table(2, Rules(**rules), capture=capture), 24, 2)
-    gains = exact_gains(games, stated_policy(Player("agent", agent)))
+    gains = exact_gains(games, policy_of(Player("agent", agent)))
     # Seat 0's endings are dear to enumerate: take the one with most to gain, and all of seat 1's.
     rows = [gains[:24].argmax(), *range(24, 48)]
     expected = [by_brute_force(games[row], agent.on_reference, capture, **rules) for row in rows]
@@ -97,7 +98,7 @@ def test_last_three_turns_agree_with_brute_force():
         return {min(game.greedy(), key=reference.INDEX.get): 1}
 
     games = positions_of(Lowest(), Table(2), 12, 3)[12:]
-    gains = exact_gains(games, stated_policy(Player("agent", Lowest())))
+    gains = exact_gains(games, policy_of(Player("agent", Lowest())))
     rows = gains.argsort()[-2:]
     assert gains[rows] == pytest.approx([by_brute_force(games[row], lowest) for row in rows])
     assert gains[rows].all()
@@ -105,7 +106,7 @@ def test_last_three_turns_agree_with_brute_force():
 
 def test_a_position_has_the_same_gain_in_any_batch(monkeypatch):
     games = positions_of(GreedyAgent(0), Table(2), 2, 3)
-    policy = stated_policy(Player("greedy", GreedyAgent()))
+    policy = policy_of(Player("greedy", GreedyAgent()))
     together = exact_gains(games, policy)
     monkeypatch.setattr("training.planning.ending._CHUNK", 300)
     assert [exact_gains(game, policy)[0] for game in games[:, None]] == pytest.approx(together)

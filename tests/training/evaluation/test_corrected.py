@@ -5,10 +5,10 @@ import torch
 
 import training
 from ten_chinese_env import Rules, baseline
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.table import Table
 from training.evaluation.contest import Contest
 from training.evaluation.estimators import correction_helps
-from training.evaluation.players import Player
 from training.evaluation.statistics import estimate
 from training.networks.critic import released_critic
 

@@ -7,15 +7,13 @@ import ten_chinese_env
 import training
 from ten_chinese_env import Rules
 from ten_chinese_env.agents.baselines import GreedyAgent
-from ten_chinese_env.agents.protocol import agent_inputs
+from ten_chinese_env.agents.player import Player, agent_inputs
 from ten_chinese_env.cards import CARD_NAMES, card_names
 from ten_chinese_env.core.arrays import all_rows, observe_rows
 from ten_chinese_env.table import Table
 from tests import reference
 from tests.training.audits.brute_force import copy_of
 from training.audits.exact import ending_positions, exact_gains
-from training.audits.questioning import stated_policy
-from training.evaluation.players import Player
 from training.networks.critic import released_critic
 from training.networks.features import list_options, representatives
 from training.planning import solved
@@ -23,7 +21,7 @@ from training.planning.beliefs import possible_worlds, weigh
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
 from training.planning.planner import Planner
-from training.planning.policies import distinct
+from training.planning.policies import distinct, policy_of
 
 
 def endings(agent, deals, turns, rules=None, seats=(0, 1)):
@@ -93,7 +91,7 @@ def test_open_hands_leave_less_to_the_exact_audit_than_the_network(network, monk
 
     def left(agent):
         games = endings(network, 200, 2, seats=(1,))
-        return exact_gains(games, stated_policy(Player("agent", agent))).mean()
+        return exact_gains(games, policy_of(Player("agent", agent))).mean()
 
     class LastChoiceOnly(Planner):
         """The audit then sees the same past and the same opponent as it does for the network."""

@@ -6,16 +6,15 @@ import pytest
 import training
 from ten_chinese_env import Rules
 from ten_chinese_env.agents.baselines import RandomAgent
-from ten_chinese_env.agents.protocol import agent_inputs
+from ten_chinese_env.agents.player import Player, agent_inputs
 from ten_chinese_env.cards import parse_cards
 from ten_chinese_env.core.arrays import all_rows, deal_decks, observe_rows, step_rows
 from ten_chinese_env.core.state import CHOOSE_FOR_PLAY
 from ten_chinese_env.table import Table
 from training.audits.exact import ending_positions, exact_gains
-from training.audits.questioning import stated_policy
-from training.evaluation.players import Player
 from training.planning import solved
 from training.planning.planner import Planner
+from training.planning.policies import policy_of
 from training.planning.solved import SolvedEndings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under the rules")
@@ -32,7 +31,7 @@ def endings(agent, seats, table=None):
 
 
 def gains(agent, games):
-    return exact_gains(games, stated_policy(Player("agent", agent)))
+    return exact_gains(games, policy_of(Player("agent", agent)))
 
 
 def play_until(turn, agent, games):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import shutil
 
@@ -11,6 +12,7 @@ import pytest
 from ten_chinese_env import CARD_NAMES, parse_cards, read_records
 from ten_chinese_env.core.arrays import deal_decks
 from ten_chinese_env.table import Table
+from tests.env.scenarios import deal_with
 from tests.training.advice.played import recorded
 from training.advice.opinion import legal_moves
 from training.play.lobby import Lobby
@@ -257,3 +259,25 @@ def test_both_languages_have_every_word(visit):
     page.reload()
     expect(page.locator("#prompt")).to_contain_text("輪到你了")
     assert page.get_attribute("html", "lang") == "zh-Hant"
+
+
+def test_a_small_deck_counts_its_turns_from_one(visit):
+    page = visit()
+    sitting = new_game(page, rules="small", seat=0)
+    expect(page.locator("#status")).to_contain_text("Turn 1 of 6")
+    play_on(page, sitting)
+    scores = page.locator("#result td:nth-child(2)").all_inner_texts()
+    assert list(map(int, scores)) == sitting.records[0].scores
+
+
+def test_a_red_five_that_takes_the_other_is_shown_to_be_paid(visit, monkeypatch):
+    def deal(lobby, games):
+        cards = deal_with(random.Random(0), hands=[["5H"]], layout=["5D"], stock=["KS"], avoid="5K")
+        games["deck"] = Table().parse_deal(cards)
+        deal_decks(games)
+
+    monkeypatch.setattr(Lobby, "_deal", deal)
+    page = visit(rules="taiwan")
+    page.click("#pick-5H")
+    expect(settled(page).locator("#log .payment")).to_have_text("20 from each opponent")
+    expect(page.locator("#own .score")).to_have_text("30")

@@ -68,7 +68,14 @@ def hidden_from(game, seat):
 
 @pytest.mark.parametrize(
     ("players", "seat", "rules"),
-    [(2, 0, "standard"), (2, 1, "peek_bottom"), (3, 1, "peek_bottom"), (4, 2, "optional_capture")],
+    [
+        (2, 0, "standard"),
+        (2, 1, "peek_bottom"),
+        (2, 0, "taiwan"),
+        (2, 1, "small"),
+        (3, 1, "peek_bottom"),
+        (4, 2, "optional_capture"),
+    ],
 )
 def test_no_reply_of_a_whole_deal_holds_a_hidden_card(table, players, seat, rules):
     client, replies = table(), []

@@ -18,11 +18,11 @@ from ten_chinese_env.core import (
 )
 from training.networks.addresses import Address, address
 from training.networks.features import (
+    DEAL_FEATURES,
+    DEAL_ROW,
     PAIR_FEATURES,
     RANK_FEATURES,
     ROW_SIZE,
-    TABLE_FEATURES,
-    TABLE_ROW,
 )
 from training.networks.fused.lanes import (
     LANES,
@@ -49,15 +49,15 @@ _ALL_RANKS = (1 << NUM_RANKS) - 1
 _LOGIT, _CHEAP_LOGIT, _ADVANTAGE, _CHEAP_ADVANTAGE, _VALUE = range(5)
 
 # All weights are rows of one matrix: first those that embed a rank's row of features, its
-# partner's and the table's, then the head, and then each block's two matrices and bias.
-_TABLE = 2 * ROW_SIZE
-_HEAD = _TABLE + TABLE_FEATURES
+# partner's and the deal's, then the head, and then each block's two matrices and bias.
+_DEAL = 2 * ROW_SIZE
+_HEAD = _DEAL + DEAL_FEATURES
 _BLOCKS = _HEAD + _VALUE + 1
 _EMBED = np.r_[  # in the order of a token's columns
     :RANK_FEATURES,
     ROW_SIZE : ROW_SIZE + RANK_FEATURES,
     RANK_FEATURES : RANK_FEATURES + PAIR_FEATURES,
-    _TABLE:_HEAD,
+    _DEAL:_HEAD,
 ]
 
 Outputs = tuple[Floats, Floats, Floats]  # as in `Heads`
@@ -66,7 +66,7 @@ Outputs = tuple[Floats, Floats, Floats]  # as in `Heads`
 class FusedRankNet:
     """A packed copy of a `RankNet`'s weights, and the kernels that use it. Threads may share it.
 
-    The methods take the `features` and `grades` that `describe` gives.
+    The methods take the `features` and `cheapness` that `describe` gives.
     """
 
     def __init__(self, network: RankNet) -> None:
@@ -85,22 +85,24 @@ class FusedRankNet:
             self._weights[rows], self._transposed[rows] = layer.T, layer
 
     def forward(
-        self, features: Floats, grades: Floats, *, keep: bool = False
+        self, features: Floats, cheapness: Floats, *, keep: bool = False
     ) -> tuple[Outputs, Floats]:
         """The heads, and the activations. `backward` needs all of those, so it needs `keep`."""
-        return self._forward(features, grades, np.empty((0, 0), np.int8), keep=keep)
+        return self._forward(features, cheapness, np.empty((0, 0), np.int8), keep=keep)
 
-    def logits(self, features: Floats, grades: Floats, options: NDArray[np.int8]) -> Floats:
+    def logits(self, features: Floats, cheapness: Floats, options: NDArray[np.int8]) -> Floats:
         """Logits for the ranks of the `options` (padded with -1). The others are left unset."""
-        return self._forward(features, grades, options, keep=False)[0][0]
+        return self._forward(features, cheapness, options, keep=False)[0][0]
 
     def backward(
-        self, features: Floats, grades: Floats, hidden: Floats, output_grads: Outputs
+        self, features: Floats, cheapness: Floats, hidden: Floats, output_grads: Outputs
     ) -> Floats:
         """The gradient of the packed weights, given the gradient of the heads."""
         weight_grads = np.zeros(self._weights.shape, np.float32)
-        scratch = np.empty(_TABLE, np.float32), np.empty((2, *hidden.shape[2:]), np.float32)
-        _backward(features, grades, self._transposed, hidden, *output_grads, *scratch, weight_grads)
+        scratch = np.empty(_DEAL, np.float32), np.empty((2, *hidden.shape[2:]), np.float32)
+        _backward(
+            features, cheapness, self._transposed, hidden, *output_grads, *scratch, weight_grads
+        )
         return weight_grads
 
     def by_parameter(self, gradients: Sequence[Floats]) -> list[torch.Tensor]:
@@ -110,7 +112,7 @@ class FusedRankNet:
         return list(map(torch.from_numpy, (total[_EMBED].T, *layers, total[_HEAD:_BLOCKS])))
 
     def _forward(
-        self, features: Floats, grades: Floats, options: NDArray[np.int8], *, keep: bool
+        self, features: Floats, cheapness: Floats, options: NDArray[np.int8], *, keep: bool
     ) -> tuple[Outputs, Floats]:
         size = len(features)
         hidden = np.empty(
@@ -119,7 +121,13 @@ class FusedRankNet:
         logits, advantages = np.empty((2, size, NUM_CARDS), np.float32)
         outputs = logits, np.empty(size, np.float32), advantages
         _forward(
-            features, grades, options, self._weights, hidden, np.empty(_TABLE, np.float32), *outputs
+            features,
+            cheapness,
+            options,
+            self._weights,
+            hidden,
+            np.empty(_DEAL, np.float32),
+            *outputs,
         )
         return outputs, hidden
 
@@ -151,7 +159,7 @@ def _fetch(features: Floats, index: int, rank: int, token: Address) -> int:
 @kernel
 def _forward(
     features: Floats,
-    grades: Floats,
+    cheapness: Floats,
     options: NDArray[np.int8],
     weights: Floats,
     hidden: Floats,
@@ -166,7 +174,7 @@ def _forward(
         for option in range(options.shape[1]):
             wanted |= (options[index, option] >= 0) << rank_of(max(options[index, option], 0))
         for column in range(0, width, LANES):
-            embed, row = address(weights, (_TABLE, column)), address(features, (index, TABLE_ROW))
+            embed, row = address(weights, (_DEAL, column)), address(features, (index, DEAL_ROW))
             common = add_product(zeros(), row, nonzero(row, ROW_SIZE), embed, width)
             embed, mean = address(weights, (0, column)), zeros()
             for rank in range(NUM_RANKS):
@@ -200,13 +208,13 @@ def _forward(
             logit = _output(row, head, _LOGIT, width)
             advantage = _output(row, head, _ADVANTAGE, width)
             cheap_logit = cheap_advantage = np.float32(0)
-            if _graded(grades, index, rank):
+            if _has_cheaper_card(cheapness, index, rank):
                 cheap_logit = _output(row, head, _CHEAP_LOGIT, width)
                 cheap_advantage = _output(row, head, _CHEAP_ADVANTAGE, width)
             for suit in range(4):
-                card, grade = 4 * rank + suit, grades[index, rank, suit]
-                logits[index, card] = logit + grade * cheap_logit
-                advantages[index, card] = advantage + grade * cheap_advantage
+                card, cheap = 4 * rank + suit, cheapness[index, rank, suit]
+                logits[index, card] = logit + cheap * cheap_logit
+                advantages[index, card] = advantage + cheap * cheap_advantage
 
 
 @inlined
@@ -218,17 +226,17 @@ def _output(row: Address, head: Address, output: int, width: int) -> np.float32:
 
 
 @inlined
-def _graded(grades: Floats, index: int, rank: int) -> bool:
+def _has_cheaper_card(cheapness: Floats, index: int, rank: int) -> bool:
     found = False
     for suit in range(4):
-        found |= grades[index, rank, suit] != 0
+        found |= cheapness[index, rank, suit] != 0
     return found
 
 
 @kernel
 def _backward(
     features: Floats,
-    grades: Floats,
+    cheapness: Floats,
     transposed: Floats,
     hidden: Floats,
     logits: Floats,
@@ -256,11 +264,11 @@ def _backward(
             for rank in range(NUM_RANKS):
                 logit = cheap_logit = advantage = cheap_advantage = np.float32(0)
                 for suit in range(4):
-                    card, grade = 4 * rank + suit, grades[index, rank, suit]
+                    card, cheap = 4 * rank + suit, cheapness[index, rank, suit]
                     logit += logits[index, card]
-                    cheap_logit += grade * logits[index, card]
+                    cheap_logit += cheap * logits[index, card]
                     advantage += advantages[index, card]
-                    cheap_advantage += grade * advantages[index, card]
+                    cheap_advantage += cheap * advantages[index, card]
                 last, lanes = load(address(hidden, (index, blocks, rank)), column), common
                 for output, grad in enumerate((logit, cheap_logit, advantage, cheap_advantage)):
                     if grad:
@@ -302,7 +310,7 @@ def _backward(
                 add_outer(lanes, token, inputs, embed, width)
                 total = add_scaled(total, 1, lanes)
             embed, row = (
-                address(weight_grads, (_TABLE, column)),
-                address(features, (index, TABLE_ROW)),
+                address(weight_grads, (_DEAL, column)),
+                address(features, (index, DEAL_ROW)),
             )
             add_outer(total, row, nonzero(row, ROW_SIZE), embed, width)

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.core import OVER, Rows, all_rows, deal_numbered
 from ten_chinese_env.envs.saves import restore_games, save_games
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import load_agent
 from training.agents.network_agent import NetworkAgent
-from training.evaluation.players import Player
 from training.networks.checkpoints import plain_weights, weights_for
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.hardware import Hardware

@@ -19,7 +19,6 @@ from ten_chinese_env.core import (
     observe_rows,
     step_rows,
 )
-from ten_chinese_env.table import describe_illegal
 from training.networks.critic import STEP_VALUES, StepEvaluation
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
 from training.networks.outcomes import NUM_GROUPS
@@ -102,9 +101,6 @@ def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> S
     options, mine = list_options(representatives(observations, masks)), arena.learner_moves()
     for player, theirs in arena.opponent_moves(~mine):
         actions = player.choose(games, theirs)
-        if (index := step_rows(games[theirs], all_rows(theirs), actions)) >= 0:
-            what = "chose " + describe_illegal(games[theirs[index]], actions[index])
-            raise ValueError(player.blame(what, games, theirs[index : index + 1]))
         options[theirs], options[theirs, 0] = NO_CARD, actions
     chosen = options[:, 1] != NO_CARD
     inputs, logits = decide(observations, options, np.flatnonzero(chosen))

@@ -39,7 +39,7 @@ export function gliding(draw, source) {
 
 /** The scenes that lead from one frame to the next: shown, laid on its capture, and put away. */
 export function beats(before, after, you) {
-  const { seat, card, flipped, took, points } = after.play;
+  const { seat, card, flipped, took, points, payment } = after.play;
   const source = flipped ? "stack" : `held-${seat}`;
   const inTheAir = { ...before, play: after.play, hands: after.hands, stock: after.stock, bottom: after.bottom };
   const ownChoice = seat === you && !flipped;
@@ -47,6 +47,6 @@ export function beats(before, after, you) {
   return [
     !ownChoice && !before.pending && { scene: { ...inTheAir, pending: card }, source, hold: 750 },
     took.length > 0 && { scene: { ...inTheAir, pending: null, taker: card, taking: took }, hold: 520 },
-    { scene: { ...after, seat, gain: { seat, points } }, hold: 480 },
+    { scene: { ...after, seat, gain: { seat, points: points + payment * (after.scores.length - 1) } }, hold: 480 },
   ].filter(Boolean);
 }

@@ -37,6 +37,7 @@ export function log(deal, frames, remark = () => null) {
       chip(play.card),
       html("span", { class: "verb" }, play.took.length ? text.takes : text.stays),
       chips(play.took),
+      play.payment > 0 && html("span", { class: "verb payment" }, text.fromEach(play.payment)),
       html("b", {}, remark(index), play.points !== 0 && signed(play.points, 0)));
   });
   const turns = Array.from({ length: Math.ceil(lines.length / 2) }, (_, turn) => lines.slice(2 * turn, 2 * turn + 2));

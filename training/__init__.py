@@ -14,8 +14,10 @@ _HOMES = {
     "compare": "training.evaluation.compare",
     "evaluate": "training.evaluation.evaluate",
     "exploit": "training.audits.exploit",
+    "exploitability": "training.evaluation.exploitability",
     "load_agent": "training.agents.loading",
     "resume": "training.trainer.run",
+    "solve": "training.planning.whole_game.solution",
     "tournament": "training.evaluation.tournament",
     "train": "training.trainer.run",
 }

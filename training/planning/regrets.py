@@ -3,14 +3,14 @@
 The method is predictive CFR+ (Farina, Kroer and Sandholm, 2021), with alternating updates.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import Rows, kernel
 
-_CHECK_EVERY, _MOST_ROUNDS = 8, 2000
+_CHECK_EVERY = 8
 # How often the other seat is taken to play at random. Without it, a seat learns nothing in the sets
 # that only a blunder leads to, and gives the blunder back.
 _TREMBLE = 1e-6
@@ -29,37 +29,50 @@ class Sets(NamedTuple):
 
 class Payoffs(NamedTuple):
     size: int  # the number of sequences
-    pairs: Rows  # [2, entries]: a sequence of each seat
+    pairs: NDArray[Any]  # [2, entries]: a sequence of each seat
     margins: NDArray[np.float64]  # what seat 0 gains if both are played, times its chance
 
 
-def solve(seats: list[Sets], payoffs: Payoffs, slack: float) -> NDArray[np.float64]:
+def solve(
+    seats: list[Sets], payoffs: Payoffs, slack: float, max_rounds: int = 2000
+) -> NDArray[np.float64]:
     """How likely its seat is to play each sequence, from the first choice on.
 
     It stops when the best responses to the two strategies win under `slack` on average.
     """
-    size, pairs, margins = payoffs
-    views = [(pairs[0], pairs[1], margins), (pairs[1], pairs[0], -margins)]
+    size = payoffs.size
     regrets, strategy, plan, total = np.zeros((4, size))
     for sets in seats:
         _learn(*sets, np.zeros(size), regrets, strategy)
         _realise(*sets, strategy, plan)
     slips = _TREMBLE * plan
-    for done in range(1, _MOST_ROUNDS + 1):
-        for sets, view in zip(seats, views, strict=True):
-            _learn(*sets, _values(*view, plan + slips), regrets, strategy)
+    for done in range(1, max_rounds + 1):
+        for seat, sets in enumerate(seats):
+            _learn(*sets, _values(seat, payoffs, plan + slips), regrets, strategy)
             _realise(*sets, strategy, plan)
         total += done**4 * plan  # the early rounds are soon forgotten
-        if done % _CHECK_EVERY == 0:
-            values = [_values(*view, total / total[0]) for view in views]
-            if _best(*seats[0], values[0]) + _best(*seats[1], values[1]) < 2 * slack:
-                break
+        is_check = done % _CHECK_EVERY == 0
+        if is_check and best_responses(seats, payoffs, total / total[0]).mean() < slack:
+            break
     return np.asarray(total / total[0])
 
 
+def best_responses(
+    seats: list[Sets], payoffs: Payoffs, plan: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The margin that each seat gets by its best response to the other's part of `plan`."""
+    return np.array([_best(*seats[seat], _values(seat, payoffs, plan)) for seat in (0, 1)])
+
+
+def _values(seat: int, payoffs: Payoffs, plan: NDArray[np.float64]) -> NDArray[np.float64]:
+    """What each of a seat's sequences gains it against `plan`, before any later choice."""
+    gains = _sum_payoffs(payoffs.pairs[seat], payoffs.pairs[1 - seat], payoffs.margins, plan)
+    return np.negative(gains, out=gains) if seat else gains
+
+
 @kernel
-def _values(
-    own: Rows, other: Rows, margins: NDArray[np.float64], plan: NDArray[np.float64]
+def _sum_payoffs(
+    own: NDArray[Any], other: NDArray[Any], margins: NDArray[np.float64], plan: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     values = np.zeros(len(plan))
     for index in range(len(own)):

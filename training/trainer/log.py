@@ -59,23 +59,34 @@ class RunLog:
                         yield entry
 
     def plot(self) -> None:
-        """Draw each evaluation's margin, with its interval, against the deals played."""
+        """Draw each evaluation's margin against the deals played, above any exploitability."""
         from matplotlib.figure import Figure
 
         curves: dict[str, list[tuple[float, ...]]] = {}
+        exact: dict[str, list[tuple[float, float]]] = {}
         for entry in self.entries():
             for name, result in entry.get("evaluation", {}).items():
+                if "exploitability" in result:
+                    exact.setdefault(name, []).append((entry["deals"], result["exploitability"]))
                 figures = (result["margin"], result["margin_ci95"])
                 point = (entry["deals"], *(math.nan if each is None else each for each in figures))
                 curves.setdefault(name, []).append(point)
-        figure = Figure(figsize=(7, 4))
-        axes = figure.add_subplot(xlabel="deals played", ylabel="points over par (95% interval)")
-        for name, points in curves.items():
+        figure = Figure(figsize=(7, 7 if exact else 4), layout="constrained")
+        panels = figure.subplots(2 if exact else 1, sharex=True, squeeze=False)[:, 0]
+        axes, lowest = panels[0], panels[-1]
+        for index, (name, points) in enumerate(curves.items()):
             deals, margins, intervals = zip(*points, strict=True)
-            axes.errorbar(
-                deals, margins, intervals, marker=".", capsize=2, label=name.replace("$", r"\$")
-            )
-        axes.grid(alpha=0.3)
+            style = {"marker": ".", "color": f"C{index}", "label": name.replace("$", r"\$")}
+            axes.errorbar(deals, margins, intervals, capsize=2, **style)
+            if name in exact:
+                lowest.plot(*zip(*exact[name], strict=True), **style)
+                lowest.set(ylabel="exact exploitability (points)")
+        axes.set(ylabel="points over par (95% interval)")
+        lowest.set(xlabel="deals played")
+        if exact:
+            lowest.set_ylim(bottom=0)
+        for panel in panels:
+            panel.grid(alpha=0.3)
         if curves:
             axes.legend(loc="lower right")
         with atomic_file(self._curve) as file:

@@ -1,6 +1,7 @@
 """Watching a run: averaging its statistics, evaluating it, and keeping its checkpoints."""
 
 import collections
+import contextlib
 import copy
 import math
 import time
@@ -9,10 +10,13 @@ from typing import Any
 
 from torch import nn
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream
+from ten_chinese_env.table import Table
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.evaluate import evaluate
+from training.evaluation.exploitability import WholeGame
 from training.networks.checkpoints import Made, save_checkpoint, weights_for
 from training.networks.tensor_files import check_weights, read_tensors
 from training.trainer.config import PAST, TrainConfig
@@ -24,6 +28,9 @@ _MIN_EVALUATION_GAP = 5_000  # deals
 _EVALUATION_SHARE = 1 / 10  # games played for each deal trained on
 _MAX_EVALUATION_GAMES = 40_000
 _MIN_LOG_GAP = 0.5  # seconds
+# Exact exploitability is logged for games of up to so many information states. It takes a few
+# per cent of a run's time if it waits for one deal of training for every few states.
+_MAX_AUDITED_STATES, _STATES_PER_DEAL = 1e6, 3
 
 
 class Monitor:
@@ -50,7 +57,10 @@ class Monitor:
         self._best: dict[int, float] = {}  # the score of best.safetensors, by an evaluation's games
         self.log = RunLog(folder.path, clock.deals)
         folder.drop_snapshots_after(clock.deals)
-        self._evaluate(games=1)  # compiles, and finds a broken network, before the clock starts
+        self._whole_games = _auditable_games(config)
+        self._audited_at = -math.inf  # in deals
+        # These compile, and find a broken network, before the clock starts.
+        self._add_exploitability(self._evaluate(games=1))
 
     def record(self, statistics: dict[str, float]) -> Entry | None:
         """Take in an iteration, and return the log's new entry if one was due.
@@ -66,6 +76,10 @@ class Monitor:
             evaluation = self._evaluate(games)
             clock.evaluated_at = clock.deals
             self._keep_if_best(self._score(evaluation), games)
+            states = sum(game.states for game in self._whole_games.values())
+            if (clock.deals - self._audited_at) * _STATES_PER_DEAL >= states or progress == 1:
+                self._add_exploitability(evaluation)
+                self._audited_at = clock.deals
             self.add_time("evaluation", time.perf_counter() - started)
             started = time.perf_counter()
         if (due := int(progress * config.snapshots)) > self._snapshots_due:
@@ -96,7 +110,6 @@ class Monitor:
 
     def _evaluate(self, games: int) -> dict[str, Entry]:
         tables, results = self._config.tables(), {}
-        rival = self._rival if isinstance(self._rival, str) else "the opponent"
         self._module.eval()
         for table in tables:
             result = evaluate(
@@ -111,14 +124,25 @@ class Monitor:
                 network=self._network,
                 _stream=Stream.MONITORING,
             )
-            rules = "" if table.rules == Rules() else f", {table.rules}"
-            results[f"against {rival}, {table.num_players} players{rules}"] = {
+            results[self._label(table)] = {
                 name + suffix: getattr(result, name + suffix)
                 for name in ("margin", "win_rate", "par_rate")
                 for suffix in ("", "_ci95")
             } | {"games": result.games}
         self._module.train()
         return results
+
+    def _add_exploitability(self, evaluation: dict[str, Entry]) -> None:
+        """Of the agent that takes the network's best action, as the evaluations' does."""
+        player = Player("the network", NetworkAgent(self._module))
+        for table, game in self._whole_games.items():
+            found = game.audit(player, threads=self._config.threads)
+            evaluation[self._label(table)]["exploitability"] = found.exploitability
+
+    def _label(self, table: Table) -> str:
+        rival = self._rival if isinstance(self._rival, str) else "the opponent"
+        rules = "" if table.rules == Rules() else f", {table.rules}"
+        return f"against {rival}, {table.num_players} players{rules}"
 
     def _score(self, evaluation: dict[str, Entry]) -> float:
         """What the run maximises, averaged over its tables."""
@@ -171,6 +195,14 @@ class Monitor:
         self._sums.clear()
         self._logged = clock.model_copy()
         return without_nan(entry)
+
+
+def _auditable_games(config: TrainConfig) -> dict[Table, WholeGame]:
+    found = {}
+    for table in config.tables():
+        with contextlib.suppress(ValueError):  # too large, not two players, or under such a rule
+            found[table] = WholeGame(table, max_states=_MAX_AUDITED_STATES)
+    return found
 
 
 def _evaluation_gap(deals: int) -> int:

@@ -17,6 +17,7 @@ _HOMES = {
     "exploitability": "training.evaluation.exploitability",
     "load_agent": "training.agents.loading",
     "resume": "training.trainer.run",
+    "save_checkpoint": "training.agents.saving",
     "solve": "training.planning.whole_game.solution",
     "tournament": "training.evaluation.tournament",
     "train": "training.trainer.run",

@@ -2,6 +2,8 @@
 
 import pydantic
 
+MAX_GROUP_NAME = 60  # characters
+
 
 def first_problem(error: pydantic.ValidationError) -> str:
     """One line of a validation error: the field, and what is wrong with it."""

@@ -9,11 +9,12 @@ from training.networks.checkpoints import load_network, read_metadata
 
 
 def agent_from_checkpoint(
-    path: Path, name: str, seed: int | None = None, sample: bool = False, network: Any = None
+    path: Path, name: str, seed: int | None = None, sample: bool | None = None, network: Any = None
 ) -> NetworkAgent:
     """`name` is for its warning about rules that it was not trained under."""
-    agent = NetworkAgent(load_network(path, network), sample=sample, seed=seed)
     metadata = read_metadata(path)
+    sample = metadata.sample if sample is None else sample
+    agent = NetworkAgent(load_network(path, network), sample=sample, seed=seed)
     agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
     if metadata.made.config.get("reward", "margin") != "margin":
         vars(agent).pop("values", None)  # it has learned to value another payoff, not points

@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def load_agent(
     num_players: int = 2,
     seed: int | None = None,
     *,
-    sample: bool = False,
+    sample: bool | None = None,
     network: Any = None,
 ) -> Any:
     """A player: `random`, `greedy`, `search:N`, `pretrained`, `planner`, a path, `module:name`.
@@ -36,8 +37,10 @@ def load_agent(
     Args:
         num_players: picks which `pretrained` agent.
         seed: fixes the agent's own random choices.
-        sample: a network draws from its policy, in place of taking its best action.
-        network: the class, or its `module:Class`, for a checkpoint of a network of your own.
+        sample: a network draws from its policy, in place of taking its best action. By default a
+            checkpoint does as it was saved to, and those of our trainer take their best action.
+        network: the class, or its `module:Class`, for a checkpoint of a network of your own;
+            or a dict of these by the checkpoint's group.
     """
     checks.whole_number("num_players", num_players, 2, MAX_PLAYERS)
     if not isinstance(spec, str | os.PathLike):
@@ -50,6 +53,7 @@ def load_agent(
         # Imported here, so that the baselines load without torch.
         from training.agents.from_checkpoint import agent_from_checkpoint
 
+        network = _network_of_group(path, network) if isinstance(network, Mapping) else network
         return agent_from_checkpoint(path, str(spec), seed, sample, network_class(network))
     if _IMPORT_NAME.fullmatch(str(spec)):
         return _as_agent(import_attribute(str(spec)), str(spec))
@@ -60,7 +64,11 @@ def load_agent(
 
 
 def load_player(
-    spec: AgentLike | Player, num_players: int, seed: int, sample: bool = False, network: Any = None
+    spec: AgentLike | Player,
+    num_players: int,
+    seed: int,
+    sample: bool | None = None,
+    network: Any = None,
 ) -> Player:
     """`load_agent`, with a name for reports and errors."""
     if isinstance(spec, Player):
@@ -112,6 +120,21 @@ def import_attribute(name: str) -> Any:
 def network_class(network: Any) -> Any:
     """A `network=` argument as something to call, or None."""
     return import_attribute(network) if isinstance(network, str) else network
+
+
+def _network_of_group(path: Path, networks: Mapping[str, Any]) -> Any:
+    from training.networks.checkpoints import read_metadata
+
+    metadata = read_metadata(path)
+    name, group = metadata.architecture.name, metadata.made.group
+    if name == "RankNet":
+        return None
+    if group is None or group not in networks:
+        raise ValueError(
+            f"{path} holds a network of your own ({name}), and its group is {group!r}; "
+            f"network= has classes only for {', '.join(map(repr, networks)) or 'no group'}"
+        )
+    return networks[group]
 
 
 def _as_agent(found: Any, name: str) -> Any:

@@ -13,17 +13,21 @@ from torch import nn
 
 from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import (
+    HISTORY_SHAPE,
     MAX_PLAYERS,
     NUM_CARDS,
+    Games,
     all_rows,
     deal_numbered,
     fields,
     kernel,
     observe_rows,
 )
+from ten_chinese_env.core import histories as histories_of
 from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
+from training.networks.checkpoints import plain_module
 from training.networks.features import POINTS_UNIT, representatives
 from training.networks.fused import heads_function
 from training.networks.rank_net import RankNet
@@ -32,12 +36,16 @@ from training.planning.policies import draw_actions
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
 _MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
 
+Histories = NDArray[Any] | None
+
 
 class NetworkAgent(Randomised):
     """A player from a module that maps observations [B, D] to logits [B, 52] or (logits, value).
 
     It takes its best action, unless asked to `sample`. Cards that play alike, such as two black
     sevens, are one action to it, and in a match it plays as if the standings were empty.
+
+    A module with `wants_history = True` is called with the histories too, as int64 [B, 48, 6].
     """
 
     reads_int16 = skips_forced_moves = policy_is_distribution = True
@@ -55,33 +63,39 @@ class NetworkAgent(Randomised):
         """A user's module may keep state between calls."""
         return type(self.module) is RankNet
 
-    def act(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[np.int64]:
+    @property
+    def wants_history(self) -> bool:
+        return reads_history(self.module)
+
+    def act(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
+    ) -> NDArray[np.int64]:
         if not self.sample:
-            return self._scores(*checked_batch(observations, action_masks))[0].argmax(axis=1)
-        return draw_actions(self.policy(observations, action_masks), self.generator)
+            return self._scores(observations, action_masks, histories)[0].argmax(axis=1)
+        return draw_actions(
+            self.policy(*_given(observations, action_masks, histories)), self.generator
+        )
 
-    def probabilities(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
+    def probabilities(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
+    ) -> NDArray[Any]:
         """How likely `act` is to take each action: [B, 52]."""
+        inputs = _given(observations, action_masks, histories)
         if self.sample:
-            return self.policy(observations, action_masks)
-        return np.eye(NUM_CARDS, dtype=np.float32)[self.act(observations, action_masks)]
+            return self.policy(*inputs)
+        return np.eye(NUM_CARDS, dtype=np.float32)[self.act(*inputs)]
 
-    def policy(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
+    def policy(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
+    ) -> NDArray[Any]:
         """The network's own distribution, shared evenly among cards that play alike: [B, 52]."""
-        logits, first = self._scores(*checked_batch(observations, action_masks))
+        logits, first = self._scores(observations, action_masks, histories)
         return share_among_alike(torch.from_numpy(logits).softmax(1).numpy(), first)
 
     def _warn_unless(self, rules: Sequence[Rules], name: str) -> None:
         """Warn, once, on being asked to play under other rules than these."""
-        known = []
-        for each in rules:
-            for players in range(2, MAX_PLAYERS + 1):
-                try:
-                    games = Table(players, each).new_games(1)
-                except ValueError:  # these card values do not suit every player count
-                    continue
-                deal_numbered(games, all_rows(games), 0, all_rows(games))
-                known.append(observe_rows(games, all_rows(games))[0][0])
+        openings = [games for each in rules for games in _openings(each, 1)]
+        known = [observe_rows(games, all_rows(games))[0][0] for games in openings]
         self._known_rules = np.array(known)[:, fields.TABLE_COLUMNS]
         self._rules_warning = (
             f"{name} was trained under the rules {', '.join(map(str, rules))}, "
@@ -103,9 +117,11 @@ class NetworkAgent(Randomised):
         return np.where(masks, so_far[:, None] + unit[:, None] * to_come, np.nan)
 
     def _scores(
-        self, rows: NDArray[np.int16], masks: NDArray[np.int8]
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
     ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
         """Logits that are finite for one card of each legal action, and `representatives`."""
+        rows, masks = checked_batch(observations, action_masks)
+        inputs = (rows, self._checked(histories, len(rows))) if self.wants_history else (rows,)
         require_possible(rows)
         self._check_rules(rows)
         first = representatives(rows, masks)
@@ -115,11 +131,21 @@ class NetworkAgent(Randomised):
         with _logits_function(self.module) as forward:
             for start in range(0, len(choices), _CHUNK):
                 chunk = choices[start : start + _CHUNK]
-                logits[chunk] = forward(rows[chunk]).float().cpu().numpy()
+                logits[chunk] = forward(*(each[chunk] for each in inputs)).float().cpu().numpy()
         logits = np.where(distinct, logits, -np.inf)
         if not np.isfinite(logits.max(axis=1)).all():
-            raise ValueError("the network gave logits that are not finite")
+            raise not_finite(self.module)
         return logits, first
+
+    def _checked(self, histories: Histories, size: int) -> NDArray[Any]:
+        shape = [size, *HISTORY_SHAPE]
+        if histories is None or list(np.shape(histories)) != shape:
+            given = "none" if histories is None else list(np.shape(histories))
+            raise ValueError(
+                f"{name_of(self.module)} reads the history, so histories of shape {shape} must "
+                f"follow the action masks; it was given {given}"
+            )
+        return np.asarray(histories)
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
         known = self._known_rules  # which another thread may clear
@@ -131,11 +157,11 @@ class NetworkAgent(Randomised):
 
 
 @contextlib.contextmanager
-def _logits_function(module: nn.Module) -> Iterator[Callable[[NDArray[np.int16]], torch.Tensor]]:
-    """A function from observations to logits, without gradients. Threads may share the module."""
+def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]:
+    """A function from a module's inputs to logits, without gradients. Threads may share it."""
     if type(module) is RankNet:
         heads_of = heads_function(module)
-        yield lambda rows: heads_of(rows).logits
+        yield lambda rows, *_: heads_of(rows).logits
         return
     with torch.no_grad(), contextlib.ExitStack() as stack:
         stack.enter_context(_MODE_LOCK)
@@ -145,21 +171,65 @@ def _logits_function(module: nn.Module) -> Iterator[Callable[[NDArray[np.int16]]
             module.eval()  # no dropout, and batch norm neither mixes rows nor learns from them
         else:
             stack.close()
-        yield lambda rows: logits_of(module, torch.from_numpy(rows))
+        yield lambda *inputs: logits_of(module, *map(torch.from_numpy, inputs))
 
 
-def logits_of(module: nn.Module, observations: torch.Tensor) -> torch.Tensor:
+def reads_history(module: nn.Module) -> bool:
+    return bool(getattr(module, "wants_history", False))
+
+
+def name_of(module: nn.Module) -> str:
+    return type(plain_module(module)).__name__
+
+
+def not_finite(module: nn.Module) -> ValueError:
+    return ValueError(f"the network {name_of(module)} gave logits that are not finite")
+
+
+def try_network(module: nn.Module, rules: Rules) -> None:
+    """Call a module on a few openings, to refuse early one that cannot play. It changes nothing."""
+    games = _openings(rules, 3)[0]
+    observations, masks = observe_rows(games, all_rows(games))
+    inputs = (observations, histories_of(games, all_rows(games)))[: 1 + reads_history(module)]
+    with torch.random.fork_rng(devices=[]), _logits_function(plain_module(module)) as forward:
+        logits = forward(*inputs).float().cpu().numpy()
+    if not np.isfinite(np.where(masks, logits, -np.inf).max(axis=1)).all():
+        raise not_finite(module)
+
+
+def logits_of(
+    module: nn.Module, observations: torch.Tensor, histories: torch.Tensor | None = None
+) -> torch.Tensor:
     """Call a user's module, on its own device, and check what it returns."""
     weight = next(module.parameters(), observations)
-    output = module(observations.to(weight.device, torch.float32))
+    inputs = [observations.to(weight.device, torch.float32)]
+    if histories is not None:
+        inputs.append(histories.to(weight.device, torch.int64))
+    output = module(*inputs)
     logits = output[0] if isinstance(output, tuple) else output
     if not isinstance(logits, torch.Tensor) or logits.shape != (len(observations), NUM_CARDS):
         given = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
         raise ValueError(
-            f"{type(module).__name__} must return logits of shape "
+            f"{name_of(module)} must return logits of shape "
             f"[{len(observations)}, {NUM_CARDS}], alone or first in a tuple, not {given}"
         )
     return logits
+
+
+def _given(*inputs: Any) -> tuple[Any, ...]:
+    """Without absent histories, for a subclass whose methods take two arguments."""
+    return inputs[:2] if inputs[2] is None else inputs
+
+
+def _openings(rules: Rules, size: int) -> list[Games]:
+    """Some fixed deals, for each player count that the rules allow."""
+    found = []
+    for players in range(2, MAX_PLAYERS + 1):
+        with contextlib.suppress(ValueError):  # some card values do not suit every player count
+            found.append(Table(players, rules).new_games(size))
+    for games in found:
+        deal_numbered(games, all_rows(games), 0, all_rows(games))
+    return found
 
 
 @kernel

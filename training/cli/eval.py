@@ -38,7 +38,7 @@ def command(
     estimator: figures.Estimator = None,
     rules: options.RulesName = "standard",
     capture: options.Capture = defaults.CAPTURE,
-    sample: figures.Sample = False,
+    sample: figures.Sample = None,
     network: options.Network = None,
     record: Annotated[Path | None, typer.Option(help="Add every game to this record file.")] = None,
     as_json: options.AsJson = False,

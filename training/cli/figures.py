@@ -15,7 +15,12 @@ Estimator = Annotated[
     ),
 ]
 Sample = Annotated[
-    bool, typer.Option("--sample", help="Checkpoints draw from their policy, not its best action.")
+    bool | None,
+    typer.Option(
+        "--sample/--no-sample",
+        help="Checkpoints draw from their policy, not its best action.",
+        show_default="as each checkpoint says",
+    ),
 ]
 
 

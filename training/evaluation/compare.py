@@ -60,7 +60,7 @@ def compare(
     capture: str = defaults.CAPTURE,
     estimator: str | None = None,
     record: StrPath | None = None,
-    sample: bool = False,
+    sample: bool | None = None,
     network: Any = None,
     progress: Progress | None = None,
 ) -> Comparison:

@@ -17,6 +17,8 @@ from training.agents.named import NAMED_AGENTS
 
 Field = Sequence[AgentLike] | Mapping[str, AgentLike]
 
+_NOT_OF_THE_METHOD = ("seed", "eval_opponent", "eval_deals", "eval_every")
+
 
 @dataclasses.dataclass(frozen=True)
 class Entrant:
@@ -24,11 +26,12 @@ class Entrant:
     agent: Any
     identity: str | None = None  # fixes its play; None where that rests on a user's code
     seeded: bool = False  # whether we made it, and so may restart its random stream
-    run: str | None = None  # the name of its line in the plot
+    run: str | None = None  # the name of the last checkpoint of its learning curve
     deals: int | None = None  # of training
     seconds: float | None = None
-    method: dict[str, Any] | None = None  # a finished run's settings, but for its seed
+    method: dict[str, Any] | None = None  # what the seeds of a group share; only on a curve's end
     training_seed: Any = None
+    group: str | None = None  # the name that its owner gave its method
 
     def player(self, seed: int) -> Player:
         """As if just loaded with `seed`, so that no pairing depends on those played before it."""
@@ -38,7 +41,7 @@ class Entrant:
 
 
 def load_entrants(
-    field: Field, num_players: int, snapshots: int, sample: bool, network: Any
+    field: Field, num_players: int, snapshots: int, sample: bool | None, network: Any
 ) -> list[Entrant]:
     """Load every agent now: a bad name fails early, and a run that goes on changes nothing."""
     if isinstance(field, str) or not isinstance(field, Sequence | Mapping):
@@ -67,9 +70,7 @@ def load_entrants(
     names = [entrant.name for entrant in entrants]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise ValueError(f"two agents are named {twice}; in Python, a dict gives them other names")
-    if len(entrants) < 2:
-        raise ValueError("a tournament needs at least two agents")
-    return entrants
+    return _join_curves(entrants)
 
 
 def weights_hash(module: Any) -> str:
@@ -93,7 +94,9 @@ def _from_checkpoint(name: str | None, run: str, path: Path, agent: Any) -> Entr
     from training.networks.checkpoints import read_metadata  # baselines alone need no torch
 
     metadata = read_metadata(path)
-    made, method = metadata.made, metadata.made.config | {"network": metadata.architecture.name}
+    made = metadata.made
+    method = {key: value for key, value in made.config.items() if key not in _NOT_OF_THE_METHOD}
+    method["network"] = metadata.architecture.name
     finished = any(
         isinstance(method.get(budget), int | float) and getattr(made, budget) >= method[budget]
         for budget in ("deals", "seconds")
@@ -105,10 +108,27 @@ def _from_checkpoint(name: str | None, run: str, path: Path, agent: Any) -> Entr
         seeded=True,
         run=run,
         deals=made.deals,
-        seconds=made.seconds,
-        training_seed=method.pop("seed", None),
+        seconds=made.seconds or (None if made.deals else 0),  # `save_checkpoint` may not be told
+        training_seed=made.config.get("seed"),
         method=method if finished and name is not None else None,
+        group=made.group,
     )
+
+
+def _join_curves(entrants: list[Entrant]) -> list[Entrant]:
+    """Checkpoints that share a named group and a seed are one run, which ends at the most deals."""
+
+    def curve(entrant: Entrant) -> tuple[str | None, str]:
+        return entrant.group, str(entrant.training_seed)
+
+    in_order = sorted(entrants, key=lambda each: (each.deals or 0, each.seconds or 0, each.name))
+    ends, joined = {curve(each): each for each in in_order if each.group}, []
+    for entrant in entrants:
+        if end := ends.get(curve(entrant)):
+            method = {"group": entrant.group} if entrant is end else None
+            entrant = dataclasses.replace(entrant, run=end.name, method=method)
+        joined.append(entrant)
+    return joined
 
 
 def _spaced_snapshots(folder: Path, last_deals: int | None, count: int) -> list[Path]:

@@ -31,7 +31,7 @@ def evaluate(
     precision: float | None = None,
     match: Match | None = None,
     record: StrPath | None = None,
-    sample: bool = False,
+    sample: bool | None = None,
     network: Any = None,
     progress: Progress | None = None,
     _stream: Stream = Stream.EVALUATION,

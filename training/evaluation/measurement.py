@@ -37,7 +37,7 @@ def seat_players(
     table: Table,
     seed: int,
     stream: Stream,
-    sample: bool,
+    sample: bool | None,
     network: Any,
 ) -> list[Player]:
     """The agent, and then one opponent for all other seats or one for each."""

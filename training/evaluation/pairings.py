@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic
 
@@ -17,9 +17,11 @@ from training.evaluation.entrants import Entrant, weights_hash
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.measurement import Measurement, player_seed
 from training.evaluation.results import BLOCKS, block_sizes
-from training.evaluation.statistics import RunningMean, rate_ci95
+from training.evaluation.statistics import Estimate, RunningMean, rate_ci95
 
 FORMAT_VERSION = 2  # version 1 held Student's intervals, and never withheld one
+
+Kept = TypeVar("Kept", bound=pydantic.BaseModel)
 
 
 class Played(pydantic.BaseModel):
@@ -35,6 +37,9 @@ class Played(pydantic.BaseModel):
     win_rate_ci95: float
     block_sums: list[float] = pydantic.Field(min_length=BLOCKS, max_length=BLOCKS)
     why_withheld: str | None = None
+
+    def estimate(self) -> Estimate:
+        return Estimate(self.margin, math.nan if self.margin_ci95 is None else self.margin_ci95)
 
     def mirrored(self) -> "Played":
         """The same two-player games, from the other side."""
@@ -74,8 +79,7 @@ class Referee:
         """`advance` is told what share of the pairing is done."""
         key, path = self._settings | {"agent": agent.identity, "against": other.identity}, None
         if self.folder and agent.identity and other.identity:
-            digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-            path = self.folder / f"{digest[:32]}.json"
+            path = kept_file(self.folder, key)
             if (found := read_played(path)) and found.key == key:
                 self.kept += 1
                 advance(1)
@@ -103,19 +107,34 @@ class Referee:
         return played
 
 
-def read_played(path: Path) -> Played | None:
-    """None where the file is missing or damaged: the pairing can always be played again."""
+def kept_file(folder: Path, key: dict[str, Any]) -> Path:
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+    return folder / f"{digest[:32]}.json"
+
+
+def read_kept(path: Path, kind: type[Kept]) -> Kept | None:
+    """None where the file is missing or damaged: the result can always be computed again."""
+    newest = kind.model_fields["format_version"].default
     try:
         data = json.loads(path.read_bytes())
-        if data["format_version"] <= FORMAT_VERSION:
-            played = Played.model_validate(data)
-            return played if played.format_version == FORMAT_VERSION else _from_version_1(played)
+        if data["format_version"] <= newest:
+            return kind.model_validate(data)
     except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
         return None
     raise ValueError(
         f"{path} is from a newer release: its format is version {data['format_version']}, "
-        f"and this release reads up to {FORMAT_VERSION}"
+        f"and this release reads up to {newest}"
     )
+
+
+def read_played(path: Path) -> Played | None:
+    played = read_kept(path, Played)
+    if played is None or played.format_version == FORMAT_VERSION:
+        return played
+    try:
+        return _from_version_1(played)
+    except (ValueError, KeyError, TypeError):  # its key is damaged
+        return None
 
 
 def _from_version_1(played: Played) -> Played:

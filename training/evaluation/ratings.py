@@ -1,15 +1,18 @@
-"""From the margins of all pairs to ratings, to groups of seeds, and to what ratings leave out."""
+"""From a tournament's results to ratings, to groups of seeds, and to what ratings leave out."""
 
 import dataclasses
 import itertools
 import json
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from training.evaluation.entrants import Entrant
+from training.evaluation.group_names import group_names
+from training.evaluation.pairings import Played
 from training.evaluation.results import block_sizes
 from training.evaluation.statistics import MIN_NONZERO, Estimate, RunningMean, half_width
 
@@ -35,7 +38,7 @@ class Rating:
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """Finished runs that differ only in their seed. Its intervals are over seeds and deals."""
+    """The seeds of one method. Its intervals are over seeds and deals, and NaN with one seed."""
 
     name: str
     rating: float
@@ -45,25 +48,17 @@ class Group:
     members: tuple[str, ...]
 
 
-class Ratings:
-    """The least-squares fit of `margin[i, j] = rating[i] - rating[j]`, which is a row's mean.
+class Ranking:
+    """Entrants in order of a rating that is known for each block of deals.
 
-    Every figure is linear in the margins, so it is computed for each block of deals. Its interval
-    comes from the spread over blocks, and so allows for all pairings having the same deals.
+    A figure's interval comes from its spread over blocks, and so allows for all entrants having
+    played the same deals.
     """
 
-    def __init__(self, entrants: Sequence[Entrant], block_sums: Floats, deals: int) -> None:
-        """`block_sums[i, j]` is the `Tally.block_sums` of entrant i against a table of j."""
-        self.entrants = entrants
-        self._sizes = block_sizes(deals)
-        margins = block_sums[:, :, : len(self._sizes)] / self._sizes
-        self._margins = (margins - margins.transpose(1, 0, 2)) / 2
-        self._ratings = self._margins.mean(axis=1)
-        identities = [entrant.identity for entrant in entrants]
-        self.anchor = None
-        if _ANCHOR in identities:
-            self.anchor = entrants[identities.index(_ANCHOR)].name
-            self._ratings = self._ratings - self._ratings[identities.index(_ANCHOR)]
+    anchor: str | None = None  # who is rated 0
+
+    def __init__(self, entrants: Sequence[Entrant], by_block: Floats, sizes: NDArray[Any]) -> None:
+        self.entrants, self._ratings, self._sizes = entrants, by_block, sizes
         self._means = np.average(self._ratings, axis=1, weights=self._sizes)
         self._order = sorted(range(len(entrants)), key=lambda index: -self._means[index])
 
@@ -73,13 +68,92 @@ class Ratings:
             entrant, lead = self.entrants[index], Estimate(math.nan, math.nan)
             if below is not None:
                 lead = self._estimate(self._ratings[index] - self._ratings[below])
-            rating = Estimate(0.0, 0.0)  # the anchor's, by definition
-            if entrant.name != self.anchor:
-                rating = self._estimate(self._ratings[index])
+            rating = self._rating(index)
             found.append(
                 Rating(entrant.name, *rating, *lead, entrant.run, entrant.deals, entrant.seconds)
             )
         return tuple(found)
+
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
+    def withheld_notes(self) -> tuple[str, ...]:
+        """Which ratings and leads have no interval, and why."""
+        groups = self.groups()
+        lone = [group.name for group in groups if len(group.members) == 1]
+        rows: list[Rating | Group] = [*self.ranking(), *(() if lone else groups)]
+        names = [
+            f"the {figure} of {each.name}"
+            for each in rows
+            for figure in ("rating", "lead")
+            if math.isnan(vars(each)[f"{figure}_ci95"]) and not math.isnan(vars(each)[figure])
+        ]
+        reason = f"it takes {MIN_NONZERO} deals in which the agents score differently"
+        notes = [f"No interval for {', '.join(names)}: {reason}."] * bool(names)
+        notes += [f"No interval over seeds for {', '.join(lone)}: it takes two."] * bool(lone)
+        return tuple(notes)
+
+    def groups(self) -> tuple[Group, ...]:
+        by_method: dict[str, dict[str, int]] = {}
+        for index, entrant in enumerate(self.entrants):
+            if entrant.method is not None:
+                seeds = by_method.setdefault(json.dumps(entrant.method, sort_keys=True), {})
+                seeds.setdefault(str(entrant.training_seed), index)
+        groups = [list(seeds.values()) for seeds in by_method.values()]
+        groups = [members for members in groups if members[1:] or self.entrants[members[0]].group]
+        groups.sort(key=lambda members: -self._means[members].mean())
+        labels = group_names([self.entrants[members[0]].method or {} for members in groups])
+        found = []
+        for label, members, below in itertools.zip_longest(labels, groups, groups[1:]):
+            over_deals = self._estimate(self._ratings[members].mean(axis=0))
+            seed_variance = self._variance_over_seeds(members)
+            ci95 = math.hypot(half_width(seed_variance, len(members) - 1), over_deals.ci95)
+            lead = self._lead(members, below) if below else Estimate(math.nan, math.nan)
+            names = tuple(self.entrants[index].name for index in members)
+            found.append(Group(label, over_deals.mean, ci95, *lead, names))
+        return tuple(found)
+
+    def _lead(self, members: list[int], others: list[int]) -> Estimate:
+        """Welch's interval over the two groups' seeds, widened by that over the deals."""
+        lead = self._estimate(self._ratings[members].mean(0) - self._ratings[others].mean(0))
+        sizes = np.array([len(members), len(others)])
+        variances = np.array([self._variance_over_seeds(each) for each in (members, others)])
+        if sizes.min() == 1:
+            return Estimate(lead.mean, math.nan)
+        if not variances.any():
+            return lead
+        degrees = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+        return Estimate(lead.mean, math.hypot(half_width(variances.sum(), degrees), lead.ci95))
+
+    def _variance_over_seeds(self, members: list[int]) -> float:
+        """Of their mean."""
+        return self._means[members].var(ddof=1) / len(members) if members[1:] else math.nan
+
+    def _rating(self, index: int) -> Estimate:
+        return self._estimate(self._ratings[index])
+
+    def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
+        mean, degrees = float(np.average(by_block, weights=self._sizes)), len(self._sizes) - 1
+        variance = float(np.average((by_block - mean) ** 2, weights=self._sizes)) / degrees
+        blocks = RunningMean()
+        blocks.add(by_block * self._sizes, self._sizes)
+        return Estimate(mean, half_width(variance, degrees, error) * blocks.widening)
+
+
+class Ratings(Ranking):
+    """The least-squares fit of `margin[i, j] = rating[i] - rating[j]`, which is a row's mean."""
+
+    def __init__(self, entrants: Sequence[Entrant], block_sums: Floats, deals: int) -> None:
+        """`block_sums[i, j]` is the `Tally.block_sums` of entrant i against a table of j."""
+        sizes = block_sizes(deals)
+        margins = block_sums[:, :, : len(sizes)] / sizes
+        self._margins = (margins - margins.transpose(1, 0, 2)) / 2
+        ratings = self._margins.mean(axis=1)
+        identities = [entrant.identity for entrant in entrants]
+        if _ANCHOR in identities:
+            self.anchor = entrants[identities.index(_ANCHOR)].name
+            ratings = ratings - ratings[identities.index(_ANCHOR)]
+        super().__init__(entrants, ratings, sizes)
 
     def notes(self) -> tuple[str, ...]:
         """Cycles, and other wins against the ranking, significant at 5% over all pairs together."""
@@ -103,57 +177,28 @@ class Ratings:
             notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more results go against the ranking."]
         return tuple(notes)
 
-    def withheld_notes(self) -> tuple[str, ...]:
-        """Which ratings and leads have no interval, and why."""
-        rows: list[Rating | Group] = [*self.ranking(), *self.groups()]
-        names = [
-            f"the {figure} of {each.name}"
-            for each in rows
-            for figure in ("rating", "lead")
-            if math.isnan(vars(each)[f"{figure}_ci95"]) and not math.isnan(vars(each)[figure])
-        ]
-        reason = f"it takes {MIN_NONZERO} deals in which the agents score differently"
-        return (f"No interval for {', '.join(names)}: {reason}.",) if names else ()
+    def _rating(self, index: int) -> Estimate:
+        is_anchor = self.entrants[index].name == self.anchor
+        return Estimate(0.0, 0.0) if is_anchor else super()._rating(index)
 
-    def groups(self) -> tuple[Group, ...]:
-        by_method: dict[str, dict[str, int]] = {}
-        for index, entrant in enumerate(self.entrants):
-            if entrant.method is not None:
-                seeds = by_method.setdefault(json.dumps(entrant.method, sort_keys=True), {})
-                seeds.setdefault(str(entrant.training_seed), index)
-        groups = [list(seeds.values()) for seeds in by_method.values() if len(seeds) > 1]
-        groups.sort(key=lambda members: -self._means[members].mean())
-        found = []
-        for members, below in itertools.zip_longest(groups, groups[1:]):
-            over_deals = self._estimate(self._ratings[members].mean(axis=0))
-            seed_variance = self._means[members].var(ddof=1) / len(members)
-            ci95 = math.hypot(half_width(seed_variance, len(members) - 1), over_deals.ci95)
-            lead = self._lead(members, below) if below else Estimate(math.nan, math.nan)
-            names = tuple(self.entrants[index].name for index in members)
-            found.append(Group(self._label(members, groups), over_deals.mean, ci95, *lead, names))
-        return tuple(found)
 
-    def _lead(self, members: list[int], others: list[int]) -> Estimate:
-        """Welch's interval over the two groups' seeds, widened by that over the deals."""
-        lead = self._estimate(self._ratings[members].mean(0) - self._ratings[others].mean(0))
-        sizes = np.array([len(members), len(others)])
-        variances = np.array([self._means[each].var(ddof=1) for each in (members, others)]) / sizes
-        if not variances.any():
-            return lead
-        degrees = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-        return Estimate(lead.mean, math.hypot(half_width(variances.sum(), degrees), lead.ci95))
+class Margins(Ranking):
+    """Each entrant is rated by its margin against one opponent."""
 
-    def _label(self, members: list[int], groups: list[list[int]]) -> str:
-        """The settings in which a group differs from any other."""
-        mine = self.entrants[members[0]].method or {}
-        methods = [self.entrants[group[0]].method or {} for group in groups]
-        keys = sorted({key for method in methods for key in method})
-        differing = [key for key in keys if any(each.get(key) != mine.get(key) for each in methods)]
-        return ", ".join(f"{key}={mine.get(key)}" for key in differing) or "all seeds"
+    def __init__(self, entrants: Sequence[Entrant], results: Sequence[Played], deals: int) -> None:
+        sizes, self._results = block_sizes(deals), results
+        block_sums = np.array([each.block_sums[: len(sizes)] for each in results])
+        super().__init__(entrants, block_sums / sizes, sizes)
+
+    def _rating(self, index: int) -> Estimate:
+        return self._results[index].estimate()
+
+
+class ExactMargins(Ranking):
+    """Margins that rest on no sample of deals, so that only a group's seeds leave any doubt."""
+
+    def __init__(self, entrants: Sequence[Entrant], margins: Sequence[float]) -> None:
+        super().__init__(entrants, np.array(margins)[:, None], np.ones(1))
 
     def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
-        mean, degrees = float(np.average(by_block, weights=self._sizes)), len(self._sizes) - 1
-        variance = float(np.average((by_block - mean) ** 2, weights=self._sizes)) / degrees
-        blocks = RunningMean()
-        blocks.add(by_block * self._sizes, self._sizes)
-        return Estimate(mean, half_width(variance, degrees, error) * blocks.widening)
+        return Estimate(float(by_block[0]), 0.0)

@@ -1,16 +1,17 @@
-"""A tournament's result, and its files: JSON, CSV and a plot."""
+"""A tournament's result, and its files: JSON, CSV and plots."""
 
 import csv
 import dataclasses
 import io
 import json
-import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ten_chinese_env.support.files import atomic_file, write_atomically
+from ten_chinese_env.support.files import write_atomically
+from training.evaluation.best_responses import BEST_RESPONSE
+from training.evaluation.plots import plot_strength
 from training.evaluation.ratings import Group, Rating
 from training.json_text import json_text
 
@@ -42,7 +43,7 @@ class Standings:
     ratings: tuple[Rating, ...]  # the best first
     anchor: str | None  # who is rated 0; None where the mean rating is
     groups: tuple[Group, ...]
-    pairings: tuple[Pairing, ...]  # both ways round
+    pairings: tuple[Pairing, ...]  # of all pairs, both ways round
     notes: tuple[str, ...]
     played: int
     kept: int
@@ -52,12 +53,14 @@ class Standings:
     rules: dict[str, Any]
     capture: str
     seed: int
+    against: str | None = None  # the one opponent; None where all pairs played
 
     def cross_table(self) -> list[list[Pairing | None]]:
-        """Each agent against each other, both in the order of `ratings`."""
+        """Each agent against each other, both in the order of `ratings`, or against `against`."""
         found = {(pairing.agent, pairing.against): pairing for pairing in self.pairings}
         names = [rating.name for rating in self.ratings]
-        return [[found.get((row, column)) for column in names] for row in names]
+        columns = [self.against] if self.against else names
+        return [[found.get((row, column)) for column in columns] for row in names]
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
@@ -73,8 +76,14 @@ def save(standings: Standings, folder: Path) -> None:
     names = [rating.name for rating in standings.ratings]
     margins = [[cell and cell.margin for cell in row] for row in standings.cross_table()]
     rows = [[name, *row] for name, row in zip(names, margins, strict=True)]
-    _write_csv(folder / "cross_table.csv", [["agent", *names], *rows])
-    _plot(standings, folder / "strength.png")
+    columns = [standings.against] if standings.against else names
+    _write_csv(folder / "cross_table.csv", [["agent", *columns], *rows])
+    label, sign = f"rating in points over {standings.anchor or 'the mean'} (95% interval)", 1
+    if standings.against == BEST_RESPONSE:
+        label, sign = "exact exploitability in points (95% interval over seeds)", -1
+    elif standings.against:
+        label = f"points against {standings.against} (95% interval)"
+    plot_strength(standings.ratings, standings.groups, folder, label, sign)
 
 
 def _write_csv(path: Path, rows: Sequence[Iterable[Any]]) -> None:
@@ -85,39 +94,3 @@ def _write_csv(path: Path, rows: Sequence[Iterable[Any]]) -> None:
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(cell, row) for row in rows)
     write_atomically(path, text.getvalue().encode("utf-8-sig", "replace"))  # Excel needs the mark
-
-
-def _plot(standings: Standings, path: Path) -> None:
-    """A line for each run, in one colour for each group, and a level for each other agent."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 4.5), layout="constrained")
-    zero = standings.anchor or "the mean"
-    axes = figure.add_subplot(xlabel="training time (seconds)")
-    axes.set_ylabel(f"rating in points over {zero} (95% interval)", parse_math=False)
-    labels = {member: group.name for group in standings.groups for member in group.members}
-    lines: dict[str, list[Rating]] = {}
-    for rating in standings.ratings:
-        lines.setdefault(rating.run or rating.name, []).append(rating)
-    legend: dict[str, Any] = {}
-    for name, ratings in lines.items():
-        label = labels.get(name, name)
-        colour = f"C{[*legend, label].index(label)}"
-        if ratings[0].run is None:
-            legend[label] = axes.axhline(ratings[0].rating, color=colour, linestyle="--")
-        else:
-            points = sorted((r.training_seconds or 0, r.rating, r.rating_ci95) for r in ratings)
-            seconds, means, intervals = zip(*points, strict=True)
-            legend[label] = axes.errorbar(
-                seconds, means, intervals, color=colour, marker=".", capsize=2
-            )
-    axes.set_xlim(left=0)
-    axes.grid(alpha=0.3)
-    shown = [label if len(label) <= 40 else f"…{label[-39:]}" for label in legend]
-    box = figure.legend(
-        list(legend.values()), shown, loc="outside right upper", ncols=math.ceil(len(legend) / 20)
-    )
-    for text in box.get_texts():
-        text.set_parse_math(False)
-    with atomic_file(path) as file:
-        figure.savefig(file, format="png")

@@ -1,6 +1,9 @@
 """Checkpoints: a policy's weights, what network they belong to, and how they were made."""
 
+import contextlib
 import copy
+import importlib.metadata
+import platform
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,7 +41,7 @@ class Architecture(pydantic.BaseModel):
 
 
 class Made(pydantic.BaseModel):
-    """How far which run had come."""
+    """How far which run had come. From `save_checkpoint`, `config` has only a seed and a group."""
 
     model_config = pydantic.ConfigDict(allow_inf_nan=False)
 
@@ -48,6 +51,10 @@ class Made(pydantic.BaseModel):
     cpu_seconds: float = pydantic.Field(ge=0)
     versions: dict[str, str]
 
+    @property
+    def group(self) -> str | None:
+        return str(self.config["group"]) if self.config.get("group") else None
+
 
 class Metadata(FileHeader):
     format: str = "chinese-ten checkpoint"
@@ -56,11 +63,20 @@ class Metadata(FileHeader):
     architecture: Architecture
     rules: list[dict[str, Any]] = pydantic.Field(min_length=1)  # all that it was trained under
     made: Made
+    sample: bool = False  # whether it is meant to draw from its policy
 
     @pydantic.field_validator("rules")
     @classmethod
     def _check_rules(cls, rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return [Rules.load(settings).to_dict() for settings in rules]
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("ten-chinese-env", "torch", "numpy", "numba"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    return found
 
 
 def plain_module(module: nn.Module) -> nn.Module:
@@ -84,12 +100,15 @@ def _plain_name(name: str) -> str:
     return ".".join(part for part in name.split(".") if part != _COMPILED)
 
 
-def save_checkpoint(path: StrPath, module: nn.Module, rules: list[Rules], made: Made) -> None:
+def write_checkpoint(
+    path: StrPath, module: nn.Module, rules: list[Rules], made: Made, sample: bool = False
+) -> None:
     metadata = Metadata(
         env_version=ENV_VERSION,
         architecture=Architecture.of(plain_module(module)),
         rules=[each.to_dict() for each in rules],
         made=made,
+        sample=sample,
     )
     write_tensors(path, plain_weights(module.state_dict()), metadata)
 

@@ -85,7 +85,7 @@ def read_tensors(path: StrPath) -> dict[str, torch.Tensor]:
 
 def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, Any]) -> None:
     """Refuse weights that do not fit `module`, which may be on the meta device."""
-    wanted, buffers = module.state_dict(), dict(module.named_buffers(remove_duplicate=False))
+    wanted = module.state_dict()
     for name in sorted(wanted.keys() | tensors.keys()):
         found, needed = (list(t[name].shape) if name in t else "missing" for t in (tensors, wanted))
         if found != needed:
@@ -95,10 +95,19 @@ def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, 
             )
         if tensors[name].is_floating_point() != wanted[name].is_floating_point():
             raise ValueError(f"{path} is damaged: {name!r} is of type {tensors[name].dtype}")
+    if damaged := first_not_finite(module, tensors):
+        raise ValueError(f"{path} is damaged: {damaged!r} holds numbers that are not finite")
+
+
+def first_not_finite(module: torch.nn.Module, tensors: Mapping[str, Any]) -> str | None:
+    """The name of a tensor of `module` that holds NaN, or of a weight that holds infinity."""
+    buffers = dict(module.named_buffers(remove_duplicate=False))
+    for name in sorted(tensors):
         numbers = tensors[name].float()
         # A buffer may well be infinite: an attention mask is.
         if (numbers.isnan() if name in buffers else ~numbers.isfinite()).any():
-            raise ValueError(f"{path} is damaged: {name!r} holds numbers that are not finite")
+            return name
+    return None
 
 
 def _with_checksum(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> bytes:

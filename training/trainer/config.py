@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import pydantic
 from pydantic import Field
 
-from training.validation import first_problem
+from training.validation import MAX_GROUP_NAME, first_problem
 
 DEFAULT_DEALS = 100_000
 PAST = "past"  # the opponent that stands for the run's own earlier weights
@@ -34,6 +34,12 @@ class TrainConfig(pydantic.BaseModel):
     seconds: float | None = Field(None, gt=0, description="Stop after this much wall time.")
     seed: int = Field(0, ge=0, lt=1 << 63, description="Fixes the weights, deals and actions.")
     out: Path | None = Field(None, description="The run's folder; by default a new one in runs/.")
+    group: str | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_GROUP_NAME,
+        description="The method's name in a tournament, shared by its seeds.",
+    )
     init: Path | None = Field(None, description="A checkpoint to start from, or 'pretrained'.")
 
     opponents: tuple[str, ...] = Field(
@@ -78,6 +84,11 @@ class TrainConfig(pydantic.BaseModel):
             super().__init__(**settings)
         except pydantic.ValidationError as error:
             raise ValueError(first_problem(error)) from None
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle from an earlier release lacks the settings that were added since."""
+        defaults = {name: field.default for name, field in type(self).model_fields.items()}
+        super().__setstate__(state | {"__dict__": defaults | state["__dict__"]})
 
     @classmethod
     def load(cls, path: str | Path, **changes: Any) -> Self:

@@ -1,10 +1,8 @@
 """A run's folder: its lock, its settings, its checkpoints and its resume state."""
 
 import contextlib
-import importlib.metadata
 import json
 import os
-import platform
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +14,7 @@ import torch
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from ten_chinese_env.support.files import write_atomically
-from training.networks.checkpoints import Architecture
+from training.networks.checkpoints import Architecture, versions
 from training.networks.tensor_files import FileHeader, read_header, read_tensors, write_tensors
 from training.trainer.config import TrainConfig
 
@@ -173,11 +171,3 @@ class RunFolder:
         for path in self.path.glob("snapshots/*.safetensors"):
             if len(path.stem) == 10 and path.stem.isdecimal() and int(path.stem) > deals:
                 path.unlink()
-
-
-def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in ("ten-chinese-env", "torch", "numpy", "numba"):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            found[package] = importlib.metadata.version(package)
-    return found

@@ -17,10 +17,10 @@ from ten_chinese_env.table import Table
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.evaluate import evaluate
 from training.evaluation.exploitability import WholeGame
-from training.networks.checkpoints import Made, save_checkpoint, weights_for
+from training.networks.checkpoints import Made, versions, weights_for, write_checkpoint
 from training.networks.tensor_files import check_weights, read_tensors
 from training.trainer.config import PAST, TrainConfig
-from training.trainer.folder import Clock, RunFolder, versions
+from training.trainer.folder import Clock, RunFolder
 from training.trainer.log import Entry, RunLog, without_nan
 
 # Evaluations grow apart, and longer, as a run goes on, so that they take a fixed share of it.
@@ -106,7 +106,7 @@ class Monitor:
 
     def save(self, path: Path) -> None:
         rules = [Rules.load(each) for each in self._config.rules]
-        save_checkpoint(path, self._module, rules, self.made())
+        write_checkpoint(path, self._module, rules, self.made())
 
     def _evaluate(self, games: int) -> dict[str, Entry]:
         tables, results = self._config.tables(), {}

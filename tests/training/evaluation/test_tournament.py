@@ -15,7 +15,7 @@ from training.evaluation import pairings
 from training.evaluation.entrants import Entrant, load_entrants
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
-from training.networks.checkpoints import Made, save_checkpoint
+from training.networks import checkpoints
 
 FIELD = ["random", "greedy", "search:2"]
 DATA = Path(__file__).parents[2] / "data"
@@ -28,7 +28,7 @@ def tournament(agents, deals=40, estimator="duplicate", **settings):
 
 @pytest.fixture
 def no_plot(monkeypatch):
-    monkeypatch.setattr("training.evaluation.standings._plot", lambda *_: None)
+    monkeypatch.setattr("training.evaluation.standings.plot_strength", lambda *_: None)
 
 
 def write_checkpoint(path, weights, deals=100, **config):
@@ -39,8 +39,10 @@ def write_checkpoint(path, weights, deals=100, **config):
         for weight in module.parameters():
             torch.nn.init.normal_(weight, std=0.3)
     config = {"deals": 100, "seed": 0} | config
-    made = Made(config=config, deals=deals, seconds=deals / 10, cpu_seconds=1, versions={})
-    save_checkpoint(path, module, [Rules()], made)
+    made = checkpoints.Made(
+        config=config, deals=deals, seconds=deals / 10, cpu_seconds=1, versions={}
+    )
+    checkpoints.write_checkpoint(path, module, [Rules()], made)
     return path
 
 

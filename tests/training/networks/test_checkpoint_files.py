@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import training
 from ten_chinese_env import Rules
 from tests.training.positions import observed, random_positions
-from training.networks.checkpoints import read_metadata, save_checkpoint
+from training.networks.checkpoints import read_metadata, write_checkpoint
 from training.networks.critic import load_critic
 from training.networks.tensor_files import read_header, read_tensors, write_tensors
 from training.trainer.folder import StateHeader
@@ -122,7 +122,7 @@ def test_any_changed_byte_of_a_resume_state_is_refused(tmp_path):
 
 def test_a_checkpoints_tensors_may_be_edited(tmp_path):
     path = tmp_path / "edited.safetensors"
-    save_checkpoint(path, training.RankNet(16), [Rules()], read_metadata(STORED).made)
+    write_checkpoint(path, training.RankNet(16), [Rules()], read_metadata(STORED).made)
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata()
     tensors = read_tensors(path) | {"head.weight": torch.ones(5, 16)}
@@ -152,8 +152,8 @@ def compiled(module, part=None):
 )
 def test_a_compiled_module_is_saved_as_the_plain_one(tmp_path, network, part):
     module, made = network(), read_metadata(STORED).made
-    save_checkpoint(tmp_path / "plain", module, [Rules()], made)
-    save_checkpoint(tmp_path / "compiled", compiled(module, part), [Rules()], made)
+    write_checkpoint(tmp_path / "plain", module, [Rules()], made)
+    write_checkpoint(tmp_path / "compiled", compiled(module, part), [Rules()], made)
     assert read_metadata(tmp_path / "compiled") == read_metadata(tmp_path / "plain")
     torch.testing.assert_close(*(read_tensors(tmp_path / name) for name in ("compiled", "plain")))
 

@@ -1,0 +1,70 @@
+"""`training.save_checkpoint`: any module as a checkpoint, for methods with a loop of their own."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ten_chinese_env.rules import Rules, RulesLike
+from ten_chinese_env.support import checks
+from ten_chinese_env.support.files import StrPath
+from training.agents.network_agent import try_network
+from training.networks.checkpoints import Made, versions, write_checkpoint
+from training.networks.tensor_files import first_not_finite
+from training.validation import MAX_GROUP_NAME
+
+
+def save_checkpoint(
+    module: nn.Module,
+    path: StrPath,
+    *,
+    group: str | None = None,
+    seed: int = 0,
+    deals: int = 0,
+    seconds: float | None = None,
+    rules: RulesLike | Sequence[RulesLike] = None,
+    sample: bool = False,
+) -> Path:
+    """Write a module's weights as a file that `load_agent`, `tournament` and the rest accept.
+
+    Args:
+        module: maps observations [B, D] to logits or action values [B, 52], as for `NetworkAgent`.
+        group: the method's name. Checkpoints that share a group and a seed are one learning curve.
+        seed: that the run was trained with.
+        deals: how many it had trained on.
+        seconds: how long that took.
+        rules: the rule set that it was trained under, or a list. It warns under any other.
+        sample: it is meant to draw from its policy, and will unless told `sample=False`.
+    """
+    if not isinstance(module, nn.Module):
+        raise ValueError(f"save_checkpoint takes a torch.nn.Module first, not {module!r:.40}")
+    if group is not None and not (isinstance(group, str) and 0 < len(group) <= MAX_GROUP_NAME):
+        raise ValueError(f"group must be 1 to {MAX_GROUP_NAME} characters, not {group!r:.80}")
+    if sample not in (True, False):
+        raise ValueError(f"sample must be True or False, not {sample!r:.40}")
+    if seconds is not None and not (isinstance(seconds, Real) and 0 <= float(seconds) < math.inf):
+        raise ValueError(f"seconds must be a finite number of at least 0, not {seconds!r:.40}")
+    seed = checks.whole_number("seed", seed, 0)
+    made = Made(
+        config={"seed": seed} | ({"group": group} if group else {}),
+        deals=checks.whole_number("deals", deals, 0),
+        seconds=0 if seconds is None else float(seconds),
+        cpu_seconds=0,
+        versions=versions(),
+    )
+    given: Any = rules if isinstance(rules, list | tuple) else [rules]
+    rule_sets = [Rules.load(each) for each in given]
+    if not rule_sets:
+        raise ValueError("rules cannot be empty")
+    if name := first_not_finite(module, module.state_dict()):
+        raise ValueError(
+            f"{type(module).__name__}'s {name!r} holds numbers that are not finite, "
+            f"so {path} was not written"
+        )
+    try_network(module, rule_sets[0])
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    write_checkpoint(path, module, rule_sets, made, bool(sample))
+    return Path(path)

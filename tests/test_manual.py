@@ -21,7 +21,13 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
+def pages_with_code():
+    for page in PAGES:
+        if code := "".join(blocks(page, "python")):
+            yield pytest.param(page, marks=[pytest.mark.slow] if "onnx" in code else [])
+
+
+@pytest.mark.parametrize("page", list(pages_with_code()), ids=name_of)
 def test_the_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "manual"}
@@ -39,6 +45,15 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
             assert anchor in anchors, link
+
+
+def test_the_architecture_page_names_files_that_exist():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    folders = [ROOT / name for name in ("ten_chinese_env", "training", "tests")]
+    files = [path.as_posix() for folder in folders for path in folder.rglob("*.*")]
+    named = re.findall(r"`([\w/-]+\.(?:py|js))`", page)
+    assert named
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in files)] == []
 
 
 def test_every_training_setting_is_documented_as_it_is(tmp_path):

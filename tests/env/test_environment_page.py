@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ten_chinese_env import Rules
 from ten_chinese_env.core.fields import STATE_FIELDS
+from ten_chinese_env.rules import SMALL_DECKS
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -18,4 +19,5 @@ def test_every_part_of_the_observation_and_state_is_listed_at_its_index():
 
 def test_every_house_rule_and_preset_is_listed():
     page = (DOCS / "rules.md").read_text(encoding="utf-8")
-    assert [name for name in (*vars(Rules()), *Rules.presets()) if f"`{name}`" not in page] == []
+    names = (*vars(Rules()), *Rules.presets(), *SMALL_DECKS)
+    assert [name for name in names if f"`{name}`" not in page] == []

@@ -34,7 +34,8 @@ class Dealing:
         hands = [*range(NUM_TURNS - game["first_turn"])]
         layout = [*range(LAYOUT_START, LAYOUT_START + game["layout_size"])]
         bottom = [BOTTOM] if sees_bottom(game, table.num_players - 1) else []
-        self._cards, self._misdeals = cards_in(game["cards"]), self._list_misdeals(layout)
+        self._cards = cards_in(game["cards"])
+        self._misdeals = self._list_misdeals(layout)
         self.places = [*layout, *hands, *bottom] if self._misdeals else [*hands, *layout, *bottom]
 
     def outcomes(self, dealt: bytes) -> list[tuple[int, float]]:

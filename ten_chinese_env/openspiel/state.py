@@ -1,10 +1,12 @@
 """The OpenSpiel state: one core game, in which every card that is dealt or flipped is chance."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyspiel
+from numpy.typing import NDArray
 
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
@@ -24,6 +26,7 @@ from ten_chinese_env.support import checks
 from ten_chinese_env.table import differing_options
 
 _CHANCE, _TERMINAL = int(pyspiel.PlayerId.CHANCE), int(pyspiel.PlayerId.TERMINAL)
+_listed = functools.lru_cache(maxsize=1 << 12)(cards_in)
 
 
 class ChineseTenState(pyspiel.State):
@@ -34,8 +37,8 @@ class ChineseTenState(pyspiel.State):
 
     def __init__(self, game: Any, dealing: Dealing) -> None:
         super().__init__(game)
-        # OpenSpiel clones a state by deep-copying each attribute, so all but one are immutable.
-        self._games = dealing.blank.view(np.uint8).copy().view(GAME)
+        # OpenSpiel clones a state by deep-copying each attribute, which is free if it is immutable.
+        self._position = dealing.blank.tobytes()
         self._dealing, self._reward = dealing, dealing.table.reward_code
         self._dealt = b""
         self._to_deal = len(dealing.places)
@@ -43,6 +46,11 @@ class ChineseTenState(pyspiel.State):
         self._allowed = 0  # once the cards are dealt: the legal actions or the possible flips
         self._openings = ""  # what each seat saw at the start, a line each
         self._moves = ""  # every action and flip since, all of which are public
+
+    @property
+    def _games(self) -> Games:
+        """A copy of the core game, as an array of one."""
+        return np.frombuffer(bytearray(self._position), GAME)
 
     def current_player(self) -> int:
         return self._player
@@ -53,14 +61,14 @@ class ChineseTenState(pyspiel.State):
     def chance_outcomes(self) -> list[tuple[int, float]]:
         if self._to_deal:
             return self._dealing.outcomes(self._dealt)
-        cards = cards_in(self._allowed) if self._player == _CHANCE else []
+        cards = _listed(self._allowed) if self._player == _CHANCE else []
         return [(card, 1 / len(cards)) for card in cards]
 
     def returns(self) -> list[float]:
         seats = range(self.num_players())
         if self._player != _TERMINAL:
             return [0.0 for _ in seats]
-        return [payoff(self._games[0], self._reward, seat) for seat in seats]
+        return list(_payoffs(self._games, self._reward).tolist())
 
     def resample_from_infostate(
         self, player_id: int, probability_sampler: Callable[[], float]
@@ -90,7 +98,7 @@ class ChineseTenState(pyspiel.State):
     def _legal_actions(self, player: int) -> list[int]:
         if self._to_deal:
             return [card for card, _ in self.chance_outcomes()]
-        return cards_in(self._allowed)
+        return list(_listed(self._allowed))
 
     def _action_to_string(self, player: int, action: int) -> str:
         return CARD_NAMES[checks.whole_number("action", action, 0, NUM_CARDS - 1)]
@@ -107,7 +115,8 @@ class ChineseTenState(pyspiel.State):
             self._deal(action)
         else:
             self._moves += f" {'flip:' * (self._player == _CHANCE)}{CARD_NAMES[action]}"
-            self._player, self._allowed = _apply(self._games, action)
+            self._player, self._allowed = _apply(games := self._games, action)
+            self._position = games.tobytes()
 
     def _checked_seat(self, player: int) -> int:
         return checks.whole_number("player", player, 0, self.num_players() - 1)
@@ -117,8 +126,10 @@ class ChineseTenState(pyspiel.State):
         self._to_deal -= 1
         if self._to_deal:
             return
-        self._games["deck"] = deck = self._dealing.deck(self._dealt)
-        self._player, self._allowed = _start(self._games)
+        games = self._games
+        games["deck"] = deck = self._dealing.deck(self._dealt)
+        self._player, self._allowed = _start(games)
+        self._position = games.tobytes()
         deal = name_deal(deck, self.num_players())
         layout = " ".join(sorted(deal["layout"]))
         lines = [f"hand: {' '.join(sorted(hand))}, layout: {layout}" for hand in deal["hands"]]
@@ -135,6 +146,14 @@ class ChineseTenState(pyspiel.State):
         moments, actions = timeline(world)
         for turn, action in zip(moments["turn"][:-1].tolist(), actions.tolist(), strict=False):
             self.apply_action(deck[STOCK_START + turn] if action == NO_CARD else action)
+
+
+@kernel
+def _payoffs(games: Games, reward: int) -> NDArray[np.float64]:
+    payoffs = np.empty(int(games[0].players))
+    for seat in range(len(payoffs)):
+        payoffs[seat] = payoff(games[0], reward, seat)
+    return payoffs
 
 
 @kernel

@@ -4,12 +4,14 @@ import copy
 import itertools
 import pickle
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import ten_chinese_env
+import training
 from ten_chinese_env import CARD_NAMES, parse_cards, views
 from tests import reference
 
@@ -271,3 +273,12 @@ def test_the_ismcts_example_runs_and_is_seeded():
 
     first, again = (openspiel_ismcts.main(["--simulations=20", "--deals=2"]) for _ in range(2))
     assert (first.games, first.margin) == (4, again.margin)
+
+
+def test_openspiels_cfr_and_exploitability_agree_with_ours_on_tiny(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    from exploitability import by_openspiels_cfr
+
+    theirs, ours, value = by_openspiels_cfr(iterations=10)
+    assert ours == pytest.approx(theirs, abs=1e-9) and 0 < theirs < 0.2
+    assert value == pytest.approx(training.solve("tiny", capture="best").value, abs=2 * theirs)

@@ -79,12 +79,12 @@ def _grow(transitions: Transitions, hands: Rows) -> tuple[list[Rows], list[NDArr
     for turn in range(CHOOSING_TURNS):
         names.append(set_numbers(shown, mover))
         cards = MEMBERS[mover, : MAX_TURNS - turn // 2]
-        positions, gained = transitions.show(2 * turn, positions[:, None], cards)
+        positions, gained = transitions.show(positions[:, None], cards)
         if turn == CHOOSING_TURNS - 1:
-            gains.append(gained + transitions.rest[positions, MEMBERS[other, :1], cards[:, ::-1]])
+            gains.append(gained + transitions.rest(positions, MEMBERS[other, :1], cards[:, ::-1]))
             break
         flips = MEMBERS[stock, None, : 2 * MAX_TURNS - turn]
-        positions, flipped = transitions.show(2 * turn + 1, positions[:, :, None], flips)
+        positions, flipped = transitions.show(positions[:, :, None], flips)
         gains.append(gained + flipped.mean(axis=2))
         shown = then_shown(then_shown(shown[:, None], cards)[:, :, None], flips)
         left = (mover[:, None] ^ 1 << cards)[:, :, None]

@@ -69,10 +69,11 @@ def list_positions(root: Games, hidden: int, kinds: Kinds) -> Positions:
 
 
 @inlined
-def lowest_of_each_kind(cards: int, kinds: Kinds) -> int:
-    """As many cards of each kind, but the lowest: one set for all that the kinds cannot tell."""
-    found = 0
+def _lowest_of_each_kind(cards: int, kinds: Kinds) -> int:
+    """The set with as many cards of each kind, but the lowest of them. Other cards stay."""
+    found = cards
     for kind in kinds:
+        found &= ~kind
         for _ in range(count(cards & kind)):
             found, kind = found | only(lowest(kind)), without_lowest(kind)
     return found
@@ -150,12 +151,12 @@ def _name_of(state: _State, kinds: Kinds) -> _State:
     """The same for states that differ only in which cards of a kind lie where."""
     hidden, layout, first, second, triple, waiting, turn, phase = state
     return (
-        lowest_of_each_kind(hidden, kinds),
-        lowest_of_each_kind(layout, kinds),
-        lowest_of_each_kind(first, kinds),
-        lowest_of_each_kind(second, kinds),
+        _lowest_of_each_kind(hidden, kinds),
+        _lowest_of_each_kind(layout, kinds),
+        _lowest_of_each_kind(first, kinds),
+        _lowest_of_each_kind(second, kinds),
         count(triple),
-        lowest_of_each_kind(waiting, kinds),
+        _lowest_of_each_kind(waiting, kinds),
         turn,
         phase,
     )

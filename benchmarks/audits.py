@@ -1,4 +1,4 @@
-"""How much of a flaw of known cost each audit finds. Prints the tables of docs/audits.md.
+"""How much of a flaw of known cost each audit finds. Prints the tables of docs/evidence.md.
 
     python benchmarks/audits.py            # about 25 CPU minutes; --scale 4 halves the intervals
 

@@ -49,7 +49,7 @@ def describe(module_name):
                 if member.startswith(("_", "model_")) or f"{name}.{member}" in INTERNAL:
                     continue
                 found = getattr(value, member, None)
-                yield f"{path}.{member}" + (signature(found) if inspect.isroutine(found) else "")
+                yield f"{path}.{member}" + (signature(found) if callable(found) else "")
 
 
 def describe_commands():

@@ -56,7 +56,8 @@ def resample(
     is the current deal alone.
 
     Args:
-        observation: any seat's, as a dict or a vector. It holds the rules and the player count.
+        observation: any seat's, as a dict or a vector. It holds the player count and the rules,
+            but for `redeal`, which only a later `reset` of the new env would notice.
         history: the env's `history()`. Without it, the world's own history starts here.
         seed: a number, or a generator to draw one world after another from.
 

@@ -24,7 +24,7 @@ from training.evaluation.statistics import (
     half_width,
     skew_factor,
 )
-from training.planning.beliefs import certainty, first_turn, possible_worlds, weigh
+from training.planning.beliefs import certainty, ending_start, possible_worlds, weigh
 from training.planning.ending import Response, best_response, expected_margins, set_names
 from training.planning.lookahead import TOLERANCE, is_best
 from training.planning.policies import Policy, policy_of
@@ -142,7 +142,7 @@ def ending_positions(
     games = table.new_games(len(numbers))
     deal_numbered(games, all_rows(games), key, numbers)
     play_out(games, [player], np.zeros((len(games), 2), np.int64))
-    rewind(games, first_turn(turns) + seats)
+    rewind(games, ending_start(turns) + seats)
     return games
 
 

@@ -58,7 +58,7 @@ class Beliefs(NamedTuple):
     weights: NDArray[np.float64]
 
 
-def first_turn(turns: int) -> int:
+def ending_start(turns: int) -> int:
     """The turn of the deal at which both players have `turns` turns left."""
     return NUM_TURNS - 2 * turns
 
@@ -78,7 +78,7 @@ def possible_worlds(games: Games) -> Beliefs:
     worlds = games.take(positions)
     pairs = worlds["hands"][:, :2].copy()
     pairs[all_rows(worlds), 1 - worlds["seat"]] = hands
-    redeal(worlds, pairs, bottoms)
+    replace_hands(worlds, pairs, bottoms)
     return Beliefs(worlds, positions, 1 / np.bincount(positions)[positions])
 
 
@@ -93,7 +93,7 @@ def weigh(
     """
     worlds, positions, weights = beliefs.worlds, beliefs.positions, np.ones(len(beliefs.worlds))
     size = positions[-1] + 1
-    surprised = np.zeros(size, np.bool_)
+    unexplained_at = np.zeros(size, np.bool_)
     past = worlds.copy()
     deal_decks(past)
     rows = _replay_to_choice(past, worlds, np.arange(len(worlds)), False)
@@ -103,7 +103,7 @@ def weigh(
         likeliest = np.zeros(size)
         np.maximum.at(likeliest, positions[rows], updated)
         scale = likeliest[positions[rows]]
-        surprised[positions[rows[scale == 0]]] = True
+        unexplained_at[positions[rows[scale == 0]]] = True
         unexplained = np.zeros(len(rows)) if strict else weights[rows]
         updated = np.divide(updated, scale, out=unexplained, where=scale > 0)
         weights[rows] = np.where(updated > least, updated, 0)
@@ -111,7 +111,7 @@ def weigh(
     kept = np.flatnonzero(weights)
     positions, weights = positions[kept], weights[kept]
     weights /= np.bincount(positions, weights)[positions]
-    return Beliefs(worlds.take(kept), positions, weights), np.flatnonzero(surprised)
+    return Beliefs(worlds.take(kept), positions, weights), np.flatnonzero(unexplained_at)
 
 
 @kernel
@@ -138,7 +138,7 @@ def _list_hands(games: Games) -> NDArray[np.int64]:
 
 
 @kernel
-def redeal(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) -> None:
+def replace_hands(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) -> None:
     """Change the decks so that the two seats now hold `hands`, [B, 2], and have played as before.
 
     A set in `bottoms` is empty, or has the card that must end the stock.

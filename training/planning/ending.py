@@ -76,17 +76,25 @@ class _Tree:
             sets[rows] = self._identify(nodes, links, rows)
         if len(rows := np.flatnonzero(~responds)):
             chances[rows] = self._policy(nodes, rows)
-        room = (
+        buffers = (
             self._spare.pop() if self._spare else (np.empty(_CHUNK, GAME), np.empty(_CHUNK, LINK))
         )
         done = 0
         while done < len(nodes):
             done, size = expand(
-                nodes, links, sets, chances, done, self.margins, room[0], room[1], *self._scratch
+                nodes,
+                links,
+                sets,
+                chances,
+                done,
+                self.margins,
+                buffers[0],
+                buffers[1],
+                *self._scratch,
             )
             if size:
-                self._grow(room[0][:size], room[1][:size])
-        self._spare.append(room)
+                self._grow(buffers[0][:size], buffers[1][:size])
+        self._spare.append(buffers)
 
     def _identify(self, nodes: Games, links: Links, rows: Rows) -> Rows:
         names, firsts, groups = set_names(nodes, rows, links["position"][rows])

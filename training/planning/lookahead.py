@@ -18,7 +18,6 @@ from ten_chinese_env.core import (
     GAME,
     NUM_CARDS,
     NUM_TURNS,
-    RED_FIVES,
     Game,
     Games,
     Rows,
@@ -32,6 +31,7 @@ from ten_chinese_env.core import (
     legal,
     lowest,
     margin,
+    marked_cards,
     peeked,
     possible_flips,
     put_on_top,
@@ -170,9 +170,9 @@ def _margin(game: Game) -> float:
 def _key(game: Game, context: int) -> tuple[int, int, int, int, int]:
     """All that the points still to come depend on. Small numbers ride above the card sets."""
     return (
-        game.hands[0] | game.phase << NUM_CARDS,
+        game.hands[0] | (2 * game.phase + (game.triple != 0)) << NUM_CARDS,
         game.hands[1] | (game.pending + 1) << NUM_CARDS,
-        game.layout | count(game.piles[0] & RED_FIVES) << NUM_CARDS,
+        game.layout | count(game.piles[0] & marked_cards(game)) << NUM_CARDS,
         stock(game) | lowest(peeked(game, 1)) << NUM_CARDS,
         context,
     )

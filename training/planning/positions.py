@@ -50,7 +50,7 @@ Kinds = NDArray[np.int64]  # disjoint sets of cards
 _State = tuple[int, int, int, int, int, int, int, int]
 
 
-class Positions(NamedTuple):
+class PositionGraph(NamedTuple):
     """Position 0 is the start. They are in order of the number of events that first led to them."""
 
     hidden: NDArray[np.int64]  # the cards in the hands and the stock
@@ -59,13 +59,17 @@ class Positions(NamedTuple):
     children: NDArray[np.int64]  # [positions, events]: the next position, or NO_POSITION
     gains: NDArray[np.float64]  # [positions, events]: what it adds to seat 0's margin
 
+    def in_order(self) -> NDArray[np.int64]:
+        """The positions' numbers, each before all that can follow it."""
+        return np.lexsort((self.phases, self.turns))
 
-def list_positions(root: Games, hidden: int, kinds: Kinds) -> Positions:
+
+def list_positions(root: Games, hidden: int, kinds: Kinds) -> PositionGraph:
     """All that can follow a game, an array of one, whose hands and stock hold `hidden`."""
     states, children, gains = _explore(root.copy(), hidden, kinds)
     shape = len(states), len(kinds) + 1
     hidden_sets, turns, phases = states.T[[0, -2, -1]]
-    return Positions(hidden_sets, turns, phases, children.reshape(shape), gains.reshape(shape))
+    return PositionGraph(hidden_sets, turns, phases, children.reshape(shape), gains.reshape(shape))
 
 
 @inlined

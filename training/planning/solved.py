@@ -37,7 +37,7 @@ from training.planning.beliefs import (
     MAX_TURNS,
     Beliefs,
     possible_worlds,
-    redeal,
+    replace_hands,
     weigh,
 )
 from training.planning.choices import CHOOSING_TURNS, list_choices, set_numbers, then_shown
@@ -160,7 +160,7 @@ def _ranges(roots: Games, cards: Rows, seat: int, policy: Policy) -> list[Rows]:
     flags = _as_flags(_PAIRS[:, ::-1] if seat else _PAIRS, np.arange(HIDDEN))
     worlds = roots.take(positions)
     hands = np.einsum("hsc,rc->rhs", flags, 1 << cards).reshape(-1, 2)
-    redeal(worlds, hands, np.zeros_like(positions))
+    replace_hands(worlds, hands, np.zeros_like(positions))
     worlds["seat"] = 1 - seat  # the one that weighs the other's moves
     beliefs = Beliefs(worlds, positions, np.full(len(worlds), 1 / len(_HANDS)))
     worlds, positions, _ = weigh(beliefs, policy, strict=True)[0]

@@ -24,7 +24,7 @@ _ORDERS = np.array(list(itertools.permutations(range(_UNCHOSEN))))
 
 
 class Transitions(NamedTuple):
-    children: Rows  # as in `Positions`, with the hidden cards as the events
+    children: Rows  # as in `PositionGraph`, with the hidden cards as the events
     gains: NDArray[np.float64]
     rests: NDArray[np.float64]  # for `rest`, from position `first_rest` on
     first_rest: int

@@ -30,7 +30,7 @@ _MAX_EVALUATION_GAMES = 40_000
 _MIN_LOG_GAP = 0.5  # seconds
 # Exact exploitability is logged for games of up to so many information states. It takes a few
 # per cent of a run's time if it waits for one deal of training for every few states.
-_MAX_AUDITED_STATES, _STATES_PER_DEAL = 1e6, 3
+_MAX_AUDITED_STATES, _STATES_PER_DEAL = 3e6, 3
 
 
 class Monitor:
@@ -76,7 +76,7 @@ class Monitor:
             evaluation = self._evaluate(games)
             clock.evaluated_at = clock.deals
             self._keep_if_best(self._score(evaluation), games)
-            states = sum(game.states for game in self._whole_games.values())
+            states = sum(game.size for game in self._whole_games.values())
             if (clock.deals - self._audited_at) * _STATES_PER_DEAL >= states or progress == 1:
                 self._add_exploitability(evaluation)
                 self._audited_at = clock.deals
@@ -201,7 +201,7 @@ def _auditable_games(config: TrainConfig) -> dict[Table, WholeGame]:
     found = {}
     for table in config.tables():
         with contextlib.suppress(ValueError):  # too large, not two players, or under such a rule
-            found[table] = WholeGame(table, max_states=_MAX_AUDITED_STATES)
+            found[table] = WholeGame(table, max_size=_MAX_AUDITED_STATES)
     return found
 
 

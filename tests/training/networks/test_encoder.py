@@ -63,7 +63,7 @@ def test_they_agree_on_a_negative_bonus_and_cards_outside_the_deck():
 
 
 def test_they_agree_on_numbers_that_no_game_gives():
-    space, generator = vector_space(), np.random.default_rng(0)
+    space, generator = vector_space(Rules.load("taiwan")), np.random.default_rng(0)
     space.seed(0)
     assert_encoders_agree(np.stack([space.low, space.high, 0 * space.low]))
     assert_encoders_agree(np.stack([space.sample() for _ in range(200)]), 1e-4)

@@ -91,7 +91,8 @@ def test_no_reply_of_a_whole_deal_holds_a_hidden_card(table, players, seat, rule
         move(client, state, card="??")
         client.post(f"{path}/deals", json={"version": state["version"]})
         named = named_in(" ".join(reply.text.replace(state["id"], "") for reply in replies))
-        assert named == set(CARD_NAMES) - hidden_from(sitting.games[0], seat)
+        deck = set(card_names(cards_in(sitting.games["cards"][0])))
+        assert named == deck - hidden_from(sitting.games[0], seat)
         replies.clear()
         state = move(client, state).json()
     assert state["result"]["scores"] == sitting.records[0].scores
@@ -252,7 +253,7 @@ def test_a_failing_opponent_changes_nothing_and_shows_no_card(table, caplog):
     while (reply := move(client, state)).status_code == 200:
         state = reply.json()
     assert (reply.status_code, named_in(reply.text)) == (500, set())
-    assert "chose illegal action" in caplog.text
+    assert "chose the illegal action" in caplog.text
     assert client.get(f"games/{state['id']}").json() == state
 
 

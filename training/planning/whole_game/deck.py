@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -55,7 +54,7 @@ class Deck:
         checks.one_of("like_cards", like_cards, ("merged", "apart"))
         if table.num_players != 2:
             raise ValueError(f"{purpose} is for two players, not {table.num_players}")
-        self.table, self.blank, self._purpose = table, table.new_games(1), purpose
+        self.table, self.blank, self.purpose = table, table.new_games(1), purpose
         refuse_other_rules(self.blank, POSITION_RULES, purpose)
         game = self.blank[0].copy()
         game["pending"] = NO_CARD
@@ -72,24 +71,14 @@ class Deck:
 
     @functools.cached_property
     def num_states(self) -> int:
-        """The information states in which a seat has more than one kind of card to play."""
+        """The information states in which a seat has unlike cards to play; no capture choices."""
         layout = self.table.rules.layout_size
         return sum(
             self._count_ways(layout, 2 * turn, self._hand_size - turn // 2)
             for turn in range(num_turns(self.table.rules) - 2)
         )
 
-    def refuse_over(self, in_all: float, in_an_opening: float) -> None:
-        """Raise a ValueError if there are more states than these, which bound time and memory."""
-        states, limit = self.num_states, min(in_all, in_an_opening * self.num_openings)
-        if states > limit:
-            size = f"{states:,}" if states < 1e12 else f"{states:.1e}"
-            raise ValueError(
-                f"the game is too large for {self._purpose}: under the rules {self.table.rules} it "
-                f"has {size} information states, and the limit is {limit:,.0f}. "
-                "The rules 'small' are within it; exploit's audit 'learned' bounds any game"
-            )
-
+    @functools.cached_property
     def hands(self) -> Hands:
         by_size = [list(self._multisets(size)) for size in range(self._hand_size + 1)]
         counts = np.array(list(itertools.chain(*by_size)), np.int64)
@@ -102,6 +91,7 @@ class Deck:
             counts, np.array(without, np.int64), np.cumsum([0, *map(len, by_size)], dtype=np.int64)
         )
 
+    @functools.cached_property
     def openings(self) -> list[Opening]:
         rules, found = self.table.rules, []
         for counts in self._multisets(rules.layout_size):
@@ -127,16 +117,18 @@ class Deck:
 
     def _count_ways(self, layout: int, shown: int, hand: int) -> int:
         """The ways to take a layout, an ordered series of cards, and a hand of several kinds."""
-        ways = Counter({(0, 0, 0): 1})
+        # Counted as if the series had no order, with 1 / k! for each k like cards in it.
+        ways = np.zeros((layout + 1, shown + 1, hand + 1))
+        ways[0, 0, 0] = 1
         for size in self._sizes:
-            before, ways = ways, Counter()
-            for a, b, c in itertools.product(range(size + 1), repeat=3):
-                if a + b + c > size or 0 < c == hand:
-                    continue
-                for (laid, seen, held), number in before.items():
-                    if laid + a <= layout and seen + b <= shown and held + c <= hand:
-                        ways[laid + a, seen + b, held + c] += number * math.comb(seen + b, b)
-        return ways[layout, shown, hand]
+            before, ways = ways, np.zeros_like(ways)
+            for a, b, c in itertools.product(
+                *(range(min(size, n) + 1) for n in (layout, shown, hand))
+            ):
+                if a + b + c <= size and not 0 < c == hand:
+                    fitting = before[: layout + 1 - a, : shown + 1 - b, : hand + 1 - c]
+                    ways[a:, b:, c:] += fitting / math.factorial(b)
+        return round(ways[-1, -1, -1] * math.factorial(shown))
 
 
 def _like_cards(game: Game, card: int) -> int:

@@ -13,9 +13,9 @@ from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.table import Table, differing_options
 from training.planning import regrets
 from training.planning.policies import distinct, draw_actions
-from training.planning.whole_game.deck import Deck, Hands, Opening
+from training.planning.whole_game.deck import Deck, Opening
 from training.planning.whole_game.information_sets import NO_EVENT, read_events
-from training.planning.whole_game.tree import build_tree
+from training.planning.whole_game.tree import build_tree, checked_size
 
 _MAX_STATES = 5e6  # CFR passes over the whole tree hundreds of times
 _TOLERANCE = 0.0005  # points of exploitability
@@ -40,7 +40,7 @@ def solve(rules: RulesLike, *, capture: str = "choose", seed: int | None = None)
         seed: fixes the agent's random choices.
     """
     deck = Deck(Table(2, rules, capture=capture), "merged", "solve")
-    deck.refuse_over(_MAX_STATES, _MAX_STATES)
+    checked_size(deck, _MAX_STATES, _MAX_STATES)
     return Equilibrium(deck, seed)
 
 
@@ -51,13 +51,13 @@ class Equilibrium(Randomised):
 
     def __init__(self, deck: Deck, seed: int | None) -> None:
         super().__init__(seed)
-        self._deck, self._hands, self.value = deck, deck.hands(), 0.0
+        self._deck, self.value = deck, 0.0
         self._hand_numbers = {
-            hand.tobytes(): number for number, hand in enumerate(self._hands.counts)
+            hand.tobytes(): number for number, hand in enumerate(deck.hands.counts)
         }
         self._strategies: dict[bytes, _Strategy] = {}
-        for opening in deck.openings():
-            strategy, value = _solve_opening(deck, self._hands, opening)
+        for opening in deck.openings:
+            strategy, value = _solve_opening(deck, opening)
             self._strategies[self._layouts(opening.games)[0].tobytes()] = strategy
             self.value += opening.chance * value
 
@@ -111,9 +111,11 @@ class Equilibrium(Randomised):
         return self._by_kind((1 << dealt.astype(np.int64)).sum(axis=1))
 
 
-def _solve_opening(deck: Deck, hands: Hands, opening: Opening) -> tuple[_Strategy, float]:
-    tree = build_tree(deck, hands, opening)
+def _solve_opening(deck: Deck, opening: Opening) -> tuple[_Strategy, float]:
+    tree = build_tree(deck, opening)
     plan = regrets.solve(tree.seats, tree.payoffs, _TOLERANCE, _MAX_ROUNDS)
+    if (left := regrets.best_responses(tree.seats, tree.payoffs, plan).mean()) > 2 * _TOLERANCE:
+        raise RuntimeError(f"after {_MAX_ROUNDS:,} rounds, CFR is still exploitable by {left:.4f}")
     value = float(tree.margins @ (plan[tree.pairs[0]] * plan[tree.pairs[1]]))
 
     outside, num_events = len(tree.nodes), len(deck.kinds) + 1
@@ -121,7 +123,7 @@ def _solve_opening(deck: Deck, hands: Hands, opening: Opening) -> tuple[_Strateg
     children[tree.nodes["parent"][1:], tree.nodes["event"][1:]] = np.arange(1, outside)
     # A last, empty set keeps every search within the arrays.
     names = np.r_[
-        tree.sets["node"].astype(np.int64) * len(hands.counts) + tree.sets["hand"], 1 << 62
+        tree.sets["node"].astype(np.int64) * len(deck.hands.counts) + tree.sets["hand"], 1 << 62
     ]
     owners = np.repeat(np.arange(len(tree.sets)), tree.sets["end"] - tree.sets["start"])
     chances = np.zeros((len(names), num_events), np.float32)

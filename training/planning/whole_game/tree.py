@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import comb
 
 from ten_chinese_env.core import FLIP, NUM_TURNS, PLAY, kernel, margin
-from training.planning.positions import NO_POSITION, Positions, list_positions
+from training.planning.positions import NO_POSITION, PositionGraph, list_positions
 from training.planning.regrets import Payoffs, Sets
 from training.planning.whole_game.deck import NO_HAND, Deck, Hands, Opening
 from training.planning.whole_game.settled import Settled, find_settled, fitting_hands
@@ -63,33 +63,87 @@ class Tree(NamedTuple):
         return Payoffs(len(self.events), self.pairs, self.margins)
 
 
-def build_tree(deck: Deck, hands: Hands, opening: Opening) -> Tree:
-    positions = list_positions(opening.games, opening.hidden, deck.kinds)
-    settled = find_settled(positions, hands, deck.kinds)
-    worlds = _deal_worlds(hands, settled)
+class TreeSize(NamedTuple):
+    """Upper bounds, which the walk relies on to stay within its arrays."""
+
+    nodes: int
+    sets: int
+    sequences: int
+    entries: int
+
+
+def build_tree(deck: Deck, opening: Opening) -> Tree:
+    positions, settled = _outline(deck, opening)
+    size = _measure(positions, settled)
+    worlds = _deal_worlds(deck.hands, settled)
     stack = np.resize(worlds, len(worlds) * (4 * settled.sizes[0, 2] + 2))
     frames = np.zeros(MAX_DEPTH, _FRAME)
-    # A generous guess, since memory that the walk does not write to is never used.
-    size = 2 * deck.num_states // deck.num_openings + 8 * len(worlds)
-    while True:
-        tree = Tree(
-            np.empty(size, NODE),
-            np.empty(size, SET),
-            np.empty(2 * size, np.int8),
-            np.empty((2, 4 * size), np.int32),
-            np.empty(4 * size),
+    frames[0] = 0, 0, 0, 0, len(worlds), margin(opening.games["scores"][0], 2, 0)
+    tree = Tree(
+        np.empty(size.nodes, NODE),
+        np.empty(size.sets, SET),
+        np.empty(size.sequences, np.int8),
+        np.empty((2, size.entries), np.int32),
+        np.empty(size.entries),
+    )
+    nodes, sets, sequences, entries = _walk(positions, deck.hands, settled, stack, frames, tree)
+    return Tree(
+        tree.nodes[:nodes],
+        tree.sets[:sets],
+        tree.events[:sequences],
+        tree.pairs[:, :entries],
+        tree.margins[:entries],
+    )
+
+
+def checked_size(deck: Deck, in_all: float, in_an_opening: float) -> float:
+    """About how many information sets the trees have, if that is within these limits.
+
+    They bound the time and the memory. Capture choices can multiply the number that the deck alone
+    gives, so one opening is measured too.
+    """
+    size, limit = float(deck.num_states), min(in_all, in_an_opening * deck.num_openings)
+    counted = f"{deck.num_states:,}" if size < 1e12 else f"{size:.1e}"
+    if size <= limit:
+        likeliest = max(deck.openings, key=lambda opening: opening.chance)
+        size = _measure(*_outline(deck, likeliest)).sets * len(deck.openings)
+        counted = f"about {size:,.0f}"
+    if size > limit:
+        raise ValueError(
+            f"the game is too large for {deck.purpose}: with the rules {deck.table.rules} and "
+            f"capture {deck.table.capture!r} it has {counted} information states, and the limit is "
+            f"{limit:,.0f}. The rules 'small' with capture 'best' are within it"
         )
-        frames[0] = 0, 0, 0, 0, len(worlds), margin(opening.games["scores"][0], 2, 0)
-        nodes, sets, sequences, entries = _walk(positions, hands, settled, stack, frames, tree)
-        if nodes:
-            return Tree(
-                tree.nodes[:nodes],
-                tree.sets[:sets],
-                tree.events[:sequences],
-                tree.pairs[:, :entries],
-                tree.margins[:entries],
-            )
-        size *= 4
+    return size
+
+
+def _outline(deck: Deck, opening: Opening) -> tuple[PositionGraph, Settled]:
+    positions = list_positions(opening.games, opening.hidden, deck.kinds)
+    return positions, find_settled(positions, deck.hands, deck.kinds)
+
+
+def _measure(positions: PositionGraph, settled: Settled) -> TreeSize:
+    """Each path to a position is a node that carries all of that position's unsettled worlds."""
+    worlds, hands = settled.unsettled.T
+    nodes = _count_paths(positions.children, positions.in_order()) * (worlds > 0)
+    held = settled.sizes[np.arange(len(nodes)), positions.turns % 2]
+    actions = np.where(positions.phases == PLAY, held, (positions.children != NO_POSITION).sum(1))
+    actions *= (positions.phases != FLIP) & (actions > 1)
+    sets = nodes * hands * (actions > 0)
+    # Sequence 0 and entry 0 stand for no choice, and the walk writes one forced action too many.
+    totals = nodes.sum(), sets.sum(), sets @ actions + 2, nodes * worlds @ actions + 1
+    return TreeSize(*map(int, totals))
+
+
+@kernel
+def _count_paths(children: NDArray[np.int64], order: NDArray[np.int64]) -> NDArray[np.float64]:
+    paths = np.zeros(len(children))
+    paths[0] = 1
+    for position in order:
+        for child in children[position]:
+            if child != NO_POSITION:
+                paths[child] += paths[position]
+    return paths
 
 
 def _deal_worlds(hands: Hands, settled: Settled) -> NDArray[Any]:
@@ -110,15 +164,15 @@ def _deal_worlds(hands: Hands, settled: Settled) -> NDArray[Any]:
 
 @kernel
 def _walk(
-    positions: Positions,
+    positions: PositionGraph,
     hands: Hands,
     settled: Settled,
     worlds: NDArray[Any],
     frames: NDArray[Any],
     tree: Tree,
 ) -> tuple[int, int, int, int]:
-    """Fill `tree`, and count its nodes, sets, sequences and entries; all 0 if it is too small."""
-    bases, strides, values, hidden, sizes = settled
+    """Fill `tree`, and count its nodes, sets, sequences and entries."""
+    bases, strides, values, hidden, sizes, _ = settled
     children, counts, without = positions.children, hands.counts, hands.without
     nodes, sets, events, pairs, margins = tree
     # For each node on the path, by the mover's hand: the first sequence of its set there.
@@ -127,18 +181,11 @@ def _walk(
     num_nodes, num_sets, num_sequences, num_entries, depth = 1, 0, 1, 1, 0
     while depth >= 0:
         frame = frames[depth]
-        position, event, size = frame.position, frame.event, frame.end - frame.first
+        position, event = frame.position, frame.event
         phase, seat = positions.phases[position], positions.turns[position] % 2
         if event == children.shape[1]:
             depth -= 1
             continue
-        if (
-            max(num_nodes + 1, num_sets + size) > len(sets)
-            or num_sequences + size * children.shape[1] > len(events)
-            or num_entries + size > len(margins)
-        ):
-            return 0, 0, 0, 0
-
         if event == 0:  # on entering a node: an information set for each hand with a choice
             for index in range(frame.first, frame.end):
                 set_starts[depth, worlds[index].hands[seat]] = _NO_SET

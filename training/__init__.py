@@ -10,17 +10,19 @@ _HOMES = {
     "NetworkAgent": "training.agents.network_agent",
     "RankNet": "training.networks.rank_net",
     "TrainConfig": "training.trainer.config",
+    "Trainer": "training.trainer.trainer",
     "advise": "training.advice.advise",
     "compare": "training.evaluation.compare",
     "evaluate": "training.evaluation.evaluate",
     "exploit": "training.audits.exploit",
     "exploitability": "training.evaluation.exploitability",
     "load_agent": "training.agents.loading",
-    "resume": "training.trainer.run",
+    "ppo_loss": "training.trainer.ppo.update",
+    "resume": "training.trainer.trainer",
     "save_checkpoint": "training.agents.saving",
     "solve": "training.planning.whole_game.solution",
     "tournament": "training.evaluation.tournament",
-    "train": "training.trainer.run",
+    "train": "training.trainer.trainer",
 }
 
 __all__ = list(_HOMES)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ten_chinese_env.core import arrays, results
 from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
+from ten_chinese_env.core.play import HISTORY_SHAPE
 from ten_chinese_env.core.replay import timeline
 from ten_chinese_env.core.state import GAME, NUM_TURNS, STOCK_START, Game
 from ten_chinese_env.records.reading import read_records
@@ -19,7 +20,7 @@ from ten_chinese_env.support.files import StrPath
 
 
 def record_arrays(
-    records: StrPath | Iterable[Record], *, reward: str = "margin"
+    records: StrPath | Iterable[Record], *, reward: str = "margin", history: bool = False
 ) -> dict[str, NDArray[Any]]:
     """One row for each of the N decisions in a file, or in some of what `read_records` gives.
 
@@ -32,6 +33,7 @@ def record_arrays(
         games: int64 [N], which record the row comes from, counted from 0.
         deals: int64 [N], which deal, counted from 0. An evaluation plays each deal once from every
             seat, so split by this, and not by `games`, to keep test data apart.
+        histories: int8 [N, 48, 6], as an agent with `wants_history` gets them; only if `history`.
     """
     code = results.REWARDS.index(checks.one_of("reward", reward, results.REWARDS))
     if isinstance(records, str | os.PathLike):
@@ -53,6 +55,8 @@ def record_arrays(
         "seats": np.empty(size, np.int64),
         "games": np.repeat(np.arange(len(games), dtype=np.int64), games["num_actions"]),
     }
+    if history:
+        found["histories"] = np.empty((size, *HISTORY_SHAPE), np.int8)
     deals: dict[bytes, int] = {}
     rows, deal_of_game = slice(0, 0), []
     for index, game in enumerate(games):
@@ -62,6 +66,8 @@ def record_arrays(
         rows = slice(rows.stop, rows.stop + len(actions))
         seen = arrays.observe_rows(before, arrays.all_rows(before))
         found["observations"][rows], found["action_masks"][rows] = seen
+        if history:
+            found["histories"][rows] = arrays.histories(before, arrays.all_rows(before))
         found["actions"][rows], found["seats"][rows] = actions, before["seat"]
         found["returns"][rows] = _payoffs(game, code)[before["seat"]]
     return found | {"deals": np.array(deal_of_game, np.int64).repeat(games["num_actions"])}

@@ -53,8 +53,7 @@ def load_agent(
         # Imported here, so that the baselines load without torch.
         from training.agents.from_checkpoint import agent_from_checkpoint
 
-        network = _network_of_group(path, network) if isinstance(network, Mapping) else network
-        return agent_from_checkpoint(path, str(spec), seed, sample, network_class(network))
+        return agent_from_checkpoint(path, str(spec), seed, sample, network_for(path, network))
     if _IMPORT_NAME.fullmatch(str(spec)):
         return _as_agent(import_attribute(str(spec)), str(spec))
     if isinstance(spec, os.PathLike) or re.search(r"[./\\]", spec):
@@ -122,19 +121,22 @@ def network_class(network: Any) -> Any:
     return import_attribute(network) if isinstance(network, str) else network
 
 
-def _network_of_group(path: Path, networks: Mapping[str, Any]) -> Any:
+def network_for(path: Path, network: Any) -> Any:
+    """`network_class` for a checkpoint, where `network` may also be a dict by group."""
+    if not isinstance(network, Mapping):
+        return network_class(network)
     from training.networks.checkpoints import read_metadata
 
     metadata = read_metadata(path)
     name, group = metadata.architecture.name, metadata.made.group
     if name == "RankNet":
         return None
-    if group is None or group not in networks:
+    if group is None or group not in network:
         raise ValueError(
             f"{path} holds a network of your own ({name}), and its group is {group!r}; "
-            f"network= has classes only for {', '.join(map(repr, networks)) or 'no group'}"
+            f"network= has classes only for {', '.join(map(repr, network)) or 'no group'}"
         )
-    return networks[group]
+    return network_class(network[group])
 
 
 def _as_agent(found: Any, name: str) -> Any:

@@ -9,13 +9,13 @@ from typing import Any
 from ten_chinese_env.agents.player import Player
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.agents.loading import load_agent
+from training.agents.loading import load_agent, network_for
 from training.agents.named import PRETRAINED
 from training.evaluation.evaluate import evaluate
 from training.evaluation.results import Evaluation
 from training.networks.checkpoints import read_metadata
 from training.trainer.config import TrainConfig
-from training.trainer.run import train
+from training.trainer.trainer import train
 
 # Not `planner`: measuring it on the default number of deals would take some 40 minutes.
 RELEASED = (PRETRAINED,)
@@ -79,6 +79,7 @@ def learn_response(
     if weights is None:
         network = None
     else:
+        network = network_for(weights, network)
         changes |= {
             "init": weights,
             "learning_rate": config.learning_rate / _FINE_TUNING_DIVISOR,

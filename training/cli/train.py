@@ -25,6 +25,9 @@ def command(
         Path | None, typer.Option(help="Go on with the run in this folder; a budget extends it.")
     ] = None,
     network: Network = None,
+    loss: Annotated[
+        str | None, typer.Option(help="module:function, a loss of your own in place of PPO's.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Train an agent by self-play, and write final.safetensors in its folder."""
@@ -34,15 +37,18 @@ def command(
     if not resume:
         chosen = TrainConfig.load(config, **settings) if config else TrainConfig(**settings)
 
-    from training.trainer import run
+    from training.trainer import trainer
+    from training.trainer.hardware import worker_rank
 
-    leader = run.worker_rank() == 0
+    leader = worker_rank() == 0
     try:
         with _live_view() if leader else contextlib.nullcontext() as show:
             if resume:
-                final = run.resume(resume, network=network, progress=show, **settings)
+                final = trainer.resume(
+                    resume, network=network, loss=loss, progress=show, **settings
+                )
             else:
-                final = run.train(chosen, network=network, progress=show)
+                final = trainer.train(chosen, network=network, loss=loss, progress=show)
     except Interrupted as stop:
         if leader:
             with _unless_closed(sys.stderr):

@@ -79,6 +79,16 @@ class TrainConfig(pydantic.BaseModel):
     save_every: float = Field(60, ge=0, description="Seconds between saves of the resume state.")
     snapshots: int = Field(10, ge=0, le=1000, description="Evenly spaced checkpoints to keep.")
 
+    eval_opponent: str | None = Field(
+        None, description="Whom evaluations play; by default the run's only opponent, or greedy."
+    )
+    eval_deals: int | None = Field(
+        None, ge=2, description="Deals in an evaluation; by default they grow with the run."
+    )
+    eval_every: int | None = Field(
+        None, ge=1, description="Deals of training between evaluations; by default they grow too."
+    )
+
     def __init__(self, /, **settings: Any) -> None:
         try:
             super().__init__(**settings)
@@ -136,6 +146,8 @@ class TrainConfig(pydantic.BaseModel):
             settings["opponents"] = [
                 str(each) if isinstance(each, Path) else each for each in settings["opponents"]
             ]
+        if isinstance(settings.get("eval_opponent"), Path):
+            settings["eval_opponent"] = str(settings["eval_opponent"])
         if settings.get("seconds") is None and settings.get("deals") is None:
             settings["deals"] = DEFAULT_DEALS
         return settings

@@ -56,6 +56,7 @@ class StateHeader(FileHeader):
     architecture: Architecture
     workers: pydantic.PositiveInt
     given_opponent: bool
+    loss: str | None = None  # the name of a user's own, for messages only
     clock: Clock
 
 

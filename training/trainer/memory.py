@@ -15,18 +15,20 @@ from training.trainer.ppo.fast_path import FastPath
 # Bytes, fitted to the peak memory of runs.
 _PER_GAME = 4_000  # the outcomes that the critic values in one step
 _PER_DECISION = 800  # the game, its values and its targets
-_FEATURES, _OBSERVATION = 1_800, 1_050  # a decision's inputs: on the fast path, and otherwise
+_FEATURES = 1_800  # of a decision, which the fast path keeps
 _PER_POSITION = 2_100  # that the critic learns from
 _PER_BATCH_ROW = 6_000  # a `Batch`, and the loss's intermediate tensors
 
 
-def rollout_bytes(config: TrainConfig, hardware: Hardware, module: nn.Module) -> int:
+def rollout_bytes(
+    config: TrainConfig, hardware: Hardware, module: nn.Module, own_loss: bool = False
+) -> int:
     """About what one worker's iteration needs. A user's network and a GPU are not counted."""
     network, on_cpu = plain_module(module), hardware.device.type == "cpu"
-    inputs, batch_row = _OBSERVATION, _PER_BATCH_ROW
+    inputs, batch_row = 0, _PER_BATCH_ROW
     if FastPath.of(network, hardware) and on_cpu:
-        inputs, batch_row = _FEATURES, 0
-    elif type(network) is RankNet and on_cpu:  # 13 tokens' activations
+        inputs, batch_row = _FEATURES, own_loss * batch_row
+    if batch_row and type(network) is RankNet and on_cpu:  # 13 tokens' activations
         batch_row += 13 * hardware.dtype.itemsize * (64 + network.width * (3 + 2 * network.blocks))
     critic_row = _PER_POSITION + on_cpu * 10 * 4 * 4 * config.critic_width  # 10 tokens' activations
     kept = _PER_DECISION + inputs + config.critic_share * _PER_POSITION
@@ -35,9 +37,14 @@ def rollout_bytes(config: TrainConfig, hardware: Hardware, module: nn.Module) ->
     return int(games * (_PER_GAME + config.rollout_steps * (kept + in_minibatch)))
 
 
-def require_memory(config: TrainConfig, hardware: Hardware, module: nn.Module) -> None:
+def require_memory(
+    config: TrainConfig, hardware: Hardware, module: nn.Module, own_loss: bool = False
+) -> None:
     local_workers = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    needed, limit = local_workers * rollout_bytes(config, hardware, module), memory_limit()
+    needed, limit = (
+        local_workers * rollout_bytes(config, hardware, module, own_loss),
+        memory_limit(),
+    )
     if limit is not None and needed > limit:
         raise ValueError(
             f"num_envs {config.num_envs:,} times rollout_steps {config.rollout_steps} needs about "

@@ -6,7 +6,6 @@ import copy
 import math
 import time
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
@@ -22,8 +21,9 @@ from training.networks.tensor_files import check_weights, read_tensors
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.folder import Clock, RunFolder
 from training.trainer.log import Entry, RunLog, without_nan
+from training.trainer.preparation import Given
 
-# Evaluations grow apart, and longer, as a run goes on, so that they take a fixed share of it.
+# By default evaluations grow apart, and longer, so that they take a fixed share of a run.
 _MIN_EVALUATION_GAP = 5_000  # deals
 _EVALUATION_SHARE = 1 / 10  # games played for each deal trained on
 _MAX_EVALUATION_GAMES = 40_000
@@ -42,14 +42,13 @@ class Monitor:
         folder: RunFolder,
         module: nn.Module,
         clock: Clock,
-        opponent: Any,
-        network: Any,
+        given: Given,
     ) -> None:
         self._config, self._folder, self._module, self._clock = config, folder, module, clock
-        self._network = network
+        self._network, self._loss = given.network, given.loss
         fixed = [name for name in config.opponents if name != PAST]
         named = fixed[0] if len(config.opponents) == len(fixed) == 1 else "greedy"
-        self._rival = named if opponent is None else opponent
+        self._rival = config.eval_opponent or (named if given.opponent is None else given.opponent)
         self._versions = versions()
         self._snapshots_due = int(clock.progress(config) * config.snapshots)
         self._sums: dict[str, float] = collections.defaultdict(float)
@@ -60,7 +59,7 @@ class Monitor:
         self._whole_games = _auditable_games(config)
         self._audited_at = -math.inf  # in deals
         # These compile, and find a broken network, before the clock starts.
-        self._add_exploitability(self._evaluate(games=1))
+        self._add_exploitability(self._evaluate(games=0))
 
     def record(self, statistics: dict[str, float]) -> Entry | None:
         """Take in an iteration, and return the log's new entry if one was due.
@@ -71,8 +70,9 @@ class Monitor:
         for name, value in statistics.items():
             self._sums[name] += value
         progress, evaluation, entry = clock.progress(config), None, None
-        if clock.deals - clock.evaluated_at >= _evaluation_gap(clock.deals) or progress == 1:
-            games = _evaluation_games(clock.deals)
+        gap = config.eval_every or _evaluation_gap(clock.deals)
+        if clock.deals - clock.evaluated_at >= gap or progress == 1:
+            games = config.eval_deals or _evaluation_games(clock.deals)
             evaluation = self._evaluate(games)
             clock.evaluated_at = clock.deals
             self._keep_if_best(self._score(evaluation), games)
@@ -97,7 +97,7 @@ class Monitor:
 
     def made(self) -> Made:
         return Made(
-            config=self._config.to_dict(),
+            config=self._config.to_dict() | ({"loss": self._loss.name} if self._loss else {}),
             deals=self._clock.deals,
             seconds=self._clock.seconds,
             cpu_seconds=self._clock.cpu_seconds,
@@ -109,14 +109,16 @@ class Monitor:
         write_checkpoint(path, self._module, rules, self.made())
 
     def _evaluate(self, games: int) -> dict[str, Entry]:
+        """`games` are shared among the tables, unless `eval_deals` is set. 0 is a short trial."""
         tables, results = self._config.tables(), {}
+        fixed_deals = self._config.eval_deals if games else None
         self._module.eval()
         for table in tables:
             result = evaluate(
                 NetworkAgent(self._module),
                 self._rival,
                 num_players=table.num_players,
-                deals=max(int(games / len(tables) / table.num_players), 10),
+                deals=fixed_deals or max(int(games / len(tables) / table.num_players), 10),
                 seed=self._config.seed,
                 rules=table.rules,
                 capture=table.capture,

@@ -5,18 +5,18 @@ import secrets
 import time
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors
 import torch
 from torch import nn
 
 from ten_chinese_env.agents.protocol import Agent
-from ten_chinese_env.envs.batch import BatchEnv
+from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream, stream_key
-from training.agents.loading import checkpoint_path, load_agent, network_class
+from training.agents.loading import checkpoint_path, import_attribute, load_agent, network_class
 from training.agents.named import NAMED_AGENTS
-from training.agents.network_agent import NetworkAgent
+from training.agents.network_agent import try_network
 from training.networks.checkpoints import build_network, load_network, plain_module, weights_for
 from training.networks.critic import Critic, released_critic
 from training.networks.rank_net import MAX_WIDTH, RankNet
@@ -24,6 +24,22 @@ from training.networks.tensor_files import check_weights, read_tensors
 from training.trainer.config import PAST, TrainConfig
 from training.trainer.folder import SavedState, StateHeader
 from training.trainer.hardware import Hardware
+from training.trainer.ppo.own_loss import OwnLoss
+from training.trainer.ppo.update import ppo_loss
+
+
+class Given(NamedTuple):
+    """The user's code. A run's folder cannot hold it, so a resume must be given it again."""
+
+    network: Any
+    loss: OwnLoss | None
+    opponent: Agent | None
+
+
+def own_loss(loss: Any) -> OwnLoss | None:
+    """None for the default loss, whether or not it was named."""
+    function = import_attribute(loss) if isinstance(loss, str) else loss
+    return None if function is None or function is ppo_loss else OwnLoss(function)
 
 
 def with_files_resolved(config: TrainConfig) -> TrainConfig:
@@ -33,6 +49,8 @@ def with_files_resolved(config: TrainConfig) -> TrainConfig:
     changes["opponents"] = tuple(
         name if name == PAST else _resolved(name) for name in config.opponents
     )
+    if config.eval_opponent is not None:
+        changes["eval_opponent"] = _resolved(config.eval_opponent)
     if config.init is not None:
         changes["init"] = Path(_resolved(str(config.init)))
     return config.model_copy(update=changes)
@@ -47,6 +65,7 @@ def _resolved(name: str) -> str:
 def check_opponents(config: TrainConfig, network: Any, opponent: Agent | None) -> None:
     """Load each for every player count, to refuse a bad one early."""
     names: list[Any] = [name for name in config.opponents if name != PAST]
+    names += [] if config.eval_opponent is None else [config.eval_opponent]
     for each in names if opponent is None else [*names, opponent]:
         for players in config.players:
             load_agent(each, players, network=network)
@@ -70,7 +89,9 @@ def new_network(config: TrainConfig, network: Any) -> nn.Module:
     if type(module) is RankNet:
         sizes = sorted(config.model_fields_set & {"width", "blocks"})
         unused = [name for name in sizes if getattr(config, name) != getattr(module, name)]
-        unused += ["network"] * (network is not None and not config.opponents)
+        unused += ["network"] * (
+            network is not None and not (config.opponents or config.eval_opponent)
+        )
         if unused:
             warnings.warn(
                 f"{' and '.join(unused)} ignored: the run trains the RankNet of {config.init}",
@@ -124,8 +145,7 @@ def _own(network: Any, config: TrainConfig) -> nn.Module:
     module = network if isinstance(network, nn.Module) else build_network(network_class(network))
     if not any(each.requires_grad for each in module.parameters()):
         raise ValueError(f"the network {type(module).__name__} has no weights to train")
-    sample = BatchEnv(2, config.players[0], seed=0).reset()
-    NetworkAgent(plain_module(module)).act(sample.observation, sample.action_mask)
+    try_network(module, Rules.load(config.rules[0]))
     return module
 
 
@@ -139,8 +159,13 @@ def refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
             )
 
 
-def refuse_other_setup(header: StateHeader, hardware: Hardware, opponent: Agent | None) -> None:
+def refuse_other_setup(header: StateHeader, hardware: Hardware, given: Given) -> None:
     if header.workers != hardware.workers:
         raise ValueError(f"cannot change the workers from {header.workers} to {hardware.workers}")
-    if header.given_opponent != (opponent is not None):
+    if (header.loss is None) != (given.loss is None):
+        raise ValueError(
+            f"the run trains with the loss {header.loss or 'ppo_loss'}; "
+            "--loss, or loss= in Python, must be what it was at the start"
+        )
+    if header.given_opponent != (given.opponent is not None):
         raise ValueError("opponent= must be what it was at the start of the run")

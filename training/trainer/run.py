@@ -1,18 +1,20 @@
-"""A training run from start to end: `train` and `resume`."""
+"""A training run: opening its folder, its clock, and its saves."""
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
-from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.support.files import StrPath
 from training.networks.checkpoints import Architecture
 from training.networks.critic import save_critic
+from training.networks.tensor_files import first_not_finite
 from training.trainer.config import TrainConfig
 from training.trainer.folder import Clock, RunFolder, SavedState, StateHeader
 from training.trainer.hardware import Hardware, open_hardware, worker_rank
@@ -20,7 +22,9 @@ from training.trainer.log import Entry
 from training.trainer.memory import require_memory
 from training.trainer.monitor import Monitor
 from training.trainer.ppo.learner import Learner
+from training.trainer.ppo.optimizer import diverged
 from training.trainer.preparation import (
+    Given,
     check_opponents,
     new_critic,
     new_network,
@@ -29,72 +33,10 @@ from training.trainer.preparation import (
     saved_network,
     with_files_resolved,
 )
-from training.trainer.stopping import (
-    Interrupted,
-    deferred_signals,
-    is_closed_output,
-    signals_for_closed_output,
-)
-
-Progress = Callable[[Entry], None]
-
-
-def train(
-    config: TrainConfig | None = None,
-    *,
-    network: Any = None,
-    opponent: Agent | None = None,
-    progress: Progress | None = None,
-) -> Path:
-    """Train a policy, and return the path of its `final.safetensors`.
-
-    Args:
-        network: a network of your own: a module, or its class or `module:Class` to call without
-            arguments. It maps observations [B, D] to logits [B, 52], alone or first in a tuple.
-            A module is trained in place, and is left on the run's device, in training mode.
-        opponent: an agent object to play against, beside any that the config names.
-        progress: called with each entry of the log.
-    """
-    with start_run(config or TrainConfig(), network, opponent) as run:
-        return _run_to_end(run, progress)
-
-
-def resume(
-    run: StrPath,
-    *,
-    network: Any = None,
-    opponent: Agent | None = None,
-    progress: Progress | None = None,
-    **settings: Any,
-) -> Path:
-    """Go on with the run in a folder, as if it had never stopped.
-
-    Of the `settings`, only a larger `deals` or `seconds` may differ from the run's own. A run's
-    own `network` and `opponent` are not stored, so give them again.
-    """
-    with reopen_run(run, network, opponent, settings) as reopened:
-        return _run_to_end(reopened, progress)
-
-
-def _run_to_end(run: "Run", progress: Progress | None) -> Path:
-    with deferred_signals() as signals:
-        for entry in run.entries(signals):
-            try:
-                if progress:
-                    progress(entry)
-            except OSError as error:
-                if not is_closed_output(error):
-                    raise
-                signals += signals_for_closed_output(error)
-                progress = None
-        run.close()
-    if not run.finished:
-        raise Interrupted(run.folder.path, run.stopped_by)
-    return run.folder.checkpoint("final")
 
 
 @contextlib.contextmanager
-def start_run(config: TrainConfig, network: Any, opponent: Agent | None) -> Iterator["Run"]:
+def start_run(config: TrainConfig, given: Given) -> Iterator["Run"]:
     """A new run. All that can be checked is checked before its folder is touched."""
     if not isinstance(config, TrainConfig):
         raise ValueError(f"train takes a TrainConfig, not {config!r:.40}")
@@ -105,19 +47,17 @@ def start_run(config: TrainConfig, network: Any, opponent: Agent | None) -> Iter
         folder.require_unused(advise_resume=True)
     with contextlib.ExitStack() as stack:
         hardware = stack.enter_context(open_hardware(config))
-        check_opponents(config, network, opponent)
-        module = new_network(config, network)
-        require_memory(config, hardware, module)
+        check_opponents(config, given.network, given.opponent)
+        module = new_network(config, given.network)
+        require_memory(config, hardware, module, own_loss=bool(given.loss))
         if hardware.rank == 0:
             stack.enter_context(folder.locked())
             folder.start_run(config)
-        yield Run(config, folder, hardware, module, network, opponent, None)
+        yield Run(config, folder, hardware, module, given, None)
 
 
 @contextlib.contextmanager
-def reopen_run(
-    path: StrPath, network: Any, opponent: Agent | None, settings: dict[str, Any]
-) -> Iterator["Run"]:
+def reopen_run(path: StrPath, settings: dict[str, Any], given: Given) -> Iterator["Run"]:
     """The run in a folder, as of its last save."""
     folder = RunFolder(Path(path))
     stored = folder.read_config()
@@ -132,22 +72,22 @@ def reopen_run(
             stack.enter_context(folder.locked())
             state = folder.read_state()
         state = hardware.from_leader(state)
-        check_opponents(config, network, opponent)
+        check_opponents(config, given.network, given.opponent)
         if state:
             refuse_changes(TrainConfig(**state.header.config).to_dict(), config.to_dict())
-            refuse_other_setup(state.header, hardware, opponent)
-            module = saved_network(config, network, state, folder.state_file)
+            refuse_other_setup(state.header, hardware, given)
+            module = saved_network(config, given.network, state, folder.state_file)
         else:
-            module = new_network(config, network)
-        require_memory(config, hardware, module)
-        run = Run(config, folder, hardware, module, network, opponent, state)
+            module = new_network(config, given.network)
+        require_memory(config, hardware, module, own_loss=bool(given.loss))
+        run = Run(config, folder, hardware, module, given, state)
         if hardware.rank == 0:
             folder.write_config(config)
         yield run
 
 
 class Run:
-    """One worker's part in a run: go through its `entries`, and then `close` it.
+    """One worker's part in a run: ask for its `next_entry` until there is none, and `save_all`.
 
     Only the leader has a monitor, and only it writes files.
     """
@@ -158,16 +98,16 @@ class Run:
         folder: RunFolder,
         hardware: Hardware,
         module: nn.Module,
-        network: Any,
-        opponent: Agent | None,
+        given: Given,
         state: SavedState | None,
     ) -> None:
         self.config, self.folder, self.hardware = config, folder, hardware
-        self.given_opponent = opponent is not None
+        self._given, (network, loss, opponent) = given, given
+        self._loss_name = loss.name if loss else None
         self.clock = state.header.clock if state else Clock()
         self.stopped_by = 0  # the signal, if one came
         self.learner = Learner(
-            config, hardware, module, new_critic(config, state), opponent, network
+            config, hardware, module, new_critic(config, state), opponent, network, loss
         )
         if state:
             try:
@@ -177,50 +117,72 @@ class Run:
         self.monitor = None
         if hardware.rank == 0:
             trained = self.learner.network
-            self.monitor = Monitor(config, folder, trained, self.clock, opponent, network)
-        if state is None and (network is not None or opponent is not None):
-            self._save()  # config.toml knows of neither, so a resume from it alone could omit them
+            self.monitor = Monitor(config, folder, trained, self.clock, given)
+        self._saved_at = self.clock.seconds
+        self._all_saved = self._mid_update = False
+        self._ticked: NDArray[np.float64] | None = None  # when the clock last moved
+        self._paused = _now()  # when the caller last took over
+        if state is None and any(each is not None for each in given):
+            self._save()  # config.toml knows of none of them, so a resume could leave them out
 
     @property
     def finished(self) -> bool:
         return self.clock.progress(self.config) == 1
 
-    def entries(self, signals: list[int]) -> Iterator[Entry]:
-        """Train until the budget is spent, or until any worker's `signals` is not empty.
+    def next_entry(self, signals: list[int]) -> Entry | None:
+        """Train until the log has a new entry, which every worker gets.
 
-        The leader yields each entry of the log, between two updates.
+        None once the budget is spent, or any worker's `signals` is not empty.
         """
-        clock, leader = self.clock, self.hardware.rank == 0
-        saved_at, ticked = clock.seconds, None
-        while not (self.finished or self.stopped_by):
-            deals, decisions, statistics = self.learner.iterate(
-                clock.iteration, clock.progress(self.config)
-            )
-            if leader and ticked is None:
-                self.folder.mark_started()
-            now = time.perf_counter(), time.process_time()
-            # The first iteration compiles or loads kernels, so it is not on the clock.
-            before, ticked = ticked or now, now
-            wall, cpu = now[0] - before[0], now[1] - before[1]
-            # All workers decide from the same sums, so they save and stop together.
-            mine = [deals, decisions, wall * leader, cpu, bool(signals), max(signals, default=0)]
-            totals = self.hardware.sum_(torch.tensor(mine, dtype=torch.float64)).tolist()
-            all_deals, all_decisions, wall, cpu, signalled, signal_sum = totals
-            clock.iteration += 1
-            clock.deals += int(all_deals)
-            clock.decisions += int(all_decisions)
-            clock.seconds += wall
-            clock.cpu_seconds += cpu
-            self.stopped_by = int(signal_sum / max(signalled, 1))
-            if self.monitor and (entry := self.monitor.record(statistics)):
-                yield entry
-            if not self.stopped_by and clock.seconds - saved_at >= self.config.save_every:
-                with self.folder.tolerating_readers():
-                    self._save()
-                saved_at = clock.seconds
+        if self._mid_update:
+            raise RuntimeError("an update was cut short; resume the run from its last save")
+        if self._ticked is not None:
+            self._ticked += _now() - self._paused
+        self.learner.network.train()  # the caller may have changed either mode
+        entry = None
+        with torch.enable_grad():
+            while not (entry or self.finished or self.stopped_by):
+                self._all_saved, self._mid_update = False, True
+                statistics = self._iterate(signals)
+                entry = self.hardware.from_leader(self.monitor and self.monitor.record(statistics))
+                self._mid_update = False
+                due = self.clock.seconds - self._saved_at >= self.config.save_every
+                if due and not self.stopped_by:
+                    with self.folder.tolerating_readers():
+                        self._save()
+                    self._saved_at = self.clock.seconds
+        self._paused = _now()
+        return entry
 
-    def close(self) -> None:
-        """Save, and write the final weights if the budget is spent."""
+    def _iterate(self, signals: list[int]) -> dict[str, float]:
+        clock, leader = self.clock, self.hardware.rank == 0
+        deals, decisions, statistics = self.learner.iterate(
+            clock.iteration, clock.progress(self.config)
+        )
+        if leader and self._ticked is None:
+            self.folder.mark_started()
+        # The first iteration compiles or loads kernels, so it is not on the clock.
+        before, self._ticked = self._ticked, _now()
+        wall, cpu = (0, 0) if before is None else (self._ticked - before).clip(0)
+        # All workers decide from the same sums, so they save and stop together.
+        mine = [deals, decisions, wall * leader, cpu, bool(signals), max(signals, default=0)]
+        totals = self.hardware.sum_(torch.tensor(mine, dtype=torch.float64)).tolist()
+        all_deals, all_decisions, wall, cpu, signalled, signal_sum = totals
+        clock.iteration += 1
+        clock.deals += int(all_deals)
+        clock.decisions += int(all_decisions)
+        clock.seconds += wall
+        clock.cpu_seconds += cpu
+        self.stopped_by = int(signal_sum / max(signalled, 1))
+        return statistics
+
+    def save_all(self) -> None:
+        """Save, and write the final weights if the budget is spent.
+
+        After an error in an update it writes nothing, so the last save stays as it was.
+        """
+        if self._all_saved or self._mid_update:
+            return
         # A finished run's result is `final`, which a refused resume state must not hold up.
         with self.folder.tolerating_readers() if self.finished else contextlib.nullcontext():
             self._save()
@@ -230,18 +192,28 @@ class Run:
                 self.monitor.save(self.folder.checkpoint("final"))
             with self.folder.tolerating_readers():
                 self.monitor.log.plot()
+        self._all_saved = True
 
     def _save(self) -> None:
+        network = self.learner.network
+        if name := first_not_finite(network, network.state_dict()):
+            raise diverged(f"{type(network).__name__}'s {name!r} is not finite")
         started, tensors = time.perf_counter(), self.learner.save()
         if self.monitor:
             header = StateHeader(
                 config=self.config.to_dict(),
-                architecture=Architecture.of(self.learner.network),
+                architecture=Architecture.of(network),
                 workers=self.hardware.workers,
-                given_opponent=self.given_opponent,
+                given_opponent=self._given.opponent is not None,
+                loss=self._loss_name,
                 clock=self.clock,
             )
             self.folder.write_state(SavedState(header, tensors))
             with self.folder.tolerating_readers():
                 self.monitor.save(self.folder.checkpoint("latest"))
             self.monitor.add_time("saving", time.perf_counter() - started)
+
+
+def _now() -> NDArray[np.float64]:
+    """Wall time and CPU time."""
+    return np.array([time.perf_counter(), time.process_time()])

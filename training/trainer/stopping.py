@@ -27,12 +27,11 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextlib.contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C, SIGTERM and SIGHUP in a list, for the loop to act on between updates.
+def deferred_signals(received: list[int]) -> Iterator[None]:
+    """Collect Ctrl-C, SIGTERM and SIGHUP in `received`, for the loop to act on between updates.
 
     A second Ctrl-C stops at once, without saving, in case an update does not end.
     """
-    received: list[int] = []
     first = math.inf
 
     def receive(number: int, frame: Any) -> None:
@@ -47,7 +46,7 @@ def deferred_signals() -> Iterator[list[int]]:
             for number in (signal.SIGINT, signal.SIGTERM, *_hangups()):
                 previous = signal.signal(number, receive)
                 stack.callback(signal.signal, number, previous)
-        yield received
+        yield
 
 
 def is_closed_output(error: OSError) -> bool:

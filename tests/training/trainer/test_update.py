@@ -13,14 +13,13 @@ from training.networks.critic import Critic
 from training.trainer.hardware import Hardware, open_hardware
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
+from training.trainer.ppo.batch import Batch, make_batch
 from training.trainer.ppo.fast_path import FastPath
 from training.trainer.ppo.minibatches import minibatches
 from training.trainer.ppo.optimizer import gradient_of
 from training.trainer.ppo.rollout import assemble, keep_what_happened, play_step
 from training.trainer.ppo.update import (
     VALUE_WEIGHT,
-    Batch,
-    make_batch,
     policy_gradient,
     ppo_loss,
     value_head_loss,
@@ -40,7 +39,7 @@ def played(config, network, decide, length):
         values = critic.evaluate_step(step.games, step.options, step.probabilities, step.actions)
         evaluated.append(keep_what_happened(values, np.arange(4)))
     rollout = assemble(steps, evaluated, 0.8)
-    return rollout, next(minibatches([len(each[0]) for each in rollout.inputs], config, generator))
+    return rollout, next(minibatches([len(rows) for rows in rollout.rows], config, generator))
 
 
 def test_the_loss_of_one_decision_worked_out_by_hand():

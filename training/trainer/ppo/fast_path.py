@@ -1,21 +1,23 @@
-"""The policy's gradient without autograd, for a `RankNet` that the fused kernels compute.
+"""The policy's gradient by hand, for a `RankNet` that the fused kernels compute.
 
 This is only an optimisation. The loss is defined in `update.py`, and a test holds this file to it.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
-from ten_chinese_env.core import NO_CARD, Rows, kernel
+from ten_chinese_env.core import NO_CARD, Games, Rows, kernel
 from training.networks.features import MAX_OPTIONS, describe
 from training.networks.fused import FusedRankNet, fuse_rank_net
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.actor import Inputs
 from training.trainer.ppo.minibatches import Minibatch, Span
-from training.trainer.ppo.optimizer import Gradient
+from training.trainer.ppo.optimizer import Gradient, gradient_of
 from training.trainer.ppo.rollout import Rollout
 from training.trainer.tasks import results
 
@@ -23,6 +25,16 @@ Floats = NDArray[np.float32]
 
 _STATISTICS = ("policy_loss", "entropy", "kl", "clip_fraction")
 _TINY, _LOWEST_LOG = np.float32(1e-12), np.float32(-30)  # smaller numbers are slow to compute with
+
+
+class _Pass(NamedTuple):
+    """A span's forward pass, and all that its backward pass needs."""
+
+    inputs: list[Floats]
+    hidden: Floats
+    logits: Floats
+    grads: tuple[Floats, Floats, Floats]  # of the loss, with respect to the heads
+    statistics: NDArray[np.float64]
 
 
 class FastPath(NamedTuple):
@@ -41,7 +53,7 @@ class FastPath(NamedTuple):
         self.fused.pack(self.network)
 
     def decide(
-        self, observations: NDArray[np.int16], options: NDArray[np.int8], rows: Rows
+        self, games: Games, observations: NDArray[np.int16], options: NDArray[np.int8], rows: Rows
     ) -> tuple[Inputs, Floats]:
         """As `Actor.decide`. It keeps the features, so that the update need not compute them."""
         inputs = describe(observations.take(rows, 0))
@@ -54,23 +66,62 @@ class FastPath(NamedTuple):
         clip: float,
         entropy_bonus: float,
         value_weight: float,
+        own_loss: Callable[[Tensor], Tensor] | None = None,
     ) -> tuple[Gradient, dict[str, float]]:
-        """As `update.policy_gradient`. Spans fit the CPU's cache, and two threads share them."""
+        """As `update.policy_gradient`. Spans fit the CPU's cache, and two threads share them.
+
+        `own_loss`, a function of the minibatch's logits, takes the place of PPO's. Autograd then
+        gives the logits' gradient, and the kernels do the rest.
+        """
         size = sum(span.end - span.first for span in minibatch)
         settings = float(clip), float(entropy_bonus), float(value_weight), 1 / size
 
-        def of_span(span: Span) -> tuple[Floats, NDArray[np.float64]]:
+        def forward(span: Span) -> _Pass:
             inputs: Any = [each[span.first : span.end] for each in rollout.inputs[span.step]]
             outputs, hidden = self.fused.forward(inputs[0], inputs[1], keep=True)
             grads, statistics = _loss_gradient(rollout.decisions[span.rows], *outputs, *settings)
-            return self.fused.backward(inputs[0], inputs[1], hidden, grads), statistics
+            return _Pass(inputs, hidden, outputs[0], grads, statistics)
 
-        tasks = [self.hardware.submit(of_span, span) for span in minibatch]
+        def backward(done: _Pass) -> tuple[Floats, NDArray[np.float64]]:
+            features, cheapness = done.inputs
+            return self.fused.backward(
+                features, cheapness, done.hidden, done.grads
+            ), done.statistics
+
+        direct: Gradient = {}
+        if own_loss is None:
+            reports = {}
+            tasks = [self.hardware.submit(lambda s: backward(forward(s)), s) for s in minibatch]
+        else:
+            passes = results([self.hardware.submit(forward, span) for span in minibatch])
+            loss, direct = self._replace_logit_gradients(passes, own_loss)
+            reports = {"loss": loss}
+            tasks = [self.hardware.submit(backward, each) for each in passes]
         gradients, statistics = zip(*results(tasks), strict=True)
-        return (
-            dict(zip(self.network.parameters(), self.fused.by_parameter(gradients), strict=True)),
-            dict(zip(_STATISTICS, np.sum(statistics, 0).tolist(), strict=True)),
+        by_weight = dict(
+            zip(self.network.parameters(), self.fused.by_parameter(gradients), strict=True)
         )
+        by_weight |= {
+            key: by_weight[key] + more for key, more in direct.items() if more is not None
+        }
+        return by_weight, reports | dict(
+            zip(_STATISTICS, np.sum(statistics, 0).tolist(), strict=True)
+        )
+
+    def _replace_logit_gradients(
+        self, passes: list[_Pass], own_loss: Callable[[Tensor], Tensor]
+    ) -> tuple[float, Gradient]:
+        """Returns the loss, and its gradient by other paths than the logits: a weight penalty's."""
+        logits = torch.from_numpy(np.concatenate([each.logits for each in passes])).requires_grad_()
+        loss = own_loss(logits)
+        gradient = gradient_of(loss, self.network, logits)
+        of_logits = gradient.pop(logits)
+        of_logits = torch.zeros_like(logits) if of_logits is None else of_logits
+        for each, part in zip(
+            passes, of_logits.split([len(each.logits) for each in passes]), strict=True
+        ):
+            each.grads[0][:] = part.numpy()
+        return loss.item(), gradient
 
 
 @kernel

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ten_chinese_env.agents.protocol import Agent
-from ten_chinese_env.core import REWARDS, Rows, all_rows, observe_rows
+from ten_chinese_env.core import REWARDS, Rows, all_rows, histories, observe_rows
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.network_agent import NetworkAgent
 from training.networks.checkpoints import plain_weights, weights_for
@@ -21,6 +21,7 @@ from training.trainer.hardware import Hardware
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
 from training.trainer.ppo.optimizer import diverged
+from training.trainer.ppo.own_loss import OwnLoss
 from training.trainer.ppo.rollout import (
     EvaluatedStep,
     Step,
@@ -52,15 +53,17 @@ class Learner:
         critic: Critic,
         opponent: Agent | None,
         network: Any,
+        loss: OwnLoss | None = None,
     ) -> None:
         self._config, self._hardware = config, hardware
         self._actor = Actor(module.to(hardware.device).train(), hardware)
         self.network, self.critic = self._actor.network, critic.to(hardware.device)
         weights = {name: each.cpu() for name, each in self.network.state_dict().items()}
         self.network.load_state_dict(hardware.from_leader(weights))
-        self._update = Update(config, hardware, self._actor, self.critic)
+        self._update = Update(config, hardware, self._actor, self.critic, loss)
         self._arena = Arena(config, hardware, self.network, opponent, network)
-        self._openings = observe_rows(self._arena.games, all_rows(self._arena.games[:16]))
+        some = self._arena.games, all_rows(self._arena.games[:16])
+        self._openings = *observe_rows(*some), histories(*some)
 
     def iterate(self, iteration: int, progress: float) -> Iteration:
         """`progress` is the share of the run's budget that is spent."""

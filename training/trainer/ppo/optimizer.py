@@ -22,15 +22,18 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 Gradient = Mapping[Tensor, Tensor | None]  # by weight
 
 
-def gradient_of(loss: Tensor, module: nn.Module) -> Gradient:
-    weights = _trainable(module)
+def gradient_of(loss: Tensor, module: nn.Module, *others: Tensor) -> dict[Tensor, Tensor | None]:
+    """With respect to the module's weights, and any `others`."""
+    weights = [*_trainable(module), *others]
     return dict(zip(weights, torch.autograd.grad(loss, weights, allow_unused=True), strict=True))
 
 
 class Optimizer:
     """Averages a module's gradients over the workers, and applies them."""
 
-    def __init__(self, module: nn.Module, hardware: Hardware) -> None:
+    def __init__(self, module: nn.Module, hardware: Hardware, loss: str = "the loss") -> None:
+        """`loss` is for the error about a gradient that is not finite."""
+        self._loss = loss
         self._weights = _trainable(module)
         self._hardware = hardware
         sizes = [each.numel() for each in self._weights]
@@ -54,7 +57,7 @@ class Optimizer:
                 part.zero_() if each is None else part.copy_(each)
             flat = self._hardware.sum_(self._update).div_(self._hardware.workers)
             if not flat.square().sum().isfinite():
-                raise diverged("the loss is not finite")
+                raise diverged(f"the gradient of {self._loss} is not finite")
             self._turn_into_update(flat)
             for weight, update in zip(self._weights, self._updates, strict=True):
                 weight.mul_(1 - learning_rate * weight_decay).add_(update, alpha=-learning_rate)
@@ -74,10 +77,8 @@ class Optimizer:
             self._padded[indices] = _MUON_GAIN * _orthogonalise(nesterov[indices])
 
 
-def diverged(sign: str) -> RuntimeError:
-    return RuntimeError(
-        f"{sign}, so training stopped; the last save is untouched. A lower learning_rate may help"
-    )
+def diverged(sign: str, advice: str = "A lower learning_rate may help") -> RuntimeError:
+    return RuntimeError(f"{sign}, so training stopped; the last save is untouched. {advice}")
 
 
 def _trainable(module: nn.Module) -> list[Tensor]:

@@ -91,7 +91,9 @@ class Rollout(NamedTuple):
     """All that an update learns from."""
 
     decisions: NDArray[Any]  # [N] of DECISION, step by step
-    inputs: list[Inputs]  # the network's, for each step's decisions
+    games: list[Games]  # as they were before each step
+    rows: list[Rows]  # of each step's decisions, in its games
+    inputs: list[Inputs]  # what the fast path kept of them
     positions: Positions
 
 
@@ -103,7 +105,7 @@ def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> S
         actions = player.choose(games, theirs)
         options[theirs], options[theirs, 0] = NO_CARD, actions
     chosen = options[:, 1] != NO_CARD
-    inputs, logits = decide(observations, options, np.flatnonzero(chosen))
+    inputs, logits = decide(games, observations, options, np.flatnonzero(chosen))
     probabilities, picks = _sample(logits, options, generator.random(len(rows)))
     step = Step(
         _copy(games), options, probabilities, picks, np.empty(len(rows), bool), chosen, inputs
@@ -154,7 +156,8 @@ def assemble(steps: list[Step], evaluated: list[EvaluatedStep], gae_lambda: floa
     )
     flat = (array.reshape(-1, 2, MAX_PLAYERS) for array in (banked, targets - banked, weights))
     positions = Positions([each.tokens for each in evaluated], *flat)
-    return Rollout(decisions[:size], [step.inputs for step in steps], positions)
+    games, rows = [step.games for step in steps], [np.flatnonzero(step.chosen) for step in steps]
+    return Rollout(decisions[:size], games, rows, [step.inputs for step in steps], positions)
 
 
 @kernel

@@ -8,7 +8,6 @@ Values and advantages are in 21sts of the deck's points.
 """
 
 import collections
-import dataclasses
 import threading
 from typing import NamedTuple
 
@@ -16,14 +15,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ten_chinese_env.core import NUM_CARDS
 from training.networks.critic import Critic
 from training.trainer.config import TrainConfig
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.actor import Actor
+from training.trainer.ppo.batch import Batch, make_batch
 from training.trainer.ppo.fast_path import FastPath
-from training.trainer.ppo.minibatches import Minibatch, minibatches, rows_of
+from training.trainer.ppo.minibatches import Minibatch, minibatches
 from training.trainer.ppo.optimizer import Gradient, Optimizer, gradient_of
+from training.trainer.ppo.own_loss import OwnLoss
 from training.trainer.ppo.rollout import Rollout
 
 VALUE_WEIGHT = 0.1  # a RankNet's value heads serve hints and search; they must not crowd out play
@@ -31,22 +31,6 @@ _WARM_UP = 0.1  # of the budget, with `init`: the policy waits for the critic to
 _MASKED_LOGIT, _TINY = -1e9, 1e-12
 
 Statistics = dict[str, float]
-
-
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """B decisions of the policy, on the network's device. Forced moves are left out."""
-
-    observations: Tensor  # [B, D]
-    histories: Tensor | None  # None, as no network reads them
-    action_masks: Tensor  # [B, 52] bool: one card of each set of like cards
-    actions: Tensor  # [B]
-    probabilities: Tensor  # [B, 52] when the move was made; zero off the mask
-    advantages: Tensor  # [B, 52] the critic's Q(s, a) - V(s), for every action; zero off the mask
-    td_errors: Tensor  # [B] the lambda-return less the critic's Q(s, a), for the action taken
-    returns: Tensor  # [B] an estimate of the payoff still to come
-    clip: float
-    entropy_bonus: float
 
 
 class Terms(NamedTuple):
@@ -88,13 +72,19 @@ def value_head_loss(value: Tensor, advantages: Tensor, batch: Batch) -> Tensor:
     return ((value - batch.returns).square() + advantage_errors.square().sum(1)).mean()
 
 
-def policy_gradient(actor: Actor, batch: Batch) -> tuple[Gradient, Statistics]:
-    logits, *value_heads = actor(batch.observations)
-    loss = ppo_loss(logits, batch)
+def policy_gradient(
+    actor: Actor, batch: Batch, own_loss: OwnLoss | None = None
+) -> tuple[Gradient, Statistics]:
+    histories = [batch.histories] if actor.reads_history else []
+    logits, *value_heads = actor(batch.observations, *histories)
+    statistics = _policy_statistics(logits.detach(), batch)
+    loss = (own_loss or ppo_loss)(logits, batch)
+    if own_loss:
+        statistics["loss"] = loss.item()
     if value_heads:
         value, advantages = value_heads
         loss = loss + VALUE_WEIGHT * value_head_loss(value, advantages, batch)
-    return gradient_of(loss, actor.network), _policy_statistics(logits.detach(), batch)
+    return gradient_of(loss, actor.network), statistics
 
 
 def critic_gradient(
@@ -115,11 +105,19 @@ class Update:
     """Both networks' optimisers, and the gradient steps that follow a rollout."""
 
     def __init__(
-        self, config: TrainConfig, hardware: Hardware, actor: Actor, critic: Critic
+        self,
+        config: TrainConfig,
+        hardware: Hardware,
+        actor: Actor,
+        critic: Critic,
+        own_loss: OwnLoss | None = None,
     ) -> None:
         self._config, self._hardware, self._actor, self._critic = config, hardware, actor, critic
-        self.policy_optimizer = Optimizer(actor.network, hardware)
-        self.critic_optimizer = Optimizer(critic, hardware)
+        self._own_loss = own_loss
+        loss = f"the loss {own_loss.name}" if own_loss else "the loss"
+        blamed = f"{loss} for the network {type(actor.network).__name__}"
+        self.policy_optimizer = Optimizer(actor.network, hardware, blamed)
+        self.critic_optimizer = Optimizer(critic, hardware, "the critic's loss")
         self.fast_path = FastPath.of(actor.network, hardware)
         self.critic_dtype = (
             hardware.dtype if hardware.dtype_required else critic.quickest_dtype(hardware.dtype)
@@ -152,24 +150,29 @@ class Update:
         generator: np.random.Generator,
     ) -> Statistics:
         config, reports = self._config, []
-        sizes = [len(inputs[0]) for inputs in rollout.inputs]
+        sizes = [len(rows) for rows in rollout.rows]
         for minibatch in minibatches(sizes, config, generator):  # for all the epochs
             gradient: Gradient
             statistics: Statistics
             if not minibatch:  # this worker still takes the step that the others do
                 gradient, statistics = {}, {}
-            elif self.fast_path:  # the same as below, derived by hand
-                self.fast_path.refresh()
-                gradient, statistics = self.fast_path.gradient(
-                    rollout, minibatch, config.clip, entropy_bonus, VALUE_WEIGHT
-                )
             else:
-                device = self._hardware.device
-                batch = make_batch(rollout, minibatch, config.clip, entropy_bonus, device)
-                gradient, statistics = policy_gradient(self._actor, batch)
+                gradient, statistics = self._policy_gradient(rollout, minibatch, entropy_bonus)
             self.policy_optimizer.step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
         return _means(reports)
+
+    def _policy_gradient(
+        self, rollout: Rollout, minibatch: Minibatch, entropy_bonus: float
+    ) -> tuple[Gradient, Statistics]:
+        own_loss, data = self._own_loss, (rollout, minibatch, self._config.clip, entropy_bonus)
+        if not self.fast_path:
+            return policy_gradient(self._actor, make_batch(*data, self._hardware.device), own_loss)
+        self.fast_path.refresh()  # it gives the same, from kernels
+        if not own_loss:
+            return self.fast_path.gradient(*data, VALUE_WEIGHT)
+        batch = make_batch(*data, self._hardware.device)
+        return self.fast_path.gradient(*data, VALUE_WEIGHT, lambda logits: own_loss(logits, batch))
 
     def _update_critic(
         self,
@@ -196,34 +199,6 @@ class Update:
             self.critic_optimizer.step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
         return _means(reports)
-
-
-def make_batch(
-    rollout: Rollout, minibatch: Minibatch, clip: float, entropy_bonus: float, device: torch.device
-) -> Batch:
-    """A rollout keeps numbers only for the legal actions. A `Batch` has a column for each card."""
-    decisions = rollout.decisions[rows_of(minibatch)]
-    options = decisions["options"]
-    rows, columns = np.nonzero(options >= 0)
-    cards = options[rows, columns]
-
-    def by_card(by_option: np.ndarray) -> np.ndarray:
-        spread = np.zeros((len(options), NUM_CARDS), by_option.dtype)
-        spread[rows, cards] = by_option[rows, columns]
-        return spread
-
-    seen = [rollout.inputs[span.step][0][span.first : span.end] for span in minibatch]
-    arrays = {
-        "observations": np.concatenate(seen, dtype=np.float32),
-        "action_masks": by_card(options >= 0),
-        "actions": options[np.arange(len(options)), decisions["pick"]].astype(np.int64),
-        "probabilities": by_card(decisions["probabilities"]),
-        "advantages": by_card(decisions["advantages"]),
-        "td_errors": decisions["td_error"].copy(),
-        "returns": decisions["value"].copy(),
-    }
-    tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-    return Batch(**tensors, histories=None, clip=clip, entropy_bonus=entropy_bonus)
 
 
 def _policy_statistics(logits: Tensor, batch: Batch) -> Statistics:

@@ -1,0 +1,203 @@
+"""The ways to train: `Trainer`, a loop that the caller drives, and `train` and `resume` over it."""
+
+import contextlib
+import copy
+import functools
+import weakref
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any, Self
+
+from torch import nn
+
+from ten_chinese_env.agents.protocol import Agent
+from ten_chinese_env.support.files import StrPath
+from training.agents.network_agent import NetworkAgent
+from training.trainer.config import TrainConfig
+from training.trainer.log import Entry
+from training.trainer.ppo.own_loss import Loss
+from training.trainer.preparation import Given, own_loss
+from training.trainer.run import Run, reopen_run, start_run
+from training.trainer.stopping import (
+    Interrupted,
+    deferred_signals,
+    is_closed_output,
+    signals_for_closed_output,
+)
+
+Progress = Callable[[Entry], None]
+
+
+class Trainer:
+    """A run as a loop over the entries of its log. Leaving the loop saves the run.
+
+        with training.Trainer(config, network=Net, loss=my_loss) as trainer:
+            for entry in trainer:
+                if entry["deals"] > 10_000:
+                    break
+
+    `Trainer.resume` and `resume` go on from there, as if it had never stopped. The time spent in
+    the loop's body is not on the run's clock. The arguments are those of `train`.
+    """
+
+    def __init__(
+        self,
+        config: TrainConfig | None = None,
+        *,
+        network: Any = None,
+        loss: Loss | str | None = None,
+        opponent: Agent | None = None,
+    ) -> None:
+        self._given = Given(network, own_loss(loss), opponent)
+        self._open = functools.partial(start_run, config or TrainConfig())
+        self._run: Run | None = None
+        self._stack: contextlib.ExitStack | None = None  # while the run is open
+        self._loops: weakref.WeakSet[Generator[Entry, None, None]] = weakref.WeakSet()
+        self._signals: list[int] = []
+
+    @classmethod
+    def resume(
+        cls,
+        run: StrPath,
+        *,
+        network: Any = None,
+        loss: Loss | str | None = None,
+        opponent: Agent | None = None,
+        **settings: Any,
+    ) -> Self:
+        """A trainer that goes on with the run in a folder. The arguments are those of `resume`."""
+        trainer = cls(network=network, loss=loss, opponent=opponent)
+        trainer._open = functools.partial(reopen_run, run, settings)
+        return trainer
+
+    @property
+    def network(self) -> nn.Module:
+        """The module that is being trained."""
+        return self._started().learner.network
+
+    @property
+    def folder(self) -> Path:
+        return self._started().folder.path
+
+    def agent(self, *, sample: bool = False, seed: int | None = None) -> NetworkAgent:
+        """A player with a copy of the present weights."""
+        agent = NetworkAgent(copy.deepcopy(self.network).eval(), sample=sample, seed=seed)
+        if self._started().config.reward != "margin":
+            vars(agent).pop("values", None)  # it has learned to value another payoff, not points
+        return agent
+
+    def __enter__(self) -> Self:
+        if self._run:
+            raise RuntimeError(f"a Trainer opens once; go on with Trainer.resume('{self.folder}')")
+        stack = contextlib.ExitStack()
+        self._run, self._stack = stack.enter_context(self._open(self._given)), stack
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        run, stack, self._stack = self._started(), self._stack, None
+        with stack or contextlib.nullcontext():
+            self._close_loops()
+            # Workers save together, and the others may not have met this error.
+            if error_type is None or run.hardware.workers == 1:
+                with deferred_signals(self._signals):
+                    run.save_all()
+
+    def __iter__(self) -> Generator[Entry, None, None]:
+        self._close_loops()
+        loop = self._loop()
+        if self._stack:
+            self._loops.add(loop)
+        return loop
+
+    def __next__(self) -> Entry:
+        with deferred_signals(self._signals):
+            entry = self._advance()
+        if entry is None:
+            raise StopIteration
+        return entry
+
+    def _loop(self) -> Generator[Entry, None, None]:
+        with contextlib.nullcontext() if self._stack else self, deferred_signals(self._signals):
+            try:
+                while entry := self._advance():
+                    yield entry
+            except GeneratorExit:  # a `break`, or an error in the loop's body
+                if self._started().hardware.workers == 1:
+                    with contextlib.suppress(Exception):  # `__exit__` tries again, and can raise
+                        self._started().save_all()
+
+    def _advance(self) -> Entry | None:
+        """The next entry, or None once the budget is spent and the run is saved."""
+        run = self._started()
+        if not self._stack:
+            raise RuntimeError(f"the run is closed; go on with Trainer.resume('{self.folder}')")
+        if entry := run.next_entry(self._signals):
+            return entry
+        run.save_all()
+        if not run.finished:
+            raise Interrupted(run.folder.path, run.stopped_by)
+        return None
+
+    def _close_loops(self) -> None:
+        """A loop that the caller still holds would otherwise keep its signal handlers."""
+        for loop in list(self._loops):
+            loop.close()
+
+    def _started(self) -> Run:
+        if self._run is None:
+            raise RuntimeError("the run has not begun: use `with Trainer(...) as trainer:`")
+        return self._run
+
+    def _run_to_end(self, progress: Progress | None) -> Path:
+        with self:
+            run = self._started()
+            for entry in self:
+                try:
+                    if progress and run.hardware.rank == 0:
+                        progress(entry)
+                except OSError as error:
+                    if not is_closed_output(error):
+                        raise
+                    self._signals += signals_for_closed_output(error)
+                    progress = None
+        return run.folder.checkpoint("final")
+
+
+def train(
+    config: TrainConfig | None = None,
+    *,
+    network: Any = None,
+    loss: Loss | str | None = None,
+    opponent: Agent | None = None,
+    progress: Progress | None = None,
+) -> Path:
+    """Train a policy, and return the path of its `final.safetensors`.
+
+    Args:
+        network: a network of your own: a module, or its class or `module:Class` to call without
+            arguments. It maps observations [B, D] to logits [B, 52], alone or first in a tuple.
+            With `wants_history = True` it is given the histories too.
+            A module is trained in place, and is left on the run's device, in training mode.
+        loss: a function of the logits and a batch in place of `ppo_loss`, or its `module:function`.
+        opponent: an agent object to play against, beside any that the config names.
+        progress: called with each entry of the log.
+    """
+    return Trainer(config, network=network, loss=loss, opponent=opponent)._run_to_end(progress)
+
+
+def resume(
+    run: StrPath,
+    *,
+    network: Any = None,
+    loss: Loss | str | None = None,
+    opponent: Agent | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Path:
+    """Go on with the run in a folder, as if it had never stopped.
+
+    Of the `settings`, only a larger `deals` or `seconds` may differ from the run's own. A run's
+    own `network`, `loss` and `opponent` are not stored, so give them again.
+    """
+    trainer = Trainer.resume(run, network=network, loss=loss, opponent=opponent, **settings)
+    return trainer._run_to_end(progress)

@@ -144,7 +144,8 @@ class Run:
             while not (entry or self.finished or self.stopped_by):
                 self._all_saved, self._mid_update = False, True
                 statistics = self._iterate(signals)
-                entry = self.hardware.from_leader(self.monitor and self.monitor.record(statistics))
+                entry = self.monitor.record(statistics) if self.monitor else None
+                entry = self.hardware.from_leader(entry)
                 self._mid_update = False
                 due = self.clock.seconds - self._saved_at >= self.config.save_every
                 if due and not self.stopped_by:

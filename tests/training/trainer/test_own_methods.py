@@ -121,7 +121,7 @@ def test_a_batch_has_the_history_of_each_decision(kind):
     network = kind()
     rollout, minibatch = played(tiny(None), network, Actor(network, CPU).decide, 8)
     batch = dataclasses.replace(batches.make_batch(rollout, minibatch, CLIP, BONUS, CPU.device))
-    seen, cards = ten_chinese_env.views(batch.observations), batch.histories[:, :, 0]
+    seen, cards = ten_chinese_env.views(batch.observations), batch.histories[:, :, 1]
     in_this_turn = (cards >= 0).sum(1) - 2 * seen["turn"]
     assert seen["turn"].max() > 3 and set(in_this_turn.tolist()) <= {0, 1, 2}
     assert not seen["unseen"].gather(1, cards.clamp(min=0))[cards >= 0].any()

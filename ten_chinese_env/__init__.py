@@ -3,6 +3,7 @@
 from ten_chinese_env.agents.baselines import baseline
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.cards import CARD_NAMES, parse_card, parse_cards
+from ten_chinese_env.display.observation_text import describe
 from ten_chinese_env.envs.aec import env
 from ten_chinese_env.envs.batch import BatchEnv, BatchStep
 from ten_chinese_env.envs.parallel import parallel_env
@@ -24,6 +25,7 @@ __all__ = [
     "Record",
     "Rules",
     "baseline",
+    "describe",
     "env",
     "parallel_env",
     "parse_card",

@@ -1,5 +1,6 @@
 """The pool that a learner's opponents are drawn from."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,8 @@ _COMPILED = {"random": RANDOM, "greedy": GREEDY}
 class Pool:
     """The opponents for the deals to come, and those that are still finishing a deal."""
 
-    def __init__(self, opponent: Opponent) -> None:
+    def __init__(self, opponent: Opponent, num_players: int) -> None:
+        self._num_players = num_players
         self.agents: dict[int, Agent] = {}
         self._names: dict[int, str] = {}  # of the agents that were built here, and are seeded here
         self._seed: int | None = None
@@ -30,7 +32,7 @@ class Pool:
         members = list(opponent) if isinstance(opponent, list | tuple) else [opponent]
         if not members:
             raise ValueError("the pool of opponents is empty")
-        agents = [_as_agent(member, self._seed) for member in members]
+        agents = [_as_agent(member, self._num_players, self._seed) for member in members]
         kept = self.agents.keys() & set(np.unique(playing).tolist())
         self.agents = {code: self.agents[code] for code in kept}
         self._names = {code: name for code, name in self._names.items() if code in kept}
@@ -52,7 +54,9 @@ class Pool:
         self.agents.update({code: baseline(name, seed) for code, name in self._names.items()})
 
 
-def _as_agent(member: Any, seed: int | None) -> Agent:
+def _as_agent(member: Any, num_players: int, seed: int | None) -> Agent:
+    if isinstance(member, os.PathLike):
+        raise ValueError(f"an opponent cannot be a path. {_how_to_load(member, num_players)}")
     if not isinstance(member, str):
         if isinstance(member, type) or not callable(getattr(member, "act", None)):
             raise ValueError(
@@ -66,5 +70,10 @@ def _as_agent(member: Any, seed: int | None) -> Agent:
     except ValueError as error:
         if is_baseline(member):
             raise
-        hint = "for a trained agent, pass training.load_agent(...)"
-        raise ValueError(f"{error} ({hint})") from None
+        raise ValueError(f"{error}\n{_how_to_load(member, num_players)}") from None
+
+
+def _how_to_load(name: str | os.PathLike[str], num_players: int) -> str:
+    """This package never imports torch, so it cannot load a trained agent itself."""
+    call = f"training.load_agent({os.fspath(name)!r}, num_players={num_players})"
+    return f"For a trained agent, import training and pass:\n    opponent={call}"

@@ -60,7 +60,7 @@ class Seats:
         self._flat = checks.flag("flat", flat)
         last = table.num_players - 1
         self._seat = _ANY_SEAT if seat is None else checks.whole_number("seat", seat, 0, last)
-        self._pool = Pool(opponent)
+        self._pool = Pool(opponent, table.num_players)
         self._learners = np.zeros(size, _LEARNER)
         self._learners["opponents"] = RANDOM
         self._learners["next_deal"] = self.rows * DEALS_PER_ROW

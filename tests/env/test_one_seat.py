@@ -4,6 +4,7 @@ import copy
 import pickle
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -227,7 +228,11 @@ def test_a_failing_opponent_is_blamed_and_the_learner_never_plays_its_turn():
     ("options", "message"),
     [
         ({"opponent": "gredy"}, "did you mean 'greedy'"),
-        ({"opponent": "pretrained"}, "training.load_agent"),
+        (
+            {"opponent": "pretrained", "num_players": 3},
+            r"opponent=training.load_agent\('pretrained', num_players=3\)$",
+        ),
+        ({"opponent": [Path("mine")]}, r"load_agent\('mine', num_players=2\)$"),
         ({"opponent": []}, "empty"),
         ({"opponent": Lowest}, "an object with act"),
         ({"opponent": ["greedy", None]}, "an object with act"),

@@ -18,10 +18,11 @@ from training.advice.opinion import Move, ask
 from training.advice.position import Cards, Position, possible_seats, read_position
 from training.agents.loading import AgentLike, load_player
 from training.agents.named import PRETRAINED
+from training.evaluation.display import Row, Tabular
 
 
 @dataclasses.dataclass(frozen=True)
-class Advice:
+class Advice(Tabular):
     """The legal moves of a position, best first."""
 
     moves: tuple[Move, ...]
@@ -38,6 +39,18 @@ class Advice:
             for move in self.moves
         ]
         return vars(self) | {"moves": moves, "assumptions": list(self.assumptions)}
+
+    def to_rows(self) -> list[Row]:
+        return [
+            vars(move) | {"captures": " ".join(move.captures), "choices": " ".join(move.choices)}
+            for move in self.moves
+        ]
+
+    def _heading(self) -> str:
+        return f"{self.agent}, turn {self.turn}, seat {self.seat}, {self.num_players} players"
+
+    def _footnotes(self) -> tuple[str, ...]:
+        return ("Expected points are the final margin over par.", *self.assumptions)
 
 
 def advise(

@@ -1,10 +1,13 @@
 """How `eval`, `tournament` and `exploit` show figures and progress."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import typer
+
+from training.evaluation.display import describe_table as describe_table
+from training.evaluation.display import percent as percent
+from training.evaluation.display import points as points
 
 Estimator = Annotated[
     str | None,
@@ -22,31 +25,6 @@ Sample = Annotated[
         show_default="as each checkpoint says",
     ),
 ]
-
-
-def points(mean: float, ci95: float = math.nan, digits: int = 2) -> str:
-    if math.isnan(mean):
-        return ""
-    return f"{mean:+z.{digits}f}" + _plus_or_minus(ci95, digits)
-
-
-def percent(mean: float, ci95: float) -> str:
-    return f"{100 * mean:.1f}%" + _plus_or_minus(100 * ci95, 1)
-
-
-def _plus_or_minus(ci95: float, digits: int) -> str:
-    """Nothing for a withheld interval. A narrow one is never rounded down to a false zero."""
-    if math.isnan(ci95):
-        return ""
-    return f" ± {max(ci95, 10**-digits) if ci95 else 0:.{digits}f}"
-
-
-def describe_table(result: Any) -> str:
-    """The settings that an evaluation and a tournament have in common."""
-    from ten_chinese_env.rules import Rules
-
-    rules = f"{Rules.load(result.rules)} rules"
-    return f"{result.num_players} players, {rules}, capture {result.capture}, seed {result.seed}"
 
 
 def print_columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

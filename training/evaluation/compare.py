@@ -19,6 +19,7 @@ from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation import defaults
+from training.evaluation.display import Row
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.measurement import (
     MIN_ROUNDS,
@@ -44,6 +45,14 @@ class Comparison(Evaluation):
     by: float
     alpha: float
     beta: float
+
+    def to_rows(self) -> list[Row]:
+        """An evaluation's rows, of which the first, for all seats, has the verdict."""
+        overall, *seats = super().to_rows()
+        return [overall | {"verdict": self.verdict}, *(row | {"verdict": None} for row in seats)]
+
+    def _heading(self) -> str:
+        return f"Is the margin at least {self.by:g}? {super()._heading()}"
 
 
 def compare(

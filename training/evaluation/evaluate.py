@@ -12,6 +12,7 @@ from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation import defaults
+from training.evaluation.display import points, progress_callback
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.measurement import Measurement, Opponents, Progress, seat_players
 from training.evaluation.results import Evaluation, Tally
@@ -33,7 +34,7 @@ def evaluate(
     record: StrPath | None = None,
     sample: bool | None = None,
     network: Any = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     _stream: Stream = Stream.EVALUATION,
 ) -> Evaluation:
     """Play deals with the agent in each seat in turn, and report its results with 95% intervals.
@@ -47,7 +48,7 @@ def evaluate(
         match: group the deals into matches on these terms, and report the match win rate too.
         record: a record file, to which every game is added.
         sample, network: as for `load_agent`, for every checkpoint at the table.
-        progress: called with the result so far, after each chunk of games.
+        progress: called with the result so far, after each chunk of games. True shows it.
         _stream: not public; keeps the deals of the project's own checks apart from a user's.
     """
     table = Table(num_players, rules, capture=capture)
@@ -73,9 +74,13 @@ def evaluate(
         record=record,
         full_chunks=_stream == Stream.MONITORING,  # the trainer wants no results along the way
     )
-    if precision is None:
-        return measurement.run(budget, progress=progress)
-    return measurement.run(budget, precision_rule(precision, give_up=deals is None), progress)
+    enough = None if precision is None else precision_rule(precision, give_up=deals is None)
+    with progress_callback(progress, _describe_progress) as report:
+        return measurement.run(budget, enough, report)
+
+
+def _describe_progress(so_far: Evaluation) -> str:
+    return f"{so_far.deals:,} deals: margin {points(so_far.margin, so_far.margin_ci95)}"
 
 
 def precision_rule(precision: float, *, give_up: bool) -> Callable[[Tally], bool]:

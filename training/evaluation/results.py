@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from training.evaluation.contest import Chunk
+from training.evaluation.display import Row, Tabular, describe_table
 from training.evaluation.statistics import RunningMean, rate_ci95
 
 BLOCKS = 256
@@ -36,7 +37,7 @@ class Figures:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Evaluation(Figures):
+class Evaluation(Figures, Tabular):
     """The result of `training.evaluate`. docs/evaluation.md describes the fields."""
 
     by_seat: tuple[Figures, ...]
@@ -57,6 +58,22 @@ class Evaluation(Figures):
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
+
+    def to_rows(self) -> list[Row]:
+        """The figures over all seats, and then those of each seat."""
+        names = [field.name for field in dataclasses.fields(Figures)]
+        seats = {"all": self} | {str(seat): each for seat, each in enumerate(self.by_seat)}
+        return [
+            {"agent": self.agent, "seat": seat} | {name: getattr(each, name) for name in names}
+            for seat, each in seats.items()
+        ]
+
+    def _heading(self) -> str:
+        games = f"{self.games:,} games{' so far' * self.partial}"
+        return f"{games} against {', '.join(self.against)}; {describe_table(self)}"
+
+    def _footnotes(self) -> tuple[str, ...]:
+        return ("Margins are points over par per game. ± gives a 95% interval.", *self.notes)
 
 
 class Tally:

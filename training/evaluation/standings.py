@@ -11,6 +11,7 @@ from typing import Any
 
 from ten_chinese_env.support.files import write_atomically
 from training.evaluation.best_responses import BEST_RESPONSE
+from training.evaluation.display import Row, Tabular, describe_table
 from training.evaluation.plots import plot_strength
 from training.evaluation.ratings import Group, Rating
 from training.json_text import json_text
@@ -37,7 +38,7 @@ class Pairing:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Standings:
+class Standings(Tabular):
     """The result of `training.tournament`. docs/evaluation.md describes the fields."""
 
     ratings: tuple[Rating, ...]  # the best first
@@ -55,6 +56,8 @@ class Standings:
     seed: int
     against: str | None = None  # the one opponent; None where all pairs played
 
+    _digits = 3
+
     def cross_table(self) -> list[list[Pairing | None]]:
         """Each agent against each other, both in the order of `ratings`, or against `against`."""
         found = {(pairing.agent, pairing.against): pairing for pairing in self.pairings}
@@ -64,6 +67,19 @@ class Standings:
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
+
+    def to_rows(self) -> list[Row]:
+        """The groups of seeds, if there are any, and then each agent."""
+        names = [field.name for field in dataclasses.fields(Rating) if field.name != "run"]
+        return [
+            {"kind": kind} | {name: getattr(each, name, None) for name in names}
+            for kind, ranking in (("group", self.groups), ("agent", self.ratings))
+            for each in ranking
+        ]
+
+    def _heading(self) -> str:
+        zero = self.anchor or "the mean"
+        return f"Points per game over {zero}, with 95% intervals; {describe_table(self)}"
 
 
 def save(standings: Standings, folder: Path) -> None:

@@ -13,6 +13,7 @@ from torch import nn
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.support.files import StrPath
 from training.agents.network_agent import NetworkAgent
+from training.evaluation.display import progress_callback
 from training.trainer.config import TrainConfig
 from training.trainer.log import Entry
 from training.trainer.ppo.own_loss import Loss
@@ -169,7 +170,7 @@ def train(
     network: Any = None,
     loss: Loss | str | None = None,
     opponent: Agent | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
 ) -> Path:
     """Train a policy, and return the path of its `final.safetensors`.
 
@@ -180,9 +181,11 @@ def train(
             A module is trained in place, and is left on the run's device, in training mode.
         loss: a function of the logits and a batch in place of `ppo_loss`, or its `module:function`.
         opponent: an agent object to play against, beside any that the config names.
-        progress: called with each entry of the log.
+        progress: called with each entry of the log. True shows the progress in one line.
     """
-    return Trainer(config, network=network, loss=loss, opponent=opponent)._run_to_end(progress)
+    trainer = Trainer(config, network=network, loss=loss, opponent=opponent)
+    with progress_callback(progress, _describe_progress) as report:
+        return trainer._run_to_end(report)
 
 
 def resume(
@@ -191,7 +194,7 @@ def resume(
     network: Any = None,
     loss: Loss | str | None = None,
     opponent: Agent | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     **settings: Any,
 ) -> Path:
     """Go on with the run in a folder, as if it had never stopped.
@@ -200,4 +203,9 @@ def resume(
     own `network`, `loss` and `opponent` are not stored, so give them again.
     """
     trainer = Trainer.resume(run, network=network, loss=loss, opponent=opponent, **settings)
-    return trainer._run_to_end(progress)
+    with progress_callback(progress, _describe_progress) as report:
+        return trainer._run_to_end(report)
+
+
+def _describe_progress(entry: Entry) -> str:
+    return f"{entry['progress']:.0%}: {entry['deals']:,} deals in {entry['seconds']:.0f} s"

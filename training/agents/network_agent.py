@@ -29,7 +29,7 @@ from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
 from training.networks.checkpoints import plain_module
 from training.networks.features import POINTS_UNIT, representatives
-from training.networks.fused import heads_function
+from training.networks.fused import heads_function, logits_function
 from training.networks.rank_net import RankNet
 from training.planning.policies import draw_actions
 
@@ -121,7 +121,7 @@ class NetworkAgent(Randomised):
     ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
         """Logits that are finite for one card of each legal action, and `representatives`."""
         rows, masks = checked_batch(observations, action_masks)
-        inputs = (rows, self._checked(histories, len(rows))) if self.wants_history else (rows,)
+        history = [self._checked(histories, len(rows))] if self.wants_history else []
         require_possible(rows)
         self._check_rules(rows)
         first = representatives(rows, masks)
@@ -131,7 +131,8 @@ class NetworkAgent(Randomised):
         with _logits_function(self.module) as forward:
             for start in range(0, len(choices), _CHUNK):
                 chunk = choices[start : start + _CHUNK]
-                logits[chunk] = forward(*(each[chunk] for each in inputs)).float().cpu().numpy()
+                inputs = (each.take(chunk, 0) for each in (rows, first, *history))
+                logits[chunk] = forward(*inputs).float().cpu().numpy()
         logits = np.where(distinct, logits, -np.inf)
         if not np.isfinite(logits.max(axis=1)).all():
             raise not_finite(self.module)
@@ -158,10 +159,10 @@ class NetworkAgent(Randomised):
 
 @contextlib.contextmanager
 def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]:
-    """A function from a module's inputs to logits, without gradients. Threads may share it."""
+    """A function from observations, legal cards and any histories to logits. Threads may share it."""
     if type(module) is RankNet:
-        heads_of = heads_function(module)
-        yield lambda rows, *_: heads_of(rows).logits
+        logits = logits_function(module)
+        yield lambda rows, cards, *_: logits(rows, cards)
         return
     with torch.no_grad(), contextlib.ExitStack() as stack:
         stack.enter_context(_MODE_LOCK)
@@ -171,7 +172,7 @@ def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]
             module.eval()  # no dropout, and batch norm neither mixes rows nor learns from them
         else:
             stack.close()
-        yield lambda *inputs: logits_of(module, *map(torch.from_numpy, inputs))
+        yield lambda rows, _, *history: logits_of(module, *map(torch.from_numpy, (rows, *history)))
 
 
 def reads_history(module: nn.Module) -> bool:

@@ -49,7 +49,7 @@ def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDAr
     A rank's row has its own features and then its pair's. The last row has the deal's.
     """
     features = np.zeros((len(observations), DEAL_ROW + 1, ROW_SIZE), np.float32)
-    cheapness = np.empty((len(observations), NUM_RANKS, 4), np.float32)
+    cheapness = np.zeros((len(observations), NUM_RANKS, 4), np.float32)
     chances = np.empty((2, 5), np.float32)
     for index in range(len(observations)):
         row, ranks = observations[index], features[index]
@@ -57,8 +57,10 @@ def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDAr
         _describe_deal(row, scale, ranks[DEAL_ROW])
         _write_chances(row, chances)
         for rank in range(NUM_RANKS):
-            _describe_rank(row, rank, scale, chances, ranks[rank])
-            _write_cheapness(row, rank, cheapness[index, rank])
+            _describe_past(row, rank, scale, ranks[rank])
+            if _is_in_play(row, rank):  # or these are all zero, as for most of a small deck's ranks
+                _describe_cards(row, rank, scale, chances, ranks[rank])
+                _write_cheapness(row, rank, cheapness[index, rank])
         for rank in range(NUM_RANKS):
             own, other = ranks[rank], ranks[partner(rank)]
             _describe_pair(row, rank, scale, own, other, own[RANK_FEATURES:])
@@ -123,6 +125,15 @@ def _total(row: NDArray[Any], start: int) -> int:
 
 
 @inlined
+def _is_in_play(row: NDArray[Any], rank: int) -> bool:
+    found = 0
+    for start in (fields.HAND, fields.LAYOUT, fields.UNSEEN, fields.PENDING, fields.PEEKED):
+        for suit in range(4):
+            found |= row[start + 4 * rank + suit]
+    return found != 0
+
+
+@inlined
 def _summary(row: NDArray[Any], start: int, rank: int) -> tuple[int, int, int, int]:
     """Of a set's cards of one rank: how many, and their total, highest and lowest points."""
     number, total, high, low = 0, 0, -_BEYOND_POINTS, _BEYOND_POINTS
@@ -151,7 +162,7 @@ def _write_chances(row: NDArray[Any], chances: NDArray[np.float32]) -> None:
 
 
 @inlined
-def _describe_rank(
+def _describe_cards(
     row: NDArray[Any], rank: int, scale: Any, chances: NDArray[np.float32], out: NDArray[np.float32]
 ) -> None:
     hand, _, hand_high, hand_low = _summary(row, fields.HAND, rank)
@@ -174,6 +185,10 @@ def _describe_rank(
     out[RANK.unseen_points] = unseen_total * scale / 2
     out[RANK.unseen_high] = unseen_high * scale
     out[RANK.pending_or_peeked] = pending + pending_total * scale - peeked - peeked_total * scale
+
+
+@inlined
+def _describe_past(row: NDArray[Any], rank: int, scale: Any, out: NDArray[np.float32]) -> None:
     passed, discarded = _note(row, PASSED, 1, rank), _note(row, DISCARDED, 1, rank)
     out[RANK.next_has_passed] = passed > 0
     out[RANK.next_passed] = min(passed, 6) / 4

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from training.networks.features import describe
 from training.networks.fused.groups import FusedCritic
@@ -21,7 +21,14 @@ from training.networks.fused.plain import is_plain
 from training.networks.fused.ranks import FusedRankNet
 from training.networks.rank_net import Heads, RankNet
 
-__all__ = ["FusedCritic", "FusedRankNet", "fuse_critic", "fuse_rank_net", "heads_function"]
+__all__ = [
+    "FusedCritic",
+    "FusedRankNet",
+    "fuse_critic",
+    "fuse_rank_net",
+    "heads_function",
+    "logits_function",
+]
 
 _WIDTHS = (LANES, 2 * LANES)  # at a width of 128, torch is as quick
 
@@ -54,6 +61,14 @@ def heads_function(network: RankNet) -> Callable[[NDArray[np.int16]], Heads]:
             return network.heads(*network.encode(torch.tensor(observations)))
 
     return heads
+
+
+def logits_function(network: RankNet) -> Callable[[NDArray[np.int16], NDArray[np.int8]], Tensor]:
+    """As `heads_function`, for the logits of some cards, padded with -1. The others are unset."""
+    if fused := fuse_rank_net(network):
+        return lambda rows, cards: torch.from_numpy(fused.logits(*describe(rows), cards))
+    heads = heads_function(network)
+    return lambda rows, cards: heads(rows).logits
 
 
 def _fits(width: int, device: torch.device, dtype: torch.dtype) -> bool:

@@ -35,11 +35,13 @@ SET = np.dtype(
         ("end", np.int32),
     ]
 )
-# `entry` is the payoff entry for the pair of sequences that led to the world.
-_WORLD = np.dtype([("hands", np.int64, (2,)), ("entry", np.int64), ("chance", np.float64)])
-# A node on the path of the depth-first walk. Its worlds lie from `first` to `end` on a stack.
+# The two seats' hands, and the payoff entry of the pair of sequences that led to them.
+_WORLD = np.dtype(
+    [(name, np.int64) for name in ("first", "second", "entry")] + [("chance", np.float64)]
+)
+# A node on the path of the depth-first walk. Its worlds lie from `start` to `end` on a stack.
 _FRAME = np.dtype(
-    [(name, np.int64) for name in ("node", "position", "event", "first", "end")]
+    [(name, np.int64) for name in ("node", "position", "event", "start", "end")]
     + [("margin", np.float64)]
 )
 MAX_DEPTH = 4 * NUM_TURNS + 1  # a turn has a card, a flip, and at most a capture choice for each
@@ -158,7 +160,7 @@ def _deal_worlds(hands: Hands, settled: Settled) -> NDArray[Any]:
     first, second = hands.counts[pairs.T]
     ways = (comb(hidden, first) * comb(hidden - first, second)).prod(axis=1)
     worlds = np.zeros(len(pairs), _WORLD)
-    worlds["hands"], worlds["chance"] = pairs, ways / ways.sum()
+    worlds["first"], worlds["second"], worlds["chance"] = *pairs.T, ways / ways.sum()
     return worlds
 
 
@@ -187,10 +189,11 @@ def _walk(
             depth -= 1
             continue
         if event == 0:  # on entering a node: an information set for each hand with a choice
-            for index in range(frame.first, frame.end):
-                set_starts[depth, worlds[index].hands[seat]] = _NO_SET
-            for index in range(frame.first, frame.end if phase != FLIP else 0):
-                hand, end = worlds[index].hands[seat], num_sequences
+            for index in range(frame.start, frame.end):
+                set_starts[depth, worlds[index].second if seat else worlds[index].first] = _NO_SET
+            for index in range(frame.start, frame.end if phase != FLIP else 0):
+                world, end = worlds[index], num_sequences
+                hand = world.second if seat else world.first
                 if set_starts[depth, hand] != _NO_SET:
                     continue
                 for action in range(children.shape[1]):
@@ -201,11 +204,7 @@ def _walk(
                 if end - num_sequences > 1:
                     new = sets[num_sets]
                     new.node, new.hand, new.seat, new.depth = frame.node, hand, seat, depth
-                    new.parent, new.start, new.end = (
-                        pairs[seat, worlds[index].entry],
-                        num_sequences,
-                        end,
-                    )
+                    new.parent, new.start, new.end = pairs[seat, world.entry], num_sequences, end
                     set_starts[depth, hand] = num_sequences
                     num_sets, num_sequences = num_sets + 1, end
 
@@ -214,34 +213,39 @@ def _walk(
         if child == NO_POSITION:
             continue
         so_far = frame.margin + positions.gains[position, event]
-        for index in range(frame.first, frame.end):
-            worlds[top] = worlds[index]
-            world = worlds[top]
-            hand = world.hands[seat]
+        unseen = hidden[position, event] if phase == FLIP else 0
+        for index in range(frame.start, frame.end):
+            world = worlds[index]
+            first, second, entry, chance = world.first, world.second, world.entry, world.chance
+            hand = second if seat else first
             if phase == FLIP:
-                held = counts[world.hands[0], event] + counts[world.hands[1], event]
-                world.chance *= (hidden[position, event] - held) / sizes[position, 2]
+                in_stock = unseen - counts[first, event] - counts[second, event]
+                if not in_stock:
+                    continue
+                chance *= in_stock / sizes[position, 2]
             elif phase == PLAY:
-                world.hands[seat] = without[hand, event]
-            if world.chance == 0 or world.hands[seat] == NO_HAND:
-                continue
+                rest = without[hand, event]
+                if rest == NO_HAND:
+                    continue
+                first, second = (first, rest) if seat else (rest, second)
             sequence = set_starts[depth, hand]
             if sequence != _NO_SET:
                 while events[sequence] != event:
                     sequence += 1
                 pairs[seat, num_entries], margins[num_entries] = sequence, 0
-                pairs[1 - seat, num_entries] = pairs[1 - seat, world.entry]
-                world.entry, num_entries = num_entries, num_entries + 1
-            to_come = values[bases[child] + strides[child] * world.hands[0] + world.hands[1]]
+                pairs[1 - seat, num_entries] = pairs[1 - seat, entry]
+                entry, num_entries = num_entries, num_entries + 1
+            to_come = values[bases[child] + strides[child] * first + second]
             if math.isnan(to_come):
-                top += 1
+                world, top = worlds[top], top + 1
+                world.first, world.second, world.entry, world.chance = first, second, entry, chance
             else:
-                margins[world.entry] += world.chance * (so_far + to_come)
+                margins[entry] += chance * (so_far + to_come)
         if top > frame.end:
             nodes[num_nodes].parent, nodes[num_nodes].event = frame.node, event
             nodes[num_nodes].played_by = seat if phase == PLAY else -1
             below = frames[depth + 1]
             below.node, below.position, below.event = num_nodes, child, 0
-            below.first, below.end, below.margin = frame.end, top, so_far
+            below.start, below.end, below.margin = frame.end, top, so_far
             num_nodes, depth = num_nodes + 1, depth + 1
     return num_nodes, num_sets, num_sequences, num_entries

@@ -59,14 +59,14 @@ def state_space(rules: Rules) -> spaces.Box:
 
 
 def compact(observations: ArrayLike) -> NDArray[np.int16]:
-    """A batch of any numbers in the contiguous int16 that kernels read, less any match."""
+    """A batch of any numbers as contiguous int16 for kernels, which never read the match fields."""
     array = np.asarray(observations)
     if array.ndim != 2 or array.shape[1] != OBSERVATION_SIZE or array.dtype.kind not in "iuf":
         raise ValueError(
             f"observations must be numbers of shape [batch, {OBSERVATION_SIZE}], "
             f"not {array.dtype} of shape {list(array.shape)}"
         )
-    if array.dtype == np.int16 and not array[:, STANDINGS:].any():
+    if array.dtype == np.int16:
         return np.ascontiguousarray(array)
     rows = np.zeros(array.shape, np.int16)
     with np.errstate(invalid="ignore"):

@@ -159,7 +159,7 @@ class NetworkAgent(Randomised):
 
 @contextlib.contextmanager
 def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]:
-    """A function from observations, legal cards and any histories to logits. Threads may share it."""
+    """From observations, legal cards and any histories to logits. Threads may share it."""
     if type(module) is RankNet:
         logits = logits_function(module)
         yield lambda rows, cards, *_: logits(rows, cards)
@@ -172,7 +172,12 @@ def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]
             module.eval()  # no dropout, and batch norm neither mixes rows nor learns from them
         else:
             stack.close()
-        yield lambda rows, _, *history: logits_of(module, *map(torch.from_numpy, (rows, *history)))
+
+        def forward(rows: NDArray[np.int16], _: Any, *history: NDArray[Any]) -> torch.Tensor:
+            rows[:, fields.STANDINGS :] = 0  # in the caller's copy; no network trains on a match
+            return logits_of(module, *map(torch.from_numpy, (rows, *history)))
+
+        yield forward
 
 
 def reads_history(module: nn.Module) -> bool:

@@ -25,6 +25,7 @@ WITH_EXTRAS = {"ten_chinese_env.sb3": "stable_baselines3", "ten_chinese_env.open
 INTERNAL = {
     *("Record.table", "Record.games", "Record.positions", "Record.decisions"),
     *("RankNet.encode", "RankNet.heads", "TrainConfig.tables"),
+    *("NetworkAgent.generator", "NetworkAgent.policy_is_distribution"),
 }
 
 

@@ -42,7 +42,6 @@ from ten_chinese_env.core.branches import (
 from ten_chinese_env.core.fields import MAX_MATCH_DEALS, MAX_SCORE
 from ten_chinese_env.core.game import (
     best_capture,
-    capture_payment,
     cards_each,
     first_in_stock,
     flip,
@@ -81,7 +80,6 @@ from ten_chinese_env.core.state import (
     FULL_LAYOUT,
     GAME,
     LAYOUT_START,
-    MAX_ACTIONS,
     MAX_PLAYERS,
     NUM_PLAYS,
     NUM_TURNS,

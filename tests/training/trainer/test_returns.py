@@ -96,7 +96,7 @@ def test_at_lambda_one_real_deals_average_to_their_payoffs_whatever_the_critic(
         for row in np.flatnonzero(step.done):
             result = [payoff(arena.games[row], code, seat) for seat in range(players)]
             paid.setdefault(row, (len(steps), result))
-        arena.redeal()
+        arena.deal_finished()
     assert {CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP} <= {p for s in steps for p in s.games["phase"]}
 
     positions = assemble(steps, evaluated, 1).positions

@@ -63,7 +63,7 @@ class Arena:
                 )
                 label = name if isinstance(name, str) else "the opponent"
                 self._players.append(Player(label, load_agent(name, players, network=network)))
-        self.redeal()
+        self.deal_finished()
 
     def begin(self, generator: np.random.Generator, progress: float) -> None:
         """Start an iteration. All chance comes from `generator`, so no stream needs saving."""
@@ -77,7 +77,7 @@ class Arena:
             if isinstance(getattr(agent, "generator", None), np.random.Generator):
                 agent.generator = generator
 
-    def redeal(self) -> int:
+    def deal_finished(self) -> int:
         """Deal again where a game is over, and return how many were."""
         rows = np.flatnonzero(self.games["phase"] == OVER)
         if len(rows):

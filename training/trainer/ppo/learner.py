@@ -131,7 +131,7 @@ class Learner:
             steps.append(play_step(self._arena, decide, generator))
             rows = generator.permutation(size)[:kept]
             tasks.append(self._hardware.submit(self._evaluate, steps[-1], rows))
-            deals += self._arena.redeal()
+            deals += self._arena.deal_finished()
         return steps, results(tasks), deals
 
     def _evaluate(self, step: Step, kept: Rows) -> EvaluatedStep:

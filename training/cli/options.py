@@ -7,6 +7,7 @@ import typer
 from training.agents.named import NAMED_AGENTS
 from training.json_text import json_text
 
+# The baselines are spelled out because importing them would slow `--help`.
 AGENT_HELP = (
     f"random, greedy, search:N, {', '.join(NAMED_AGENTS)}, a checkpoint, or module:attribute."
 )

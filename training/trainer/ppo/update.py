@@ -4,7 +4,10 @@ It differs from the usual PPO in one way. The critic sees all hands and values e
 so the clipped surrogate is an expectation over all of them, not an estimate from the one taken.
 Only what the critic missed, the TD error, is known for that action alone.
 
-Values and advantages are in 21sts of the deck's points.
+Values and advantages are in 21sts of the deck's points, which is 10 points in the standard game and
+keeps them near 1. They are not normalised again here.
+
+On a CPU a `RankNet` gets the same gradient from the kernels in `fast_path.py`. Change both.
 """
 
 import collections
@@ -47,13 +50,14 @@ def ppo_terms(logits: Tensor, batch: Batch) -> Terms:
     # Not `log_probabilities.exp()`, which is many times slower on the masked entries.
     probabilities, log_probabilities = logits.softmax(1), logits.log_softmax(1)
     ratios = probabilities / batch.probabilities.clamp(min=_TINY)
-    # Each action's advantage counts by its probability. The action taken also gets its TD error.
-    advantages = (batch.probabilities * batch.advantages).scatter_add(
+    # Each advantage is weighted by its action's old probability. The action taken also gets its TD
+    # error, unweighted: it was drawn with that probability.
+    weights = (batch.probabilities * batch.advantages).scatter_add(
         1, batch.actions[:, None], batch.td_errors[:, None]
     )
     return Terms(
-        unclipped=ratios * advantages,
-        clipped=ratios.clamp(1 - batch.clip, 1 + batch.clip) * advantages,
+        unclipped=ratios * weights,
+        clipped=ratios.clamp(1 - batch.clip, 1 + batch.clip) * weights,
         entropy=-(probabilities * log_probabilities).sum(1),
         log_probabilities=log_probabilities,
     )
@@ -90,7 +94,11 @@ def policy_gradient(
 def critic_gradient(
     critic: Critic, tokens: Tensor, banked: Tensor | None, targets: Tensor, weights: Tensor
 ) -> tuple[Gradient, Statistics]:
-    """Weighted squared error, for each seat's value before and after each flip: [M, 2, 4]."""
+    """Weighted squared error of each seat's value, before and after each flip.
+
+    `tokens` are the positions as the critic reads them, and `banked` each seat's points so far.
+    `targets` and `weights` are [positions, before and after, seats].
+    """
     values = critic.before_and_after_flip(tokens, banked)
     total = weights.sum().clamp(min=_TINY)
     loss = ((values - targets).square() * weights).sum() / total
@@ -154,21 +162,22 @@ class Update:
         for minibatch in minibatches(sizes, config, generator):  # for all the epochs
             gradient: Gradient
             statistics: Statistics
-            if not minibatch:  # this worker still takes the step that the others do
+            if not minibatch:  # under torchrun, this worker still takes the step that the others do
                 gradient, statistics = {}, {}
             else:
-                gradient, statistics = self._policy_gradient(rollout, minibatch, entropy_bonus)
+                gradient, statistics = self._gradient_for(rollout, minibatch, entropy_bonus)
             self.policy_optimizer.step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
         return _means(reports)
 
-    def _policy_gradient(
+    def _gradient_for(
         self, rollout: Rollout, minibatch: Minibatch, entropy_bonus: float
     ) -> tuple[Gradient, Statistics]:
+        """The policy's gradient, by autograd or, where they serve the network, by kernels."""
         own_loss, data = self._own_loss, (rollout, minibatch, self._config.clip, entropy_bonus)
         if not self.fast_path:
             return policy_gradient(self._actor, make_batch(*data, self._hardware.device), own_loss)
-        self.fast_path.refresh()  # it gives the same, from kernels
+        self.fast_path.refresh()  # the weights have changed since the last step
         if not own_loss:
             return self.fast_path.gradient(*data, VALUE_WEIGHT)
         batch = make_batch(*data, self._hardware.device)
@@ -191,17 +200,21 @@ class Update:
             if not minibatch:
                 gradient, statistics = {}, {}
             else:
-                tokens, banked, *targets = positions.tensors(minibatch, self._hardware.device)
+                device = self._hardware.device
+                tokens, banked, targets, weights = positions.tensors(minibatch, device)
                 # The points so far matter only to a reward that is not their sum.
-                standing = None if config.reward == "margin" else banked
+                points = None if config.reward == "margin" else banked
                 tokens = tokens.to(self.critic_dtype)
-                gradient, statistics = critic_gradient(self._critic, tokens, standing, *targets)
+                gradient, statistics = critic_gradient(
+                    self._critic, tokens, points, targets, weights
+                )
             self.critic_optimizer.step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
         return _means(reports)
 
 
 def _policy_statistics(logits: Tensor, batch: Batch) -> Statistics:
+    """`policy_loss` is the unclipped surrogate; `clip_fraction` the probability that is clipped."""
     unclipped, clipped, entropy, log_probabilities = ppo_terms(logits, batch)
     old = batch.probabilities
     statistics = {

@@ -195,11 +195,12 @@ def not_finite(module: nn.Module) -> ValueError:
 def try_network(module: nn.Module, rules: Rules) -> None:
     """Call a module on a few openings, to refuse early one that cannot play. It changes nothing."""
     games = _openings(rules, 3)[0]
-    observations, masks = observe_rows(games, all_rows(games))
-    inputs = (observations, histories_of(games, all_rows(games)))[: 1 + reads_history(module)]
+    observations, masks = checked_batch(*observe_rows(games, all_rows(games)))
+    cards = representatives(observations, masks)
+    histories = [histories_of(games, all_rows(games))] if reads_history(module) else []
     with torch.random.fork_rng(devices=[]), _logits_function(plain_module(module)) as forward:
-        logits = forward(*inputs).float().cpu().numpy()
-    if not np.isfinite(np.where(masks, logits, -np.inf).max(axis=1)).all():
+        logits = forward(observations, cards, *histories).float().cpu().numpy()
+    if not np.isfinite(np.where(cards == np.arange(NUM_CARDS), logits, -np.inf).max(axis=1)).all():
         raise not_finite(module)
 
 

@@ -62,7 +62,7 @@ def test_a_tournament_replays_its_pairings_for_another_network(wrong, monkeypatc
     def played():
         return training.tournament(["greedy", "random"], deals=4, out=tmp_path).played
 
-    monkeypatch.setattr("training.evaluation.standings._plot", lambda *_: None)
+    monkeypatch.setattr("training.evaluation.standings.plot_strength", lambda *_: None)
     assert [played(), played()] == [1, 0]
     monkeypatch.setattr("training.networks.critic.released_critic", lambda _: wrong)
     assert played() == 1

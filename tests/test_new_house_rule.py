@@ -45,13 +45,14 @@ inputs = [part[None] for part in (*env.last()[0].values(), env.history())]
 
 # search:N falls back on the core. 9C makes three nines on the layout, and three aces follow. So
 # the last flip, and no other play, clears the layout, and the rule costs seat 0 exactly 10 more.
+# Without that it wins by 20 if it flips a red ace, which is two of the three, and otherwise draws.
 plain = inputs[0].copy()
 ten_chinese_env.views(plain)["any_four_to_dealer"][:] = 0
 scopa, standard = (
-    np.nanmax(ten_chinese_env.baseline("search:64", 0).values(rows, inputs[1]))
+    np.nanmax(ten_chinese_env.baseline("search:4096", 0).values(rows, inputs[1]))
     for rows in (inputs[0], plain)
 )
-assert scopa == pytest.approx(standard - 10), (scopa, standard)
+assert (scopa, standard) == pytest.approx((40 / 3 - 10, 40 / 3), abs=0.6), (scopa, standard)
 
 
 class Highest:

@@ -38,7 +38,7 @@ def load_agent(
         num_players: picks which `pretrained` agent.
         seed: fixes the agent's own random choices.
         sample: a network draws from its policy, in place of taking its best action. By default a
-            checkpoint does as it was saved to, and those of our trainer take their best action.
+            checkpoint does as it was saved to: of our trainer's, only a reader draws.
         network: the class, or its `module:Class`, for a checkpoint of a network of your own;
             or a dict of these by the checkpoint's group.
     """
@@ -125,11 +125,12 @@ def network_for(path: Path, network: Any) -> Any:
     """`network_class` for a checkpoint, where `network` may also be a dict by group."""
     if not isinstance(network, Mapping):
         return network_class(network)
+    from training.networks.built_in import BUILT_IN
     from training.networks.checkpoints import read_metadata
 
     metadata = read_metadata(path)
     name, group = metadata.architecture.name, metadata.made.group
-    if name == "RankNet":
+    if name in BUILT_IN:
         return None
     if group is None or group not in network:
         raise ValueError(

@@ -27,10 +27,12 @@ from ten_chinese_env.core import histories as histories_of
 from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
+from training.networks.built_in import is_built_in
 from training.networks.checkpoints import plain_module
 from training.networks.features import POINTS_UNIT, representatives
 from training.networks.fused import heads_function, logits_function
-from training.networks.rank_net import RankNet
+from training.networks.rank_net import Heads, RankNet
+from training.networks.reader import Reader
 from training.planning.policies import draw_actions
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
@@ -55,13 +57,15 @@ class NetworkAgent(Randomised):
         super().__init__(seed)
         self._known_rules: NDArray[np.int16] | None = None
         self._rules_warning = ""
-        if type(module) is RankNet:  # the trainer teaches a subclass its logits only
+        if is_built_in(module):  # the trainer teaches a subclass its logits only
             self.values = self._values
+        if type(module) is Reader:
+            self.beliefs = self._beliefs
 
     @property
     def thread_safe(self) -> bool:
         """A user's module may keep state between calls."""
-        return type(self.module) is RankNet
+        return is_built_in(self.module)
 
     @property
     def wants_history(self) -> bool:
@@ -102,14 +106,27 @@ class NetworkAgent(Randomised):
             "and is playing under others"
         )
 
-    def _values(self, observations: NDArray[Any], action_masks: NDArray[Any]) -> NDArray[Any]:
+    def _beliefs(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
+    ) -> NDArray[np.float32]:
+        """The chance that each of places 1 to 3 holds each card: [B, 3, 52]."""
+        rows, _, history = self._checked(observations, action_masks, histories)
+        assert isinstance(self.module, Reader)
+        chances = np.empty((len(rows), MAX_PLAYERS - 1, NUM_CARDS), np.float32)
+        with torch.no_grad():
+            for start in range(0, len(rows), _CHUNK):
+                inputs = (torch.tensor(each[start : start + _CHUNK]) for each in (rows, *history))
+                chances[start : start + _CHUNK] = self.module.beliefs(*inputs)[:, :-1].cpu()
+        return chances
+
+    def _values(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
+    ) -> NDArray[Any]:
         """The final margin in points that it expects after each action; NaN where illegal."""
-        rows, masks = checked_batch(observations, action_masks)
-        require_possible(rows)
-        assert isinstance(self.module, RankNet)
-        to_come, heads_of = np.empty(masks.shape, np.float32), heads_function(self.module)
+        rows, masks, history = self._checked(observations, action_masks, histories)
+        to_come, heads_of = np.empty(masks.shape, np.float32), _heads_function(self.module)
         for start in range(0, len(rows), _CHUNK):
-            heads = heads_of(rows[start : start + _CHUNK])
+            heads = heads_of(*(each[start : start + _CHUNK] for each in (rows, *history)))
             to_come[start : start + _CHUNK] = (heads.value[:, None] + heads.advantages).cpu()
         seen = views(rows)
         so_far = seen["scores"][:, 0] - seen["scores"].sum(axis=1) / seen["players"]
@@ -120,33 +137,39 @@ class NetworkAgent(Randomised):
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
     ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
         """Logits that are finite for one card of each legal action, and `representatives`."""
-        rows, masks = checked_batch(observations, action_masks)
-        history = [self._checked(histories, len(rows))] if self.wants_history else []
-        require_possible(rows)
+        rows, masks, history = self._checked(observations, action_masks, histories)
         self._check_rules(rows)
         first = representatives(rows, masks)
         distinct = first == np.arange(NUM_CARDS, dtype=np.int8)
         logits = np.zeros(masks.shape, np.float32)
         choices = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
+        arrays: list[NDArray[Any]] = [rows, first, *history]
         with _logits_function(self.module) as forward:
             for start in range(0, len(choices), _CHUNK):
                 chunk = choices[start : start + _CHUNK]
-                inputs = (each.take(chunk, 0) for each in (rows, first, *history))
+                inputs = (each.take(chunk, 0) for each in arrays)
                 logits[chunk] = forward(*inputs).float().cpu().numpy()
         logits = np.where(distinct, logits, -np.inf)
         if not np.isfinite(logits.max(axis=1)).all():
             raise not_finite(self.module)
         return logits, first
 
-    def _checked(self, histories: Histories, size: int) -> NDArray[Any]:
-        shape = [size, *HISTORY_SHAPE]
+    def _checked(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
+    ) -> tuple[NDArray[np.int16], NDArray[Any], list[NDArray[Any]]]:
+        """The last is a list of the histories, or empty if the module does not read them."""
+        rows, masks = checked_batch(observations, action_masks)
+        require_possible(rows)
+        if not self.wants_history:
+            return rows, masks, []
+        shape = [len(rows), *HISTORY_SHAPE]
         if histories is None or list(np.shape(histories)) != shape:
             given = "none" if histories is None else list(np.shape(histories))
             raise ValueError(
                 f"{name_of(self.module)} reads the history, so histories of shape {shape} must "
                 f"follow the action masks; it was given {given}"
             )
-        return np.asarray(histories)
+        return rows, masks, [np.asarray(histories)]
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
         known = self._known_rules  # which another thread may clear
@@ -157,12 +180,29 @@ class NetworkAgent(Randomised):
                 warnings.warn(self._rules_warning, stacklevel=4)
 
 
+def _heads_function(module: nn.Module) -> Callable[..., Heads]:
+    """For a built-in network, from observations and any histories, without gradients."""
+    if isinstance(module, RankNet):
+        return heads_function(module)
+    assert isinstance(module, Reader)
+
+    @torch.no_grad()
+    def heads(rows: NDArray[np.int16], histories: NDArray[Any]) -> Heads:
+        return module.heads(*module.encode(torch.tensor(rows), torch.tensor(histories)))
+
+    return heads
+
+
 @contextlib.contextmanager
 def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]:
     """From observations, legal cards and any histories to logits. Threads may share it."""
     if type(module) is RankNet:
         logits = logits_function(module)
         yield lambda rows, cards, *_: logits(rows, cards)
+        return
+    if type(module) is Reader:
+        heads = _heads_function(module)
+        yield lambda rows, _, histories: heads(rows, histories).logits
         return
     with torch.no_grad(), contextlib.ExitStack() as stack:
         stack.enter_context(_MODE_LOCK)

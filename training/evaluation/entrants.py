@@ -83,9 +83,9 @@ def weights_hash(module: Any) -> str:
 
 
 def _identity(agent: Any) -> str | None:
-    from training.networks.rank_net import RankNet
+    from training.networks.built_in import is_built_in
 
-    if type(agent.module) is not RankNet:
+    if not is_built_in(agent.module):
         return None
     return weights_hash(agent.module) + (" sampled" if agent.sample else "")
 

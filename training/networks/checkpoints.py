@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import ENV_VERSION
-from training.networks.rank_net import MAX_BLOCKS, MAX_WIDTH, RankNet
+from training.networks.built_in import BUILT_IN, is_built_in
+from training.networks.rank_net import MAX_BLOCKS, MAX_WIDTH
 from training.networks.tensor_files import (
     FileHeader,
     check_weights,
@@ -27,7 +28,7 @@ _COMPILED = "_orig_mod"  # the attribute in which `torch.compile`'s wrapper keep
 
 
 class Architecture(pydantic.BaseModel):
-    """A RankNet's size. A user's network is named for messages only, and never imported."""
+    """A built-in network's size. A user's is named for messages only, and never imported."""
 
     name: str = pydantic.Field(max_length=200)
     width: int | None = pydantic.Field(default=None, ge=1, le=MAX_WIDTH)
@@ -35,8 +36,8 @@ class Architecture(pydantic.BaseModel):
 
     @classmethod
     def of(cls, module: nn.Module) -> "Architecture":
-        if type(module) is RankNet:
-            return cls(name="RankNet", width=module.width, blocks=module.blocks)
+        if is_built_in(module):
+            return cls(name=type(module).__name__, width=module.width, blocks=module.blocks)
         return cls(name=f"{type(module).__module__}:{type(module).__qualname__}")
 
 
@@ -140,11 +141,11 @@ def load_network(path: StrPath, network: Any = None) -> nn.Module:
     """A checkpoint's network. `network` is for `build_network`, where it is a user's own."""
     architecture, tensors = read_metadata(path).architecture, plain_weights(read_tensors(path))
     module: nn.Module
-    if architecture.name == "RankNet":
+    if architecture.name in BUILT_IN:
         if architecture.width is None or architecture.blocks is None:
             raise ValueError(f"{path} has damaged metadata: the network's size is missing")
         with torch.device("meta"):  # nothing is allocated for a size that the file only claims
-            module = RankNet(architecture.width, architecture.blocks)
+            module = BUILT_IN[architecture.name](architecture.width, architecture.blocks)
         check_weights(path, module, tensors)
         module.load_state_dict({name: each.float() for name, each in tensors.items()}, assign=True)
     elif network is None:

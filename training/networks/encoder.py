@@ -22,7 +22,7 @@ from ten_chinese_env.core import (
 )
 from training.networks.feature_names import POINTS_UNIT, DealFeatures, PairFeatures, RankFeatures
 
-_PARTNERS = [inspect.unwrap(partner)(rank) for rank in range(NUM_RANKS)]  # without compiling it
+PARTNERS = [inspect.unwrap(partner)(rank) for rank in range(NUM_RANKS)]  # without compiling it
 _BEYOND_POINTS = 2.0**16  # more than any int16
 
 Parts = dict[str, Tensor]  # an observation's fields by name, each [B, size]
@@ -44,18 +44,48 @@ def encode(observations: Tensor) -> tuple[Tensor, Tensor]:
     runs from 0, for the highest-scoring card of its rank that an action could name now, to 1 for
     the lowest. Any numbers may be passed: they are truncated to int16, as observations are.
     """
-    rows = observations.to(torch.int32).to(torch.int16).float()
-    seen = {
-        name: rows[:, field.start : field.end] for name, field in fields.OBSERVATION_FIELDS.items()
-    }
-    scale = POINTS_UNIT / seen["values"].sum(1, keepdim=True).clamp(min=1)
+    seen = parts(observations)
+    scale = points_scale(seen)
     own = _rank_features(seen, scale)
     ranks = _stack(own)
-    partners = ranks[:, _PARTNERS]
+    partners = ranks[:, PARTNERS]
     pair = _stack(_pair_features(seen, scale, own, RankFeatures(*partners.unbind(2))))
     deal = _stack(_deal_features(seen, scale)).expand(-1, NUM_RANKS, -1)
     tokens = torch.cat([ranks, partners, pair, deal], 2)
     return tokens.transpose(0, 1), _cheapness(seen)
+
+
+def parts(observations: Tensor) -> Parts:
+    rows = observations.to(torch.int32).to(torch.int16).float()
+    return {name: rows[:, at.start : at.end] for name, at in fields.OBSERVATION_FIELDS.items()}
+
+
+def points_scale(seen: Parts) -> Tensor:
+    """From the game's points to the networks' units, [B, 1]."""
+    return POINTS_UNIT / seen["values"].sum(1, keepdim=True).clamp(min=1)
+
+
+def is_eager_on_cpu(tensor: Tensor) -> bool:
+    """Whether code may look at this tensor's numbers. A tracer would record them as constants."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    if type(tensor) is not Tensor or torch.overrides.has_torch_function((tensor,)):
+        return False  # fake tensors, and tracers such as `make_fx`
+    return tensor.is_cpu
+
+
+def risks(
+    own: RankFeatures[Tensor], other: RankFeatures[Tensor], own_chance: Tensor, other_chance: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The points that are lost by waiting to capture with a rank, and by discarding it.
+
+    The chances are that a card of this rank, and of its partner, turns up for someone else.
+    """
+    captures, discards = own.in_hand * other.on_layout, own.in_hand * (1 - other.on_layout)
+    return (
+        captures * own_chance * (other.layout_high + own.unseen_mean),
+        discards * other_chance * (own.hand_low + other.unseen_mean),
+    )
 
 
 def _rank_features(seen: Parts, scale: Tensor) -> RankFeatures[Tensor]:
@@ -101,13 +131,14 @@ def _pair_features(
     captures = own.in_hand * other.on_layout
     discards = own.in_hand * (1 - other.on_layout)
     rank = torch.ones_like(captures).cumsum(1) - 1
+    waiting_risk, discard_risk = risks(own, other, own.opponent_chance, other.opponent_chance)
     return PairFeatures(
         can_capture=captures,
         capture_points=captures * (own.hand_high + other.layout_high),
-        waiting_risk=captures * own.opponent_chance * (other.layout_high + own.unseen_mean),
-        discard_risk=discards * other.opponent_chance * (own.hand_low + other.unseen_mean),
+        waiting_risk=waiting_risk,
+        discard_risk=discard_risk,
         can_recapture=discards * other.in_hand,
-        is_own_partner=rank[:, _PARTNERS] == rank,
+        is_own_partner=rank[:, PARTNERS] == rank,
         is_triple=seen["triple"] == rank + 1,
         red_fives_bonus=(rank == FIVE).float() * seen["red_fives_bonus"] * scale,
     )

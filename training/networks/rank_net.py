@@ -79,15 +79,8 @@ class RankNet(nn.Module):
 
 
 def _as_array(observations: Tensor) -> NDArray[Any] | None:
-    """The input for the compiled encoder, or None unless this is plain eager use on a CPU.
-
-    A tracer cannot see into the compiled encoder, and would record its output as a constant.
-    """
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return None
-    if type(observations) is not Tensor or torch.overrides.has_torch_function((observations,)):
-        return None  # fake tensors, and tracers such as `make_fx`
-    if not observations.is_cpu:
+    """The input for the compiled encoder, or None unless this is plain eager use on a CPU."""
+    if not encoder.is_eager_on_cpu(observations):
         return None
     rows = observations.float() if observations.is_floating_point() else observations
     try:

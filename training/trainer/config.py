@@ -14,7 +14,9 @@ from pydantic import Field
 from training.validation import MAX_GROUP_NAME, first_problem
 
 DEFAULT_DEALS = 100_000
-PAST = "past"  # the opponent that stands for the run's own earlier weights
+# The opponents that stand for the run's own earlier weights, and how often each moves at random.
+PAST, NOISY_PAST = "past", "noisy-past"
+OWN_PAST = {PAST: 0.0, NOISY_PAST: 0.15}
 
 
 class TrainConfig(pydantic.BaseModel):
@@ -43,12 +45,17 @@ class TrainConfig(pydantic.BaseModel):
     init: Path | None = Field(None, description="A checkpoint to start from, or 'pretrained'.")
 
     opponents: tuple[str, ...] = Field(
-        (), description=f"Agents for the other seats; '{PAST}' is the run's own earlier weights."
+        (),
+        description=f"Agents for the other seats; '{PAST}' is the run's own earlier weights, "
+        f"and '{NOISY_PAST}' those with {OWN_PAST[NOISY_PAST]:.0%} random moves.",
     )
     self_play: float = Field(
         0, ge=0, lt=1, description="The share of games that stay self-play beside opponents."
     )
 
+    architecture: Literal["ranknet", "reader"] = Field(
+        "ranknet", description="The network; a reader also infers the hands from the history."
+    )
     width: int = Field(32, ge=1, le=1024, description="The per-rank network's width.")
     blocks: int = Field(1, ge=1, le=16, description="Its residual blocks.")
     critic_width: int = Field(32, ge=1, le=1024, description="The width of the critic.")
@@ -119,7 +126,9 @@ class TrainConfig(pydantic.BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """What makes the run what it is, as JSON or TOML data: all but its folder."""
-        return self.model_dump(mode="json", exclude={"out"}, exclude_none=True)
+        # Without the default architecture, runs from before that setting compare equal to new ones.
+        unsaid = {"out", "architecture"} if self.architecture == "ranknet" else {"out"}
+        return self.model_dump(mode="json", exclude=unsaid, exclude_none=True)
 
     @pydantic.model_validator(mode="before")
     @classmethod

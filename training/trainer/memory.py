@@ -6,8 +6,9 @@ from pathlib import Path
 
 from torch import nn
 
+from training.networks.built_in import is_built_in
 from training.networks.checkpoints import plain_module
-from training.networks.rank_net import RankNet
+from training.networks.reader import READER_TOKEN_SIZE, Reader
 from training.trainer.config import TrainConfig
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.fast_path import FastPath
@@ -28,7 +29,9 @@ def rollout_bytes(
     inputs, batch_row = 0, _PER_BATCH_ROW
     if FastPath.of(network, hardware) and on_cpu:
         inputs, batch_row = _FEATURES, own_loss * batch_row
-    if batch_row and type(network) is RankNet and on_cpu:  # 13 tokens' activations
+    if type(network) is Reader:
+        inputs = 13 * 4 * (READER_TOKEN_SIZE + 4)  # its tokens are kept, in float32
+    if batch_row and is_built_in(network) and on_cpu:  # 13 tokens' activations
         batch_row += 13 * hardware.dtype.itemsize * (64 + network.width * (3 + 2 * network.blocks))
     critic_row = _PER_POSITION + on_cpu * 10 * 4 * 4 * config.critic_width  # 10 tokens' activations
     kept = _PER_DECISION + inputs + config.critic_share * _PER_POSITION

@@ -16,9 +16,10 @@ from ten_chinese_env.table import Table
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.evaluate import evaluate
 from training.evaluation.exploitability import WholeGame
+from training.networks.built_in import samples_by_default
 from training.networks.checkpoints import Made, versions, weights_for, write_checkpoint
 from training.networks.tensor_files import check_weights, read_tensors
-from training.trainer.config import PAST, TrainConfig
+from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.folder import Clock, RunFolder
 from training.trainer.log import Entry, RunLog, without_nan
 from training.trainer.preparation import Given
@@ -31,6 +32,7 @@ _MIN_LOG_GAP = 0.5  # seconds
 # Exact exploitability is logged for games of up to so many information states. It takes a few
 # per cent of a run's time if it waits for one deal of training for every few states.
 _MAX_AUDITED_STATES, _STATES_PER_DEAL = 3e6, 3
+_STATES_PER_READER_DEAL = 0.5  # a reader samples, so it reaches every state, and is slower to ask
 
 
 class Monitor:
@@ -46,10 +48,10 @@ class Monitor:
     ) -> None:
         self._config, self._folder, self._module, self._clock = config, folder, module, clock
         self._network, self._loss = given.network, given.loss
-        fixed = [name for name in config.opponents if name != PAST]
+        fixed = [name for name in config.opponents if name not in OWN_PAST]
         named = fixed[0] if len(config.opponents) == len(fixed) == 1 else "greedy"
         self._rival = config.eval_opponent or (named if given.opponent is None else given.opponent)
-        self._versions = versions()
+        self._versions, self._sample = versions(), samples_by_default(module)
         self._snapshots_due = int(clock.progress(config) * config.snapshots)
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._logged = clock.model_copy()
@@ -77,7 +79,8 @@ class Monitor:
             clock.evaluated_at = clock.deals
             self._keep_if_best(self._score(evaluation), games)
             states = sum(game.size for game in self._whole_games.values())
-            if (clock.deals - self._audited_at) * _STATES_PER_DEAL >= states or progress == 1:
+            per_deal = _STATES_PER_READER_DEAL if self._sample else _STATES_PER_DEAL
+            if (clock.deals - self._audited_at) * per_deal >= states or progress == 1:
                 self._add_exploitability(evaluation)
                 self._audited_at = clock.deals
             self.add_time("evaluation", time.perf_counter() - started)
@@ -106,7 +109,11 @@ class Monitor:
 
     def save(self, path: Path) -> None:
         rules = [Rules.load(each) for each in self._config.rules]
-        write_checkpoint(path, self._module, rules, self.made())
+        write_checkpoint(path, self._module, rules, self.made(), self._sample)
+
+    def _agent(self) -> NetworkAgent:
+        """It plays as the run's checkpoints will."""
+        return NetworkAgent(self._module, sample=self._sample, seed=self._config.seed)
 
     def _evaluate(self, games: int) -> dict[str, Entry]:
         """`games` are shared among the tables, unless `eval_deals` is set. 0 is a short trial."""
@@ -115,7 +122,7 @@ class Monitor:
         self._module.eval()
         for table in tables:
             result = evaluate(
-                NetworkAgent(self._module),
+                self._agent(),
                 self._rival,
                 num_players=table.num_players,
                 deals=fixed_deals or max(int(games / len(tables) / table.num_players), 10),
@@ -135,8 +142,7 @@ class Monitor:
         return results
 
     def _add_exploitability(self, evaluation: dict[str, Entry]) -> None:
-        """Of the agent that takes the network's best action, as the evaluations' does."""
-        player = Player("the network", NetworkAgent(self._module))
+        player = Player("the network", self._agent())
         for table, game in self._whole_games.items():
             found = game.audit(player, threads=self._config.threads)
             evaluation[self._label(table)]["exploitability"] = found.exploitability

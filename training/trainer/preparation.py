@@ -16,12 +16,14 @@ from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, import_attribute, load_agent, network_class
 from training.agents.named import NAMED_AGENTS
-from training.agents.network_agent import try_network
+from training.agents.network_agent import name_of, try_network
+from training.networks.built_in import BUILT_IN, is_built_in
 from training.networks.checkpoints import build_network, load_network, plain_module, weights_for
 from training.networks.critic import Critic, released_critic
 from training.networks.rank_net import MAX_WIDTH, RankNet
+from training.networks.reader import Reader
 from training.networks.tensor_files import check_weights, read_tensors
-from training.trainer.config import PAST, TrainConfig
+from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.folder import SavedState, StateHeader
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.own_loss import OwnLoss
@@ -47,7 +49,7 @@ def with_files_resolved(config: TrainConfig) -> TrainConfig:
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"  # runs may start together
     changes: dict[str, Any] = {"out": config.out or Path("runs", name)}
     changes["opponents"] = tuple(
-        name if name == PAST else _resolved(name) for name in config.opponents
+        name if name in OWN_PAST else _resolved(name) for name in config.opponents
     )
     if config.eval_opponent is not None:
         changes["eval_opponent"] = _resolved(config.eval_opponent)
@@ -64,7 +66,7 @@ def _resolved(name: str) -> str:
 
 def check_opponents(config: TrainConfig, network: Any, opponent: Agent | None) -> None:
     """Load each for every player count, to refuse a bad one early."""
-    names: list[Any] = [name for name in config.opponents if name != PAST]
+    names: list[Any] = [name for name in config.opponents if name not in OWN_PAST]
     names += [] if config.eval_opponent is None else [config.eval_opponent]
     for each in names if opponent is None else [*names, opponent]:
         for players in config.players:
@@ -74,6 +76,17 @@ def check_opponents(config: TrainConfig, network: Any, opponent: Agent | None) -
 def new_network(config: TrainConfig, network: Any) -> nn.Module:
     """The network that a run starts with."""
     torch.manual_seed(stream_key(config.seed, Stream.TRAINING))
+    module = _initial_network(config, network)
+    if config.architecture == "reader" and type(module) is RankNet:
+        return Reader.from_rank_net(module)
+    if config.architecture == "reader" and type(module) is not Reader:
+        raise ValueError(
+            f"architecture 'reader' cannot go with a network of your own ({name_of(module)})"
+        )
+    return module
+
+
+def _initial_network(config: TrainConfig, network: Any) -> nn.Module:
     if config.init is None:
         return RankNet(config.width, config.blocks) if network is None else _own(network, config)
     path = checkpoint_path(str(config.init), config.players[0])
@@ -86,16 +99,19 @@ def new_network(config: TrainConfig, network: Any) -> nn.Module:
         module.load_state_dict(weights)
         return module
     module = load_network(path, None if network is None else lambda: _own(network, config))
-    if type(module) is RankNet:
+    if is_built_in(module):
         sizes = sorted(config.model_fields_set & {"width", "blocks"})
         unused = [name for name in sizes if getattr(config, name) != getattr(module, name)]
         unused += ["network"] * (
             network is not None and not (config.opponents or config.eval_opponent)
         )
+        if "architecture" in config.model_fields_set and type(module) is Reader:
+            unused += ["architecture"] * (config.architecture != "reader")
         if unused:
             warnings.warn(
-                f"{' and '.join(unused)} ignored: the run trains the RankNet of {config.init}",
-                stacklevel=3,
+                f"{' and '.join(unused)} ignored: "
+                f"the run trains the {name_of(module)} of {config.init}",
+                stacklevel=4,
             )
     return module
 
@@ -112,15 +128,15 @@ def _is_bare_state_dict(path: Path) -> bool:
 def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Path) -> nn.Module:
     """A network that fits a resume state. The checkpoint of `init` may be gone by now."""
     saved = state.header.architecture
-    ours = saved.name == "RankNet"
+    ours = saved.name in BUILT_IN
     module: nn.Module | None = None
     if ours and (network is None or config.init is not None):
-        module = RankNet(saved.width or config.width, saved.blocks or config.blocks)
+        module = BUILT_IN[saved.name](saved.width or config.width, saved.blocks or config.blocks)
     elif network is not None:
         module = _own(network, config)
     # Version 0.1.0 named only the wrapper of a compiled network, which may have been either kind.
     either = saved.name.endswith(":OptimizedModule")
-    if module is None or not (either or ours == (type(plain_module(module)) is RankNet)):
+    if module is None or not (either or ours == is_built_in(plain_module(module))):
         raise ValueError(
             f"the run trains a {saved.name}; "
             "--network, or network= in Python, must be what it was at the start"

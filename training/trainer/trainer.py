@@ -14,6 +14,7 @@ from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.support.files import StrPath
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.display import progress_callback
+from training.networks.built_in import samples_by_default
 from training.trainer.config import TrainConfig
 from training.trainer.log import Entry
 from training.trainer.ppo.own_loss import Loss
@@ -80,8 +81,9 @@ class Trainer:
     def folder(self) -> Path:
         return self._started().folder.path
 
-    def agent(self, *, sample: bool = False, seed: int | None = None) -> NetworkAgent:
-        """A player with a copy of the present weights."""
+    def agent(self, *, sample: bool | None = None, seed: int | None = None) -> NetworkAgent:
+        """A player with a copy of the present weights. By default only a reader samples."""
+        sample = samples_by_default(self.network) if sample is None else sample
         agent = NetworkAgent(copy.deepcopy(self.network).eval(), sample=sample, seed=seed)
         if self._started().config.reward != "margin":
             vars(agent).pop("values", None)  # it has learned to value another payoff, not points

@@ -1,4 +1,4 @@
-"""The policy network in training, run by torch: a `RankNet`, or a user's own module."""
+"""The policy network in training, run by torch: a built-in one, or a user's own module."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories
 from training.agents.network_agent import logits_of, not_finite, reads_history
+from training.networks.built_in import is_built_in
 from training.networks.checkpoints import plain_module
-from training.networks.rank_net import RankNet
+from training.networks.reader import Reader
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.optimizer import diverged
 
 _ROW_BLOCK = 16  # torch compiles a bfloat16 product anew for each shape, so batches are multiples
 
-Inputs = tuple[NDArray[np.generic], ...]  # what the fast path keeps of a step, a row a decision
+Inputs = tuple[NDArray[np.generic], ...]  # a step's features, kept for the update; a row a decision
 
 # From a step's games, observations, options and the rows that have a choice, to those rows' inputs
 # and logits [rows, 52]. Only the logits of the options need be set.
@@ -33,17 +34,19 @@ class Actor:
         self._module, self._hardware = module, hardware
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """Logits [B, 52], not masked. A `RankNet` also gives the rest of its `Heads`."""
-        size = len(inputs[0])
-        if padding := -size % _ROW_BLOCK:
-            inputs = tuple(torch.cat([each, each[torch.arange(padding) % size]]) for each in inputs)
-        outputs: tuple[Tensor, ...]
+        """Logits [B, 52], not masked. A built-in network also gives the rest of its `Heads`."""
+        if is_built_in(self.network):
+            return self.heads(*self.network.encode(*inputs))
         with self._hardware.autocast():
-            if type(self.network) is RankNet:
-                outputs = self.network.heads(*self.network.encode(inputs[0]))
-            else:
-                outputs = (logits_of(self._module, *inputs).float(),)
-        return tuple(each[:size] for each in outputs)
+            return (logits_of(self._module, *map(_padded, inputs)).float()[: len(inputs[0])],)
+
+    def heads(self, tokens: Tensor, cheapness: Tensor) -> tuple[Tensor, ...]:
+        """For a built-in network, from what its `encode` gave."""
+        assert is_built_in(self.network)
+        tokens, cheapness = tokens.to(self._hardware.device), cheapness.to(self._hardware.device)
+        with self._hardware.autocast():
+            heads = self.network.heads(_padded(tokens, dim=1), _padded(cheapness))
+        return tuple(each[: len(cheapness)] for each in heads)
 
     @torch.no_grad()
     def decide(
@@ -51,9 +54,22 @@ class Actor:
     ) -> tuple[Inputs, NDArray[np.float32]]:
         if not len(rows):
             return (), np.empty((0, NUM_CARDS), np.float32)
-        inputs = [observations[rows], *([histories(games, rows)] if self.reads_history else [])]
-        logits = self(*map(torch.from_numpy, inputs))[0].contiguous().cpu().numpy()
-        cards = options[rows]
+        arrays = [observations[rows], *([histories(games, rows)] if self.reads_history else [])]
+        inputs = list(map(torch.from_numpy, arrays))
+        kept: Inputs = ()
+        if type(self.network) is Reader:  # reading the hands is too slow to do again in the update
+            tokens, cheapness = self.network.encode(*inputs)
+            kept = tokens.cpu().numpy().swapaxes(0, 1), cheapness.cpu().numpy()
+            outputs = self.heads(tokens, cheapness)
+        else:
+            outputs = self(*inputs)
+        logits, cards = outputs[0].contiguous().cpu().numpy(), options[rows]
         if not np.isfinite(np.take_along_axis(logits, cards, 1)[cards >= 0]).all():
             raise diverged(str(not_finite(self.network)))
-        return (), logits
+        return kept, logits
+
+
+def _padded(rows: Tensor, dim: int = 0) -> Tensor:
+    size = rows.shape[dim]
+    repeated = torch.arange(-size % _ROW_BLOCK, device=rows.device) % size
+    return torch.cat([rows, rows.index_select(dim, repeated)], dim) if len(repeated) else rows

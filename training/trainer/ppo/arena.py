@@ -17,11 +17,24 @@ from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import load_agent
 from training.agents.network_agent import NetworkAgent
 from training.networks.checkpoints import plain_weights, weights_for
-from training.trainer.config import PAST, TrainConfig
+from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.hardware import Hardware
 
 POOL_SIZE = 16  # past weights are taken at this many even steps of the budget
 _SELF_PLAY = -1
+
+
+class _PastAgent(NetworkAgent):
+    """It draws from its policy, except that a share of its moves are random."""
+
+    def __init__(self, module: nn.Module, noise: float) -> None:
+        super().__init__(module, sample=True)
+        self._noise = np.float32(noise)
+
+    def policy(self, *inputs: Any) -> NDArray[Any]:
+        masks = inputs[1] != 0
+        uniform = masks / masks.sum(1, keepdims=True, dtype=np.float32)
+        return np.asarray((1 - self._noise) * super().policy(*inputs) + self._noise * uniform)
 
 
 class Arena:
@@ -42,7 +55,8 @@ class Arena:
         self._blank = self.games.copy()
         self._key = stream_key(config.seed, Stream.TRAINING, hardware.rank)
         self._dealt = np.zeros(size, np.int64)
-        self._module, self._past = module, None
+        self._module = module
+        self._past: nn.Module | None = None
         self._pool: dict[int, dict[str, torch.Tensor]] = {}
 
         names: list[Any] = [*config.opponents, *([] if opponent is None else [opponent])]
@@ -53,10 +67,9 @@ class Arena:
         for name, rows in zip(
             names, np.array_split(np.arange(self_play_rows, size), len(names) or 1), strict=False
         ):
-            if isinstance(name, str) and name == PAST:
-                name = self._past = self._past or NetworkAgent(
-                    copy.deepcopy(module).eval(), sample=True
-                )
+            if isinstance(name, str) and name in OWN_PAST:
+                self._past = copy.deepcopy(module).eval() if self._past is None else self._past
+                name = _PastAgent(self._past, OWN_PAST[name])
             for players in sorted(set(config.players)):
                 self._opponent_of_row[rows[self.games["players"][rows] == players]] = len(
                     self._players
@@ -67,11 +80,11 @@ class Arena:
 
     def begin(self, generator: np.random.Generator, progress: float) -> None:
         """Start an iteration. All chance comes from `generator`, so no stream needs saving."""
-        if self._past:
+        if self._past is not None:
             if (stage := int(progress * POOL_SIZE)) not in self._pool:
                 self._pool[stage] = copy.deepcopy(plain_weights(self._module.state_dict()))
             weights = self._pool[generator.choice(sorted(self._pool))]
-            self._past.module.load_state_dict(weights_for(self._past.module, weights))
+            self._past.load_state_dict(weights_for(self._past, weights))
         for player in self._players:
             agent: Any = player.agent
             if isinstance(getattr(agent, "generator", None), np.random.Generator):

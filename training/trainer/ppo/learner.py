@@ -93,8 +93,7 @@ class Learner:
         parts = {
             "network": plain_weights(self.network.state_dict()),
             "critic": self.critic.state_dict(),
-            "policy_optimizer": self._update.policy_optimizer.state,
-            "critic_optimizer": self._update.critic_optimizer.state,
+            **{f"{name}_optimizer": each.state for name, each in self._update.optimizers.items()},
             "pool": self._arena.save_pool(),
         }
         for rank, games in enumerate(self._hardware.from_all(self._arena.save_games())):
@@ -112,8 +111,8 @@ class Learner:
             parts[part][name] = tensor
         self.network.load_state_dict(weights_for(self.network, parts["network"]))
         self.critic.load_state_dict(parts["critic"])
-        self._update.policy_optimizer.load(parts["policy_optimizer"])
-        self._update.critic_optimizer.load(parts["critic_optimizer"])
+        for name, optimizer in self._update.optimizers.items():
+            optimizer.load(parts[f"{name}_optimizer"])
         self._arena.load_pool(parts["pool"])
         self._arena.load_games(parts[f"games_{self._hardware.rank}"])
 

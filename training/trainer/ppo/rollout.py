@@ -93,8 +93,15 @@ class Rollout(NamedTuple):
     decisions: NDArray[Any]  # [N] of DECISION, step by step
     games: list[Games]  # as they were before each step
     rows: list[Rows]  # of each step's decisions, in its games
-    inputs: list[Inputs]  # what the fast path kept of them
+    inputs: list[Inputs]  # what the fast path, or a reader, kept of them
     positions: Positions
+
+    def reader_inputs(self, minibatch: Minibatch) -> tuple[torch.Tensor, torch.Tensor]:
+        """What `Reader.encode` gave when a minibatch's moves were made."""
+        spans = [[each[a:b] for each in self.inputs[step]] for step, a, b, _ in minibatch]
+        tokens = np.concatenate([tokens.swapaxes(0, 1) for tokens, _ in spans], 1)
+        cheapness = np.concatenate([cheapness for _, cheapness in spans])
+        return torch.from_numpy(tokens), torch.from_numpy(cheapness)
 
 
 def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> Step:

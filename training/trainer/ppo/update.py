@@ -19,17 +19,19 @@ import torch
 from torch import Tensor
 
 from training.networks.critic import Critic
+from training.networks.reader import Reader
 from training.trainer.config import TrainConfig
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.batch import Batch, make_batch
+from training.trainer.ppo.beliefs import BELIEF_LEARNING_RATE, belief_gradient
 from training.trainer.ppo.fast_path import FastPath
 from training.trainer.ppo.minibatches import Minibatch, minibatches
 from training.trainer.ppo.optimizer import Gradient, Optimizer, gradient_of
 from training.trainer.ppo.own_loss import OwnLoss
 from training.trainer.ppo.rollout import Rollout
 
-VALUE_WEIGHT = 0.1  # a RankNet's value heads serve hints and search; they must not crowd out play
+VALUE_WEIGHT = 0.1  # a network's value heads serve hints and search; they must not crowd out play
 _WARM_UP = 0.1  # of the budget, with `init`: the policy waits for the critic to fit it
 _MASKED_LOGIT, _TINY = -1e9, 1e-12
 
@@ -71,16 +73,23 @@ def ppo_loss(logits: Tensor, batch: Batch) -> Tensor:
 
 
 def value_head_loss(value: Tensor, advantages: Tensor, batch: Batch) -> Tensor:
-    """A `RankNet` also learns to predict the returns and the critic's advantages."""
+    """A built-in network also learns to predict the returns and the critic's advantages."""
     advantage_errors = (advantages - batch.advantages) * batch.action_masks
     return ((value - batch.returns).square() + advantage_errors.square().sum(1)).mean()
 
 
 def policy_gradient(
-    actor: Actor, batch: Batch, own_loss: OwnLoss | None = None
+    actor: Actor,
+    batch: Batch,
+    own_loss: OwnLoss | None = None,
+    encoded: tuple[Tensor, Tensor] | None = None,
 ) -> tuple[Gradient, Statistics]:
-    histories = [batch.histories] if actor.reads_history else []
-    logits, *value_heads = actor(batch.observations, *histories)
+    """`encoded` is what the network's `encode` gave for the batch, if the rollout kept that."""
+    if encoded:
+        logits, *value_heads = actor.heads(*encoded)
+    else:
+        histories = [batch.histories] if actor.reads_history else []
+        logits, *value_heads = actor(batch.observations, *histories)
     statistics = _policy_statistics(logits.detach(), batch)
     loss = (own_loss or ppo_loss)(logits, batch)
     if own_loss:
@@ -110,7 +119,7 @@ def critic_gradient(
 
 
 class Update:
-    """Both networks' optimisers, and the gradient steps that follow a rollout."""
+    """The networks' optimisers, and the gradient steps that follow a rollout."""
 
     def __init__(
         self,
@@ -124,8 +133,14 @@ class Update:
         self._own_loss = own_loss
         loss = f"the loss {own_loss.name}" if own_loss else "the loss"
         blamed = f"{loss} for the network {type(actor.network).__name__}"
-        self.policy_optimizer = Optimizer(actor.network, hardware, blamed)
-        self.critic_optimizer = Optimizer(critic, hardware, "the critic's loss")
+        self._reader = actor.network if type(actor.network) is Reader else None
+        policy = self._reader.policy if self._reader else actor.network
+        self.optimizers = {
+            "policy": Optimizer(policy, hardware, blamed),
+            "critic": Optimizer(critic, hardware, "the critic's loss"),
+        }
+        if self._reader:
+            self.optimizers["belief"] = Optimizer(self._reader.hands, hardware, "the belief loss")
         self.fast_path = FastPath.of(actor.network, hardware)
         self.critic_dtype = (
             hardware.dtype if hardware.dtype_required else critic.quickest_dtype(hardware.dtype)
@@ -146,6 +161,9 @@ class Update:
         )
         try:
             statistics = self._update_policy(rollout, learning_rate * warm_up, bonus, generator)
+            if self._reader:
+                rate = BELIEF_LEARNING_RATE * (1 - progress)
+                statistics |= self._update_beliefs(self._reader, rollout, rate, generator)
             return statistics | critic_task.result() | {"learning_rate": learning_rate}
         finally:
             cancelled.set()  # after an error, nobody should wait for the critic's remaining steps
@@ -166,7 +184,7 @@ class Update:
                 gradient, statistics = {}, {}
             else:
                 gradient, statistics = self._gradient_for(rollout, minibatch, entropy_bonus)
-            self.policy_optimizer.step(gradient, learning_rate, config.weight_decay)
+            self.optimizers["policy"].step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
         return _means(reports)
 
@@ -176,12 +194,24 @@ class Update:
         """The policy's gradient, by autograd or, where they serve the network, by kernels."""
         own_loss, data = self._own_loss, (rollout, minibatch, self._config.clip, entropy_bonus)
         if not self.fast_path:
-            return policy_gradient(self._actor, make_batch(*data, self._hardware.device), own_loss)
+            encoded = rollout.reader_inputs(minibatch) if self._reader else None
+            batch = make_batch(*data, self._hardware.device)
+            return policy_gradient(self._actor, batch, own_loss, encoded)
         self.fast_path.refresh()  # the weights have changed since the last step
         if not own_loss:
             return self.fast_path.gradient(*data, VALUE_WEIGHT)
         batch = make_batch(*data, self._hardware.device)
         return self.fast_path.gradient(*data, VALUE_WEIGHT, lambda logits: own_loss(logits, batch))
+
+    def _update_beliefs(
+        self, reader: Reader, rollout: Rollout, learning_rate: float, generator: np.random.Generator
+    ) -> Statistics:
+        config, reports = self._config, []
+        for minibatch in minibatches([len(rows) for rows in rollout.rows], config, generator):
+            gradient, statistics = belief_gradient(reader, rollout, minibatch)
+            self.optimizers["belief"].step(gradient, learning_rate, config.weight_decay)
+            reports.append(statistics)
+        return _means(reports)
 
     def _update_critic(
         self,
@@ -208,7 +238,7 @@ class Update:
                 gradient, statistics = critic_gradient(
                     self._critic, tokens, points, targets, weights
                 )
-            self.critic_optimizer.step(gradient, learning_rate, config.weight_decay)
+            self.optimizers["critic"].step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
         return _means(reports)
 

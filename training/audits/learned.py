@@ -13,6 +13,7 @@ from training.agents.loading import load_agent, network_for
 from training.agents.named import PRETRAINED
 from training.evaluation.evaluate import evaluate
 from training.evaluation.results import Evaluation
+from training.networks.built_in import BUILT_IN
 from training.networks.checkpoints import read_metadata
 from training.trainer.config import TrainConfig
 from training.trainer.trainer import train
@@ -76,6 +77,8 @@ def learn_response(
     (table,) = config.tables()
     # A seed of its own, or an agent trained with the same one would meet its training deals again.
     changes: dict[str, Any] = {"seed": stream_key(config.seed, Stream.AUDIT, 1)}
+    if weights is None or read_metadata(weights).architecture.name in BUILT_IN:
+        changes["architecture"] = "reader"  # a user's own network can only stay what it is
     if weights is None:
         network = None
     else:
@@ -87,7 +90,8 @@ def learn_response(
         }
     settings = config.model_copy(update=changes)
     final = train(settings, network=network, opponent=player.agent, progress=progress)
-    response = load_agent(final, table.num_players, network=network)
+    # The agent is frozen, so a response gains nothing by mixing its moves.
+    response = load_agent(final, table.num_players, sample=False, network=network)
     result = _measure(response, player, table, deals, config.seed)
     made = read_metadata(final).made
     return LearnedAudit(

@@ -1,5 +1,7 @@
 """The network that reads hands: what it is shown, what its beliefs obey, and its export."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -96,6 +98,17 @@ def test_made_from_a_rank_net_it_starts_with_the_same_outputs():
     torch.testing.assert_close(
         Reader.from_rank_net(network)(*inputs), network(inputs[0]), rtol=1e-4, atol=1e-4
     )
+
+
+def test_a_stored_checkpoint_keeps_its_outputs():
+    path = Path(__file__).parents[2] / "data" / "reader_v1.safetensors"
+    stored = training.load_agent(path).module
+    inputs = [each[[20, 40]] for each in inputs_of(random_positions())]
+    logits, values = stored(*inputs)
+    assert logits[:, 0].tolist() == pytest.approx([-0.0638, -0.0359], abs=2e-4)
+    assert values.tolist() == pytest.approx([3.8585, 3.8620], abs=2e-4)
+    likeliest = stored.beliefs(*inputs)[:, 0].amax(1)
+    assert likeliest.tolist() == pytest.approx([0.6154, 0.6539], abs=2e-4)
 
 
 def test_the_policys_gradient_leaves_the_beliefs_alone():

@@ -176,6 +176,7 @@ def markdown(curves: Curves, games: list[str], methods: list[str]) -> str:
 
 def plot(curves: Curves, games: list[str], methods: list[str], folder: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, MaxNLocator
 
     figure = Figure(figsize=(1 + 4 * len(games), 4), layout="constrained")
     for game, axes in zip(games, figure.subplots(1, len(games), squeeze=False)[0], strict=True):
@@ -184,7 +185,8 @@ def plot(curves: Curves, games: list[str], methods: list[str], folder: Path) -> 
             mean, ci95 = over_seeds(curves[game, method][..., FIGURE])
             axes.plot(deals, mean, ".-", color=f"C{index}", label=method)
             axes.fill_between(deals, mean - ci95, mean + ci95, color=f"C{index}", alpha=0.2, lw=2)
-        axes.set(title=game, xscale="log", xlabel="deals of training")
+        axes.set(title=game, xlim=(0, None), xlabel="deals of training")
+        axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter())
         axes.set_ylabel(f"{GAMES[game].measure} (points)")
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")

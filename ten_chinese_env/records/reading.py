@@ -40,6 +40,17 @@ def parse_records(
     return _records(_decoded(io.BufferedReader(io.BytesIO(content))), "", rules, on_error)
 
 
+def numbered_lines(file: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
+    """The lines that should each hold a game, unchecked, with their numbers from 1."""
+    return _numbered(_decoded(file))
+
+
+def locate(error: ValueError, line: int, source: str = "") -> ValueError:
+    """The error of `parse_record`, with the place of its line."""
+    joint = ", " if str(error).startswith("play ") else ": "
+    return ValueError(f"{source}line {line}{joint}{error}")
+
+
 def _decoded(file: "io.BufferedReader[Any]") -> TextIO:
     """UTF-8, or UTF-16 as Windows PowerShell writes it. Bad bytes fail only their own line."""
     if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -49,22 +60,26 @@ def _decoded(file: "io.BufferedReader[Any]") -> TextIO:
 
 def _records(file: TextIO, source: str, rules: RulesLike, on_error: OnError) -> Iterator[Record]:
     fallback = None if rules is None else Rules.load(rules)
+    for number, line in _numbered(file):
+        try:
+            record = parse_record(line, fallback, number)
+        except ValueError as error:
+            located = locate(error, number, source)
+            if on_error is None:
+                raise located from None
+            on_error(located)
+        else:
+            yield record
+
+
+def _numbered(file: TextIO) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(_lines(file), 1):
         if len(line) <= MAX_LINE_LENGTH:
             # Files that were joined end to end have a byte-order mark in the middle.
             line = line.removeprefix("\ufeff")
             if not line.strip():
                 continue
-        try:
-            record = parse_record(line, fallback, number)
-        except ValueError as error:
-            joint = ", " if str(error).startswith("play ") else ": "
-            located = ValueError(f"{source}line {number}{joint}{error}")
-            if on_error is None:
-                raise located from None
-            on_error(located)
-        else:
-            yield record
+        yield number, line
 
 
 def _lines(file: TextIO) -> Iterator[str]:

@@ -12,7 +12,8 @@ from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.rules import RulesLike, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
-from ten_chinese_env.table import Table, turn_number
+from ten_chinese_env.table import Table, rules_of, turn_number
+from training.advice.familiarity import training_of
 from training.advice.histories import complete
 from training.advice.opinion import Move, ask
 from training.advice.position import Cards, Position, possible_seats, read_position
@@ -91,7 +92,7 @@ def advise(
         described = (hand, layout, num_players, rules, seat, played, flipped, bottom)
         if piles or any(part is not None for part in described):
             raise ValueError("a record gives the cards, players and rules: add only game and turn")
-        games, assumptions, level = _recorded(record, game, turn), [], False
+        games, assumptions, level, guessed = _recorded(record, game, turn), [], False, False
     elif game is not None or turn is not None:
         raise ValueError("game and turn go with a record; the turn of a hand follows from its size")
     elif hand is None or layout is None:
@@ -103,10 +104,17 @@ def advise(
         games = complete(position, seats)
         level = all(pile is None for pile in position.piles)
         assumptions = _assumptions(position, games, len(seats) > 1, level)
+        seat = int(games["seat"][0])
+        guessed = position.unplaced(seat) > 0 or (
+            sees_bottom(games[0], seat) and not position.bottom
+        )
 
     players, mover = int(games["players"][0]), int(games["seat"][0])
     player = load_player(agent, players, 0, network=network)
-    opinion = ask(player.agent, games, guesses=True)
+    strange = training_of(agent, players).lacks(Table(players, rules_of(games[0])))
+    opinion = ask(player.agent, games, guesses=True, unfamiliar=strange)
+    if guessed:  # what is certain in each guess is still a guess
+        opinion = dataclasses.replace(opinion, exact=np.zeros_like(opinion.exact))
     if level:  # guessed scores would only add noise
         so_far = np.array([margin(scores, players, mover) for scores in games["scores"]])
         opinion = dataclasses.replace(opinion, points=opinion.points - so_far[:, None])

@@ -10,7 +10,7 @@ from ten_chinese_env.cards import CARD_NAMES
 from ten_chinese_env.core import FLIP, NO_CARD, margin, timeline
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.support import checks
-from training.advice.opinion import Method, Move, ask
+from training.advice.opinion import Beliefs, Method, Move, ask, ask_beliefs
 from training.evaluation.games import LuckMeter
 
 NOTABLE = 0.5  # points; smaller costs are within an agent's own error
@@ -23,6 +23,8 @@ class Decision:
     card: str
     moves: tuple[Move, ...]  # best first
     cost: float  # the points by which it falls short of the agent's choice
+    pending: str | None  # at a choice of captures, the card that takes `card`, or that is left
+    beliefs: Beliefs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Review:
         }
 
 
-def review(record: Record, seat: int, agent: Agent, critic: LuckMeter) -> Review:
+def review(
+    record: Record, seat: int, agent: Agent, critic: LuckMeter, unfamiliar: tuple[str, ...] = ()
+) -> Review:
     """Moves are judged on what the seat could see at the time; only the luck uses all hands."""
     seat = checks.whole_number("seat", seat, 0, record.num_players - 1)
     moments, actions = timeline(record.games)
@@ -75,12 +79,16 @@ def review(record: Record, seat: int, agent: Agent, critic: LuckMeter) -> Review
     own = np.flatnonzero((moments["seat"] == seat) & (actions != NO_CARD))
     decisions, method = [], Method(has_probabilities=True, worlds=0)
     if len(own):  # a forfeit can come before a seat's first move
-        opinion = ask(agent, moments[own])
-        method = opinion.method
+        opinion = ask(agent, moments[own], unfamiliar=unfamiliar)
+        method, beliefs = opinion.method, ask_beliefs(agent, moments[own])
         for row, moment in enumerate(own.tolist()):
             moves, action = opinion.moves(moments[moment], row), actions[moment]
             cost = max(moves[0].expected_points - float(opinion.points[row, action]), 0.0)
-            decisions.append(Decision(moment, turns[moment], CARD_NAMES[action], moves, cost))
+            card, waits = CARD_NAMES[action], moments["pending"][moment]
+            pending = None if waits == NO_CARD else CARD_NAMES[waits]
+            decisions.append(
+                Decision(moment, turns[moment], card, moves, cost, pending, beliefs[row])
+            )
 
     waiting = np.flatnonzero(moments["phase"] == FLIP).astype(np.int64)
     luck = critic.flip_luck(moments, waiting)[:, seat].tolist() if len(waiting) else []

@@ -26,7 +26,7 @@ def command(
     rules: options.RulesName = "standard",
     adviser: Annotated[
         str | None,
-        typer.Option(help="Who gives hints; by default the first agent that is not a baseline."),
+        typer.Option(help="Who gives hints; by default the first agent of your own, or reader."),
     ] = None,
     record: Annotated[Path | None, typer.Option(help="Add finished deals to this file.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Play the same deals again.")] = None,
@@ -34,7 +34,7 @@ def command(
     match_deals: options.MatchDeals = None,
     match_target: options.MatchTarget = None,
     match_by: options.MatchBy = None,
-    opened: Annotated[Path | None, _browser("Step through this record.", "--open")] = None,
+    opened: Annotated[Path | None, _browser("Study this record, of any size.", "--open")] = None,
     port: Annotated[int | None, _browser("8010 if free, by default.", min=0, max=65535)] = None,
     no_browser: Annotated[bool, _browser("Only print the address.", "--no-browser")] = False,
 ) -> None:

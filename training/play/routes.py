@@ -1,29 +1,42 @@
-"""The requests that the page makes. They are the page's own, and no public interface."""
+"""The requests that the page makes. They are the page's own, and no public interface.
 
+Each open game has its own lock, so an agent that thinks for long holds up only its own games.
+"""
+
+import contextlib
 import dataclasses
 import json
 import logging
-import threading
-from collections.abc import Callable
-from typing import Any
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, HTTPException, Request, Response
+import fastapi
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 
 from ten_chinese_env.cards import parse_card
 from ten_chinese_env.core import MAX_MATCH_DEALS, MAX_PLAYERS, MAX_SCORE
-from ten_chinese_env.records.reading import parse_records
 from ten_chinese_env.records.record import Record
-from training.play.lobby import Archive, Lobby
+from ten_chinese_env.support import checks
+from training.play.agents import AgentError
+from training.play.archive import GAMES_PER_CHECK, Archive
+from training.play.listing import Query, list_games
+from training.play.lobby import Lobby, OpenGame
+from training.play.names import short_names
+from training.play.refusals import Refusal, refusing
 from training.play.setup import Setup, Strict
-from training.play.sitting import OpponentError, Sitting
-from training.play.views import Json, record_view, sitting_view
+from training.play.sitting import Sitting
+from training.play.views import Json, archive_view, deal_view, overview, sitting_view
 
 MAX_REQUEST_BYTES = 4 << 10
-MAX_RECORD_BYTES = 4 << 20
+MAX_RECORD_BYTES = 250_000_000
 UPLOAD_PATH = "/api/records"
+_PATIENCE = 0.2  # seconds to wait for a game that is busy, before it is shown as thinking
 
 _log = logging.getLogger(__name__)
+Kind = TypeVar("Kind", Sitting, Archive)
 
 
 class Step(Strict):
@@ -42,17 +55,19 @@ def reply(content: Any, status: int = 200) -> Response:
 class Routes:
     def __init__(self, lobby: Lobby) -> None:
         self._lobby = lobby
-        self._lock = threading.Lock()
         self.router = APIRouter()
         game = "/api/games/{key}"
         self.router.get("/api/options")(self.options)
+        self.router.get("/api/games")(self.overviews)
         self.router.post("/api/games")(self.start)
         self.router.post(UPLOAD_PATH)(self.upload)
         self.router.get(game)(self.game)
         self.router.post(f"{game}/moves")(self.move)
         self.router.post(f"{game}/deals")(self.next_deal)
+        self.router.post(f"{game}/checks")(self.check)
         self.router.get(f"{game}/hint")(self.hint)
         self.router.get(f"{game}/record")(self.record)
+        self.router.get(f"{game}/deals")(self.deals)
         self.router.get(game + "/deals/{number}")(self.deal)
         self.router.get(game + "/deals/{number}/review")(self.review)
 
@@ -62,23 +77,39 @@ class Routes:
             {
                 "players": list(range(2, MAX_PLAYERS + 1)),
                 "agents": self._lobby.agents,
+                "labels": short_names(self._lobby.agents),
                 "rules": list(self._lobby.rules),
                 "setup": self._lobby.setup.model_dump(),
                 "limits": limits | {"record_bytes": MAX_RECORD_BYTES},
             }
         )
 
-    def start(self, setup: Setup) -> Response:
-        return self._answer(lambda: self._view(self._lobby.keep(self._lobby.start(setup))))
+    def overviews(self, ids: str) -> Response:
+        """Those of a browser's games that are still open. No request lists everybody's."""
+        found = filter(None, map(self._lobby.peek, ids.split(",")))
+        return reply([overview(each.view or self._view(each)) for each in found])
 
-    async def upload(self, request: Request) -> Response:
-        content = await request.body()
-        return await run_in_threadpool(
-            self._answer, lambda: self._view(self._lobby.keep_records(parse_records(content)))
-        )
+    def start(self, setup: Setup) -> Response:
+        with _opponents_moving(), refusing("malformed"):
+            sitting = self._lobby.start(setup)
+        return self.game(self._lobby.keep(sitting))
+
+    async def upload(self, request: Request, name: str = "") -> Response:
+        with refusing("storage", OSError), tempfile.TemporaryFile() as file:
+            async for chunk in request.stream():
+                file.write(chunk)
+            file.seek(0)
+            archive = await run_in_threadpool(Archive, file, name)  # type: ignore[arg-type]
+        return self.game(self._lobby.keep(archive))
 
     def game(self, key: str) -> Response:
-        return self._answer(lambda: self._view(key))
+        opened = self._lobby.opened(key)
+        if not opened.lock.acquire(timeout=_PATIENCE if opened.view else -1):
+            return reply(opened.view | {"thinking": True})
+        try:
+            return reply(self._view(opened))
+        finally:
+            opened.lock.release()
 
     def move(self, key: str, play: Play) -> Response:
         return self._step(key, play, lambda sitting: sitting.move(parse_card(play.card)))
@@ -86,81 +117,121 @@ class Routes:
     def next_deal(self, key: str, step: Step) -> Response:
         return self._step(key, step, Sitting.next_deal)
 
+    def check(self, key: str) -> Response:
+        with self._using(key, Archive) as archive:
+            archive.check()
+            return reply(self._view(self._lobby.opened(key)))
+
     def hint(self, key: str) -> Response:
-        def work() -> Json:
-            sitting = self._sitting(key)
-            moves, method = sitting.hint()
-            return {
-                "version": sitting.version,
-                "moves": [dataclasses.asdict(move) for move in moves],
-                "method": dataclasses.asdict(method),
-            }
+        with self._using(key, Sitting) as sitting, _advising():
+            moves, method, beliefs = sitting.hint()
+            return reply(
+                {
+                    "version": sitting.version,
+                    "moves": [dataclasses.asdict(move) for move in moves],
+                    "method": dataclasses.asdict(method),
+                    "beliefs": beliefs,
+                }
+            )
 
-        return self._answer(work)
-
-    def record(self, key: str) -> Response:
+    def record(self, key: str, deal: int | None = None) -> Response:
         """The finished deals only: one in progress would give its hidden cards away."""
-        with self._lock:
-            self._finished(key, 1)
-            lines = "".join(f"{record.to_json()}\n" for record in self._find(key).records)
+        opened = self._lobby.opened(key)
+        if deal is not None:
+            records: Iterator[Record] = iter([_finished(opened, deal)])
+        elif isinstance(opened.game, Archive):
+            records = _good_games(opened, opened.game)
+        else:
+            _finished(opened, 1)
+            records = iter(list(opened.game.records))
+        lines = (f"{record.to_json()}\n" for record in records)
         headers = {"Content-Disposition": 'attachment; filename="chinese-ten.jsonl"'}
-        return Response(lines, media_type="application/jsonl", headers=headers)
+        return StreamingResponse(lines, media_type="application/jsonl", headers=headers)
+
+    def deals(self, key: str, query: Annotated[Query, fastapi.Query()]) -> Response:
+        with self._using(key, Archive) as archive:
+            return reply(list_games(archive, query))
 
     def deal(self, key: str, number: int) -> Response:
-        def work() -> Json:
-            record, game = self._finished(key, number), self._find(key)
-            you = game.seat_in(number - 1) if isinstance(game, Sitting) else None
-            return self._summary(key) | record_view(record) | {"number": number, "you": you}
-
-        return self._answer(work)
+        opened = self._lobby.opened(key)
+        with _reading(opened):
+            view = deal_view(opened.game, number)
+        return reply(self._summary(opened) | view)
 
     def review(self, key: str, number: int, seat: int) -> Response:
-        return self._answer(lambda: self._lobby.review(self._finished(key, number), seat).to_dict())
-
-    def _answer(self, work: Callable[[], Json]) -> Response:
-        with self._lock:
-            try:
-                return reply(work())
-            except HTTPException:
-                raise
-            except OpponentError as error:
-                _log.error("%s", error)
-                detail = "an opponent failed to move; the terminal says why"
-                raise HTTPException(500, detail) from error
-            except ValueError as error:
-                raise HTTPException(422, str(error)) from error
-            except (OSError, ImportError, RuntimeError) as error:
-                raise HTTPException(500, str(error)) from error
+        record = _finished(self._lobby.opened(key), number)
+        with refusing("malformed"):
+            checks.whole_number("seat", seat, 0, record.num_players - 1)
+        with _advising():
+            return reply(self._lobby.review(record, seat).to_dict())
 
     def _step(self, key: str, step: Step, change: Callable[[Sitting], None]) -> Response:
-        def work() -> Json:
-            sitting = self._sitting(key)
+        opened = self._lobby.opened(key)
+        with self._using(key, Sitting) as sitting:
             if step.version != sitting.version:
-                raise HTTPException(409, "the game has moved on since this request was made")
-            change(sitting)
-            return self._view(key)
+                raise Refusal("moved_on", "the game has moved on since this request was made")
+            with _opponents_moving(), refusing("not_legal"):
+                change(sitting)
+            return reply(self._view(opened))
 
-        return self._answer(work)
+    @contextlib.contextmanager
+    def _using(self, key: str, kind: type[Kind]) -> Iterator[Kind]:
+        opened = self._lobby.opened(key)
+        if not isinstance(opened.game, kind):
+            what = "a record cannot be played on" if kind is Sitting else "that is not a record"
+            raise Refusal("malformed", what)
+        with opened.lock:
+            yield opened.game
 
-    def _summary(self, key: str) -> Json:
-        return {"id": key, "finished": len(self._find(key).records), "adviser": self._lobby.adviser}
+    def _summary(self, opened: OpenGame) -> Json:
+        game, adviser = opened.game, self._lobby.adviser
+        return {
+            "id": opened.key,
+            "finished": len(game.records if isinstance(game, Sitting) else game.entries),
+            "adviser": adviser,
+            "adviser_label": short_names([*self._lobby.agents, adviser])[adviser],
+        }
 
-    def _view(self, key: str) -> Json:
-        game = self._find(key)
-        return self._summary(key) | (sitting_view(game) if isinstance(game, Sitting) else {})
+    def _view(self, opened: OpenGame) -> Json:
+        game = opened.game
+        view = sitting_view(game) if isinstance(game, Sitting) else {"file": archive_view(game)}
+        opened.view = self._summary(opened) | view
+        return opened.view
 
-    def _find(self, key: str) -> Sitting | Archive:
-        if (game := self._lobby.find(key)) is None:
-            raise HTTPException(404, "that game is not open")
-        return game
 
-    def _sitting(self, key: str) -> Sitting:
-        if not isinstance(game := self._find(key), Sitting):
-            raise HTTPException(422, "a record cannot be played on")
-        return game
+def _reading(opened: OpenGame) -> contextlib.AbstractContextManager[Any]:
+    """A sitting's finished deals never change, so they can be read while an opponent thinks."""
+    return opened.lock if isinstance(opened.game, Archive) else contextlib.nullcontext()
 
-    def _finished(self, key: str, number: int) -> Record:
-        records = self._find(key).records
-        if not 1 <= number <= len(records):
-            raise HTTPException(422, f"deal {number} has not been played to its end")
-        return records[number - 1]
+
+def _finished(opened: OpenGame, number: int) -> Record:
+    with _reading(opened):
+        return opened.game.record(number)
+
+
+def _good_games(opened: OpenGame, archive: Archive) -> Iterator[Record]:
+    for first in range(1, archive.size + 1, GAMES_PER_CHECK):
+        with opened.lock:
+            records = list(archive.records(range(first, first + GAMES_PER_CHECK)))
+        yield from records
+
+
+@contextlib.contextmanager
+def _opponents_moving() -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        _log.error("%s", error)
+        message = "an opponent failed to move; the terminal says why"
+        raise Refusal("opponent_failed", message) from error
+
+
+@contextlib.contextmanager
+def _advising() -> Iterator[None]:
+    try:
+        yield
+    except Refusal:
+        raise
+    except Exception as error:  # the adviser may be a user's own code
+        _log.error("the adviser failed: %s: %s", type(error).__name__, error)
+        raise Refusal("adviser_failed", "the adviser failed; the terminal says why") from error

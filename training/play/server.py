@@ -15,6 +15,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from training.play.lobby import Lobby
+from training.play.refusals import Refusal
 from training.play.routes import MAX_RECORD_BYTES, MAX_REQUEST_BYTES, UPLOAD_PATH, Routes, reply
 from training.play.views import sitting_view
 
@@ -36,6 +37,7 @@ def build_app(lobby: Lobby) -> FastAPI:
     app.include_router(Routes(lobby).router)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.exception_handler(RequestValidationError)(_refuse_malformed)
+    app.exception_handler(Refusal)(_refuse)
     # The last one added sees a request first.
     app.add_middleware(_limit_size)
     app.middleware("http")(_refuse_other_sites)
@@ -85,7 +87,15 @@ def _limit_size(app: ASGIApp) -> ASGIApp:
     )
 
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
-        await (large if scope.get("path") == UPLOAD_PATH else small)(scope, receive, send)
+        if scope.get("path") != UPLOAD_PATH:
+            await small(scope, receive, send)
+        elif int(Request(scope).headers.get("content-length", 0)) > MAX_RECORD_BYTES:
+            remedy = "open a larger one with chinese-ten play --open FILE"
+            message = f"a record of up to {MAX_RECORD_BYTES / 1e6:g} MB can be sent; {remedy}"
+            refusal = Refusal("too_large", message, limit=MAX_RECORD_BYTES)
+            await _refuse(Request(scope), refusal)(scope, receive, send)
+        else:
+            await large(scope, receive, send)
 
     return limited
 
@@ -95,12 +105,17 @@ async def _refuse_other_sites(
 ) -> Response:
     own = f"http://{request.headers['host']}"
     if request.headers.get("origin", own) != own:
-        return reply({"detail": "requests from other sites are refused"}, 403)
+        return _refuse(request, Refusal("other_site", "requests from other sites are refused"))
     response = await answer(request)
     response.headers.update(_HEADERS)
     return response
 
 
-def _refuse_malformed(_: Request, error: RequestValidationError) -> Response:
+def _refuse(_: Request, refusal: Refusal) -> Response:
+    return reply(refusal.to_dict(), refusal.status)
+
+
+def _refuse_malformed(request: Request, error: RequestValidationError) -> Response:
     problem = error.errors()[0]
-    return reply({"detail": f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"}, 422)
+    message = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+    return _refuse(request, Refusal("malformed", message))

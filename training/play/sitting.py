@@ -5,22 +5,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.agents.player import Player
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import OVER, Games, Rows, legal, step_rows
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.table import Table
-from training.advice.opinion import Method, Move, ask
+from training.play.agents import Hint, TableAgent
+from training.play.names import HUMAN, numbered
+from training.play.refusals import Refusal
 from training.play.setup import Setup
 
-HUMAN = "human"  # the person's name in records
-
 _ONLY_ROW = np.zeros(1, np.int64)
-
-
-class OpponentError(RuntimeError):
-    """An opponent failed to move. The message describes its position, hidden hand included."""
 
 
 class Sitting:
@@ -36,8 +31,8 @@ class Sitting:
         self,
         setup: Setup,
         table: Table,
-        players: Sequence[Player | None],
-        adviser: Player,
+        players: Sequence[TableAgent | None],
+        adviser: TableAgent,
         deal: Callable[[Games], None],
         on_finish: Callable[[Record], None],
     ) -> None:
@@ -46,7 +41,7 @@ class Sitting:
         self.board = Scoreboard(setup.match.match() if setup.match else Match(1), len(players))
         self.records: list[Record] = []  # the finished deals
         self._seatings: list[list[int]] = []
-        self._hint: tuple[tuple[Move, ...], Method] | None = None
+        self._hint: Hint | None = None
         self.version = 0  # rises with every change, so that a stale request can be told
         self._start_deal()
 
@@ -75,13 +70,16 @@ class Sitting:
     @property
     def names(self) -> list[str]:
         """By seat. Opponents of one name are numbered, and keep their numbers through a match."""
-        plain = [player.name if player else HUMAN for player in self.players]
-        return [
-            f"{plain[number]} {plain[: number + 1].count(plain[number])}"
-            if plain.count(plain[number]) > 1
-            else plain[number]
-            for number in self.seating
-        ]
+        # The person is counted too, so that no opponent goes by the person's name in a record.
+        names = numbered([*(each.player.name for each in self.players if each), HUMAN])[:-1]
+        names.insert(self.players.index(None), HUMAN)
+        return [names[number] for number in self.seating]
+
+    def record(self, number: int) -> Record:
+        """A finished deal, counted from 1."""
+        if not 1 <= number <= len(self.records):
+            raise Refusal("not_finished", f"deal {number} has not been played to its end")
+        return self.records[number - 1]
 
     def move(self, card: int) -> None:
         """Make the person's move, and play on until it is their turn again."""
@@ -102,12 +100,11 @@ class Sitting:
             raise ValueError("the game is over" if self.is_over else "this deal is not over")
         self._start_deal()
 
-    def hint(self) -> tuple[tuple[Move, ...], Method]:
+    def hint(self) -> Hint:
         """The adviser's opinion, which stays the same however often it is asked for."""
         self._require_turn()
         if self._hint is None:
-            opinion = ask(self.adviser.agent, self.games, add_standings=self._add_standings)
-            self._hint = opinion.moves(self.games[0], 0), opinion.method
+            self._hint = self.adviser.hint(self.table, self.games, self._add_standings)
         return self._hint
 
     def _start_deal(self) -> None:
@@ -126,11 +123,7 @@ class Sitting:
 
     def _play_opponents(self, games: Games, seating: list[int]) -> None:
         while games["phase"][0] != OVER and (player := self.players[seating[games["seat"][0]]]):
-            try:
-                actions = player.choose(games, _ONLY_ROW, self._add_standings)
-            except (ValueError, RuntimeError) as error:
-                raise OpponentError(str(error)) from error
-            step_rows(games, _ONLY_ROW, actions)
+            step_rows(games, _ONLY_ROW, player.choose(games, _ONLY_ROW, self._add_standings))
 
     def _add_standings(self, observations: NDArray[np.float32], rows: Rows) -> None:
         if self.setup.match:
@@ -138,4 +131,4 @@ class Sitting:
 
     def _require_turn(self) -> None:
         if self.deal_is_over:
-            raise ValueError("the deal is over")
+            raise Refusal("not_legal", "the deal is over")

@@ -4,8 +4,10 @@ from ten_chinese_env.cards import card_label, cards_in, parse_card
 from ten_chinese_env.core import NO_CARD, Game, legal
 from ten_chinese_env.display.text import describe_play, plays_shown, render_text
 from training.advice.opinion import legal_moves
-from training.advice.text import describe_moves, describe_review
+from training.advice.text import describe_beliefs, describe_moves, describe_review
+from training.play.bonus import red_fives_bonus
 from training.play.lobby import Lobby
+from training.play.names import labels_of
 from training.play.sitting import Sitting
 
 
@@ -16,6 +18,8 @@ def play_in_terminal(lobby: Lobby) -> None:
     try:
         while True:
             _play_deal(sitting)
+            if (bonus := red_fives_bonus(sitting.records[-1])) and bonus.at_the_end:
+                print(f"Seat {bonus.seat} has both red fives: {bonus.each} from each opponent.")
             review = lobby.review(sitting.records[-1], sitting.seat)
             print(f"\n{describe_review(review, lobby.adviser)}")
             if sitting.setup.match:
@@ -30,7 +34,9 @@ def play_in_terminal(lobby: Lobby) -> None:
 
 def _play_deal(sitting: Sitting) -> None:
     if sitting.setup.match:
-        print(f"\n{sitting.board.describe()}")
+        match = sitting.board.match
+        cap = f", of at most {match.max_deals(len(sitting.players))} deals" if match.target else ""
+        print(f"\n{sitting.board.describe()}{cap}")
     print(", ".join(f"Seat {seat}: {name}" for seat, name in enumerate(_names(sitting))))
     told = first = 2 * int(sitting.games["first_turn"][0])  # the first play not yet described
     while True:
@@ -50,8 +56,9 @@ def _take_move(sitting: Sitting) -> None:
         answer = _read(_question(sitting.games[0]))
         try:
             if answer in ("hint", "h", "?"):
-                moves, method = sitting.hint()
-                print(describe_moves(moves), *method.notes(), sep="\n")
+                moves, method, beliefs = sitting.hint()
+                believed = describe_beliefs(beliefs, _names(sitting))
+                print(describe_moves(moves), *believed, *method.notes(), sep="\n")
             elif answer:
                 sitting.move(parse_card(answer))
                 return
@@ -78,7 +85,8 @@ def _read(prompt: str) -> str:
 
 
 def _names(sitting: Sitting) -> list[str]:
-    return ["you" if seat == sitting.seat else name for seat, name in enumerate(sitting.names)]
+    labels = labels_of(sitting.names)
+    return ["you" if seat == sitting.seat else label for seat, label in enumerate(labels)]
 
 
 def _describe_standings(sitting: Sitting) -> str:

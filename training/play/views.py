@@ -23,6 +23,10 @@ from ten_chinese_env.records.record import Record
 from ten_chinese_env.rules import num_turns
 from ten_chinese_env.table import Table
 from training.advice.opinion import legal_moves
+from training.play.archive import Archive
+from training.play.bonus import red_fives_bonus
+from training.play.listing import nearby_games
+from training.play.names import HUMAN, labels_of
 from training.play.setup import rules_name
 from training.play.sitting import Sitting
 
@@ -36,6 +40,7 @@ def sitting_view(sitting: Sitting) -> Json:
         "version": sitting.version,
         "setup": sitting.setup.model_dump(),
         "names": sitting.names,
+        "labels": labels_of(sitting.names),
         "you": sitting.seat,
         "frames": _frames(sitting.games, sitting.seat),
         "moves": [{"card": CARD_NAMES[card], "choices": moves[card][1]} for card in moves],
@@ -44,13 +49,46 @@ def sitting_view(sitting: Sitting) -> Json:
     }
 
 
-def record_view(record: Record) -> Json:
-    """A finished deal, with all hands open."""
-    return _table(record.table) | {
-        "names": list(record.names or (f"player_{seat}" for seat in range(record.num_players))),
+def deal_view(game: Sitting | Archive, number: int) -> Json:
+    """A finished deal, with all hands open. `seat` is the one to review first."""
+    record = game.record(number)
+    if isinstance(game, Sitting):
+        names, seat, short, file = record.names or (), game.seat_in(number - 1), None, {}
+    else:
+        names, seat, short = game.entries[number].names, game.entries[number].seat, game.labels
+        file = {"file": archive_view(game), "nearby": nearby_games(game, number)}
+    return {
+        **_table(record.table),
+        **file,
+        "number": number,
+        "names": list(record.names or names),
+        "labels": labels_of(names, short),
+        "seat": seat,
+        "you": seat if names[seat] == HUMAN and names.count(HUMAN) == 1 else None,
         "frames": _frames(record.games, None),
         "result": _result(record),
     }
+
+
+def archive_view(archive: Archive) -> Json:
+    return {
+        "name": archive.name,
+        "games": len(archive.entries),
+        "first": next(iter(archive.entries)),
+        "size": archive.size,
+        "checked": archive.checked,
+        "bad_lines": archive.bad_lines,
+        "problems": [problem._asdict() for problem in sorted(archive.problems.values())],
+    }
+
+
+def overview(view: Json) -> Json:
+    """From the view of a sitting or a record file, what a list of games shows."""
+    if "file" in view:
+        return {"id": view["id"], "file": view["file"] | {"problems": []}}
+    kept = ("id", "finished", "labels", "you", "rules", "turns", "result", "match")
+    now = view["frames"][-1]
+    return {key: view[key] for key in kept} | {"turn": now["turn"], "scores": now["scores"]}
 
 
 def _table(table: Table) -> Json:
@@ -109,13 +147,14 @@ def _last_play(game: Game) -> Json | None:
 
 def _result(record: Record) -> Json:
     game, players = record.games[0], record.num_players
-    seats = range(players)
+    seats, bonus = range(players), red_fives_bonus(record)
     return {
         "scores": record.scores,
         "margins": [margin(game["scores"], players, seat) for seat in seats],
         "made_par": [par_result(game, seat) > 0 for seat in seats],
         "winners": [seat for seat in seats if win_share(game["scores"], players, seat)],
         "forfeit": record.forfeit,
+        "bonus": bonus and bonus._asdict(),
     }
 
 
@@ -125,6 +164,7 @@ def _match(sitting: Sitting) -> Json:
     return {
         "deal": len(sitting.records) + (not sitting.deal_is_over),
         "deals": None if board.match.target else board.match.max_deals(len(seating)),
+        "cap": board.match.max_deals(len(seating)),
         "target": board.match.target,
         "by": board.match.by,
         "standings_before": sitting.standings_before,

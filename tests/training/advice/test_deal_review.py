@@ -1,13 +1,19 @@
+import dataclasses
+import re
+
 import numpy as np
 import pytest
 
 from ten_chinese_env import baseline, parse_card
-from ten_chinese_env.core.state import FLIP, OVER, STOCK_START
+from ten_chinese_env.cards import cards_in
+from ten_chinese_env.core import timeline
+from ten_chinese_env.core.state import FLIP, OVER, PLAY, STOCK_START
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.table import Table
 from tests.training.advice.played import dealt, play, recorded
 from training import load_agent
 from training.advice.review import review
+from training.advice.text import describe_review
 from training.networks.critic import released_critic
 
 
@@ -36,8 +42,9 @@ def test_costs_and_luck_belong_to_the_right_moves_and_seat():
     games, actions = record.decisions()
     assert [parse_card(each.card) for each in found.decisions] == list(actions[games["seat"] == 1])
     for decision in found.decisions:
-        best = max(parse_card(move.card) for move in decision.moves)
-        assert decision.cost == best - parse_card(decision.card)
+        if not any(move.exact for move in decision.moves):
+            best = max(parse_card(move.card) for move in decision.moves)
+            assert decision.cost == best - parse_card(decision.card)
     costs = sorted((decision.cost for decision in found.decisions), reverse=True)
     assert [decision.cost for decision in found.costliest()] == costs[:4]
     assert [flip.card for flip in found.flips] == record.deal["stock"]
@@ -62,3 +69,29 @@ def test_a_deal_forfeited_before_any_move():
     assert (found.decisions, found.flips, found.luck) == ([], [], 0)
     with pytest.raises(ValueError, match="seat must be"):
         review(Record(Table(), games), 2, baseline("greedy"), TopCard())
+
+
+def test_a_choice_of_captures_is_described_as_one():
+    records = (recorded(Table(2, "optional_capture"), key=key) for key in range(5))
+    described = set()
+    for record in records:
+        found = review(record, 0, HighCards(), TopCard())
+        for decision in found.decisions:
+            text = describe_review(dataclasses.replace(found, decisions=[decision]), "it")
+            if decision.cost >= 0.5:
+                choosing = timeline(record.games)[0]["phase"][decision.moment] != PLAY
+                kind = re.search(r"Turn \d+: (playing|taking nothing|taking)", text)[1]
+                assert choosing == (kind != "playing")
+                described.add(kind)
+    assert described == {"playing", "taking nothing", "taking"}
+
+
+def test_beliefs_belong_to_the_right_seats():
+    record = recorded(Table(3))
+    moments = timeline(record.games)[0]
+    for decision in review(record, 1, load_agent("reader", 3), TopCard()).decisions:
+        hands = moments["hands"][decision.moment].tolist()
+        assert set(decision.beliefs) == {0, 2}
+        for seat, chances in decision.beliefs.items():
+            assert sum(chances) == pytest.approx(hands[seat].bit_count(), abs=0.2)
+            assert not any(chances[card] for card in cards_in(hands[1]))

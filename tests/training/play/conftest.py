@@ -1,7 +1,39 @@
 import contextlib
+import functools
+import os
+import shutil
 import threading
 
 import pytest
+
+from tests.training.play.pages import DESKTOP, settled, where
+from training.play.lobby import Lobby
+
+# Neither browser may call its makers.
+CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+FIREFOX_PREFERENCES = {
+    "app.normandy.enabled": False,
+    "app.update.disabledForTesting": True,
+    "browser.region.update.enabled": False,
+    "datareporting.healthreport.uploadEnabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "datareporting.usage.uploadEnabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.update.enabled": False,
+    "media.gmp-manager.updateEnabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "toolkit.telemetry.enabled": False,
+}
+PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
 
 
 @pytest.fixture
@@ -21,3 +53,60 @@ def serve():
             return server.address
 
         yield start
+
+
+def without(what):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"browser tests need {what}")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """browser("chromium") or browser("firefox") starts the one on PATH, once."""
+    try:
+        import fastapi  # noqa: F401
+        from playwright.sync_api import expect, sync_playwright
+    except ImportError as error:
+        without(error.name)
+    expect.set_options(timeout=15_000)
+
+    @functools.cache
+    def launch(engine):
+        if not (path := next(filter(None, map(shutil.which, PROGRAMS[engine])), None)):
+            without(f"{engine} on PATH")
+        if engine == "chromium":
+            return playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+        # This channel drives an ordinary Firefox, by WebDriver BiDi.
+        return playwright.firefox.launch(
+            channel="moz-firefox", executable_path=path, firefox_user_prefs=FIREFOX_PREFERENCES
+        )
+
+    with sync_playwright() as playwright:
+        yield launch
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """visit(...) opens a table. The test fails on a console error or a request to another site."""
+    problems, contexts = [], []
+
+    def open_page(
+        viewport=DESKTOP, locale="en-US", pace="0", engine="chromium", agents=("greedy",), **options
+    ):
+        lobby = Lobby(agents, **{"seed": 1, "seat": 0} | options)
+        address = serve(lobby)
+        contexts.append(browser(engine).new_context(viewport=viewport, locale=locale))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(15_000)
+        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("request", lambda sent: sent.url.startswith(address) or problems.append(sent.url))
+        page.goto(address)
+        page.select_option("#pace", pace)
+        page.sitting = lambda: lobby.opened(where(page)["game"]).game
+        page.address, page.lobby, page.problems = address, lobby, problems
+        return settled(page)
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert problems == []

@@ -1,138 +1,49 @@
-"""The page, played by clicking in Chromium."""
+"""A game on the page, played by clicking."""
 
 import json
-import os
-import random
 import re
 import shutil
 
-import numpy as np
 import pytest
 
-from ten_chinese_env import CARD_NAMES, parse_cards, read_records
-from ten_chinese_env.core.arrays import deal_decks
+from ten_chinese_env import CARD_NAMES, read_records
 from ten_chinese_env.table import Table
-from tests.env.scenarios import deal_with
 from tests.training.advice.played import recorded
-from training.advice.opinion import legal_moves
+from tests.training.play.pages import (
+    DESKTOP,
+    PHONE,
+    cards,
+    deal_a_choice,
+    dealing,
+    expect,
+    new_game,
+    open_record,
+    play_on,
+    refused,
+    settled,
+    skip_to,
+    where,
+)
 from training.play.lobby import Lobby
+from training.play.refusals import STATUS
+from training.play.setup import Terms
+from training.released import released_weights
 
 pytestmark = pytest.mark.slow
 
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-DESKTOP, PHONE = {"width": 1280, "height": 760}, {"width": 360, "height": 740}
-
-
-def without(what):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"browser tests need {what}")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        without("chromium on PATH")
-    try:
-        import fastapi  # noqa: F401
-        from playwright.sync_api import expect, sync_playwright
-    except ImportError as error:
-        without(error.name)
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """visit(...) opens a table. The test fails on a console error or a request to another site."""
-    problems, contexts = [], []
-
-    def open_page(viewport=DESKTOP, locale="en-US", pace="0", **options):
-        lobby = Lobby(["greedy"], **{"seed": 1, "seat": 0} | options)
-        address = serve(lobby)
-        contexts.append(browser.new_context(viewport=viewport, locale=locale))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
-        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda sent: sent.url.startswith(address) or problems.append(sent.url))
-        page.goto(address)
-        page.select_option("#pace", pace)
-        page.sitting = lambda: lobby.find(
-            re.search(r"game=([\w-]+)", page.evaluate("location.hash"))[1]
-        )
-        page.problems = problems
-        return settled(page)
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert problems == []
-
-
-def expect(locator):
-    from playwright import sync_api
-
-    return sync_api.expect(locator)
-
-
-def settled(page):
-    page.wait_for_selector('#table[aria-busy="false"]')
-    return page
-
-
-def cards(page, selector):
-    return page.locator(selector).evaluate_all("nodes => nodes.map(node => node.dataset.card)")
-
-
-def new_game(page, **choices):
-    before = page.url
-    page.click("#new")
-    for name, value in choices.items():
-        (page.fill if name == "deals" else page.select_option)(f"#choose-{name}", str(value))
-    page.click("#deal")
-    page.wait_for_url(lambda address: address != before)
-    return settled(page).sitting()
-
-
-def deal_a_choice(lobby, games):
-    """Four eights lie open, and until the last turns only seat 1 has twos to take them with."""
-    eights, twos = parse_cards("8C 8D 8H 8S"), parse_cards("2C 2S 2D 2H")
-    deck = [card for card in np.random.default_rng(0).permutation(52) if card not in eights + twos]
-    hand_size = 24 // int(games["players"][0])
-    deck[hand_size:hand_size] = twos[:2]
-    games["deck"] = deck[:24] + eights + deck[24:] + twos[2:]
-    deal_decks(games)
-
-
-def play_on(page, sitting):
-    """Click to the end of the deal, seeking capture choices; return how many there were."""
-    choices = 0
-    while not sitting.deal_is_over:
-        moves = {CARD_NAMES[card]: lit for card, (_, lit) in legal_moves(sitting.games[0]).items()}
-        assert set(cards(page, "button.card")) == set(moves)
-        assert set(cards(page, "#layout :is(.in-reach, .aimed-at)")) == set().union(*moves.values())
-        card, choosing = max(moves, key=lambda name: len(moves[name])), cards(page, "#spot .card")
-        page.click(f"#pick-{card}")
-        settled(page)
-        if choosing:
-            choices += 1
-            assert {card, *choosing} <= set(cards(page, "#own .pile .chip"))
-    return choices
-
 
 @pytest.mark.parametrize(
-    ("players", "viewport", "locale"),
-    [(2, DESKTOP, "en-US"), (3, PHONE, "en-US"), (4, PHONE, "zh-TW")],
+    ("players", "viewport", "locale", "engine"),
+    [
+        (2, DESKTOP, "en-US", "chromium"),
+        (3, PHONE, "en-US", "chromium"),
+        (4, PHONE, "zh-TW", "chromium"),
+        (2, DESKTOP, "en-US", "firefox"),
+    ],
 )
-def test_a_whole_deal(visit, tmp_path, monkeypatch, players, viewport, locale):
+def test_a_whole_deal(visit, tmp_path, monkeypatch, players, viewport, locale, engine):
     monkeypatch.setattr(Lobby, "_deal", deal_a_choice)
-    page = visit(viewport, locale)
+    page = visit(viewport, locale, engine=engine)
     sitting = new_game(page, players=players, seat=1)
     assert page.locator("#others .plate").count() == players - 1
     assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
@@ -168,6 +79,12 @@ def test_a_whole_deal(visit, tmp_path, monkeypatch, players, viewport, locale):
     assert cards(page, ".slot:has(.chosen) .card") != cards(page, ".slot:has(.best) .card")
     assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
     page.click("#back")
+    expect(page.locator("#go-on")).to_be_visible()
+
+    open_record(page, tmp_path / "saved.jsonl")
+    expect(page.locator("#own .name")).to_have_text("你" if locale == "zh-TW" else "You")
+    assert where(page)["seat"] == "1"
+    page.go_back()
     expect(page.locator("#go-on")).to_be_visible()
 
 
@@ -206,7 +123,7 @@ def test_a_record_is_stepped_through_and_its_text_stays_text(visit, tmp_path):
     page, record, markup = (
         visit(adviser="greedy"),
         recorded(Table()),
-        "<img src=x onerror=alert(1)>",
+        "<img src=x>",
     )
     path = tmp_path / "a&amp;b.jsonl"
     path.write_text(
@@ -227,9 +144,8 @@ def test_a_record_is_stepped_through_and_its_text_stays_text(visit, tmp_path):
 
     path.write_text(json.dumps(record.to_dict() | {"capture": markup}))
     page.set_input_files("#file", path)
-    expect(page.locator("#error")).to_contain_text(markup)
+    assert markup in refused(page, 422)
     assert page.locator("img").count() == 0
-    assert "422" in page.problems.pop()
 
 
 def test_a_stale_page_catches_up(visit):
@@ -255,6 +171,7 @@ def test_both_languages_have_every_word(visit):
     )
     assert english == chinese
     assert {f"presets.{name}" for name in Table().rules.presets()} <= set(english)
+    assert {f"refused.{code}" for code in STATUS} <= set(english)
     page.click("#language")
     page.reload()
     expect(page.locator("#prompt")).to_contain_text("輪到你了")
@@ -271,13 +188,104 @@ def test_a_small_deck_counts_its_turns_from_one(visit):
 
 
 def test_a_red_five_that_takes_the_other_is_shown_to_be_paid(visit, monkeypatch):
-    def deal(lobby, games):
-        cards = deal_with(random.Random(0), hands=[["5H"]], layout=["5D"], stock=["KS"], avoid="5K")
-        games["deck"] = Table().parse_deal(cards)
-        deal_decks(games)
-
+    deal = dealing(hands=[["5H"]], layout=["5D"], stock=["KS"], avoid="5K")
     monkeypatch.setattr(Lobby, "_deal", deal)
     page = visit(rules="taiwan")
     page.click("#pick-5H")
     expect(settled(page).locator("#log .payment")).to_have_text("20 from each opponent")
     expect(page.locator("#own .score")).to_have_text("30")
+    skip_to(page)
+    expect(page.locator("#bonus")).to_contain_text("You got 20 from each opponent")
+
+
+def test_a_bonus_for_holding_both_red_fives_is_shown(visit, monkeypatch):
+    deal = dealing(hands=[["5H"]], layout=["5D"], stock=["KS"], avoid="5K")
+    monkeypatch.setattr(Lobby, "_deal", deal)
+    page = visit(rules="red_fives", adviser="greedy")
+    page.click("#pick-5H")
+    assert settled(page).locator("#log .payment").count() == 0
+    skip_to(page)
+    for _ in ("the game", "its review"):
+        expect(page.locator("#bonus")).to_contain_text("You got 10 from each opponent")
+        expect(page.locator("#result td:nth-child(2)")).to_have_text(["+10", "−10"])
+        expect(page.locator("#log li").first).to_contain_text("10 from each opponent")
+        page.goto(f"{page.address}#game={where(page)['game']}&deal=1&step=999")
+        expect(page.locator("#position")).to_be_visible()
+
+
+def test_the_help_and_the_result_give_one_reading(visit):
+    page = visit(num_players=4, adviser="greedy")
+    for _ in range(20):
+        scores = skip_to(page).records[0].scores
+        if sum(score > 70 for score in scores) > 1 and scores.count(max(scores)) == 1:
+            break
+        new_game(page)
+    else:
+        pytest.fail("no deal had a loser above par")
+    winner = page.locator("#result td:first-child").nth(scores.index(max(scores))).inner_text()
+    result = page.inner_text("#result")
+    assert result.startswith(f"{winner} win") and "The highest score wins" in result
+    assert "✓" not in result
+    page.click("#help")
+    expect(page.locator("#rules")).to_contain_text("The highest score wins")
+
+
+def test_a_match_to_a_target_shows_and_keeps_its_cap(visit):
+    page = visit(adviser="greedy", match=Terms(deals=1, target=5000))
+    expect(page.locator("#status")).to_contain_text("to 5,000, in at most 1 deal")
+    skip_to(page)
+    expect(page.locator("#result")).to_contain_text("Nobody reached the target in 1 deal")
+    assert new_game(page).board.match.deals == 1
+    new_game(page, cap=7)
+    expect(page.locator("#status")).to_contain_text("in at most 7 deals")
+
+
+def test_seats_have_short_and_distinct_names(visit, tmp_path):
+    paths = [tmp_path / "a-study-of-the-entropy-bonus" / f"seed-{seed}" / "run" for seed in (1, 2)]
+    for path in paths:
+        path.mkdir(parents=True)
+        shutil.copy(released_weights("pretrained", 4), path / "final.safetensors")
+    agents = [str(path / "final.safetensors") for path in paths]
+    page = visit(agents=[*agents, "greedy"], num_players=4)
+    expect(page.locator("#others .name")).to_have_text(["seed-1/run", "seed-2/run", "greedy"])
+    page.click("#new")
+    expect(page.locator("#choose-opponent-0 option").first).to_have_text("seed-1/run")
+    page.click("#cancel")
+    twins = recorded(Table()).to_dict() | {"names": [agents[0]] * 2}
+    open_record(page, tmp_path / "twins.jsonl", [json.dumps(twins)])
+    expect(page.locator("#reviewed option")).to_have_text(["run 1", "run 2"])
+
+
+def test_refusals_are_said_in_chinese(visit, tmp_path):
+    broken = "tests.training.play.test_table_server:Breaks"
+    page = visit(locale="zh-TW", agents=[broken], adviser="greedy")
+    said = []
+
+    def expect_refusal(status):
+        said.append(refused(page, status))
+        assert re.search("[一-鿿]", said[-1])
+        assert not re.search("[a-z]{3}", re.sub("jsonl|--record", "", said[-1])), said[-1]
+
+    while not page.is_visible("#error"):
+        page.locator("button.card").first.click()
+        settled(page)
+    expect_refusal(500)
+    page.click("#new")
+    page.select_option("#choose-players", "4")
+    page.select_option("#choose-rules", "small")
+    page.click("#deal")
+    expect_refusal(422)
+    (tmp_path / "notes.txt").write_text("no game")
+    page.set_input_files("#file", tmp_path / "notes.txt")
+    expect(page.locator("#error")).to_contain_text("第 1 行")
+    expect_refusal(422)
+    for fragment, status, words in (
+        (f"game={where(page)['game']}&deal=3", 422, "找不到"),
+        ("game=gone", 404, "已經關閉"),
+    ):
+        page.goto(f"{page.address}#{fragment}")
+        expect(page.locator("#error")).to_contain_text(words)
+        expect_refusal(status)
+    assert len(set(said)) == 5
+    page.click("#language")
+    expect(page.locator("#error")).to_have_text("That game is no longer open.")

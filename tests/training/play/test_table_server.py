@@ -2,6 +2,7 @@ import contextlib
 import json
 import re
 import socket
+from http.client import HTTPConnection
 
 import httpx
 import numpy as np
@@ -14,7 +15,7 @@ from ten_chinese_env.core.state import BOTTOM
 from ten_chinese_env.records.reading import parse_records
 from ten_chinese_env.table import Table
 from tests.training.advice.played import recorded
-from training.play.lobby import MAX_OPEN_GAMES, Lobby
+from training.play.lobby import MAX_OPEN_RECORDS, Lobby
 
 SETUP = {"players": 2, "seat": 0, "opponents": ["greedy"]}
 
@@ -66,6 +67,7 @@ def hidden_from(game, seat):
     return set(card_names(cards_in((others | stock(game)) & ~peeked(game, seat))))
 
 
+@pytest.mark.filterwarnings("ignore:.*was trained under")
 @pytest.mark.parametrize(
     ("players", "seat", "rules"),
     [
@@ -78,15 +80,18 @@ def hidden_from(game, seat):
     ],
 )
 def test_no_reply_of_a_whole_deal_holds_a_hidden_card(table, players, seat, rules):
-    client, replies = table(), []
+    client, replies = table(adviser="reader"), []
     client.event_hooks = {"response": [replies.append]}
     state = start(
         client, players=players, seat=seat, rules=rules, opponents=["random"] * (players - 1)
     )
-    sitting, path = client.lobby.find(state["id"]), f"games/{state['id']}"
+    sitting, path = client.lobby.opened(state["id"]).game, f"games/{state['id']}"
     while not state["result"]:
         for page in ("", "/hint", "/record", "/deals/1", "/deals/0", "/deals/1/review?seat=0"):
             assert client.get(path + page).status_code == (200 if page in ("", "/hint") else 422)
+        assert client.get(f"{path}/record?deal=1").status_code == 422
+        assert client.get(f"{path}/deals").status_code == 422
+        assert len(client.get("games", params={"ids": state["id"]}).json()) == 1
         move(client, state, version=-1)
         move(client, state, card="??")
         client.post(f"{path}/deals", json={"version": state["version"]})
@@ -98,13 +103,13 @@ def test_no_reply_of_a_whole_deal_holds_a_hidden_card(table, players, seat, rule
     assert state["result"]["scores"] == sitting.records[0].scores
 
 
-@pytest.mark.parametrize("adviser", ["pretrained", "greedy", "search:8"])
+@pytest.mark.parametrize("adviser", ["reader", "pretrained", "greedy", "search:8"])
 def test_replies_and_hints_do_not_change_with_the_hidden_cards(table, adviser):
     answers = []
     for swap in (False, True):
         client = table(adviser=adviser)
         state = move(client, start(client)).json()
-        game = client.lobby.find(state["id"]).games[0]
+        game = client.lobby.opened(state["id"]).game.games[0]
         if swap:  # the opponent's hand changes places with the end of the stock
             held = cards_in(game["hands"][1])
             places = [game["deck"].tolist().index(card) for card in held]
@@ -115,6 +120,7 @@ def test_replies_and_hints_do_not_change_with_the_hidden_cards(table, adviser):
         pages = [client.get(f"games/{state['id']}{page}") for page in ("", "/hint", "/hint")]
         assert [page.status_code for page in pages] == [200] * 3
         assert pages[1].text == pages[2].text
+        assert list(pages[1].json()["beliefs"]) == ["1"] * (adviser == "reader")
         answers.append([page.text.replace(state["id"], "") for page in pages])
     assert answers[0] == answers[1]
 
@@ -185,9 +191,12 @@ def test_house_rules_and_agents_from_the_command_line_are_offered(table):
     assert client.post("games", json=options["setup"]).json()["par"] == 130
 
 
-def test_the_game_unused_for_longest_is_closed(table):
+def test_the_game_unused_for_longest_is_closed(table, monkeypatch):
+    monkeypatch.setattr("training.play.lobby.MAX_OPEN_GAMES", 3)
     client = table()
-    first, second, *_ = [start(client)["id"] for _ in range(MAX_OPEN_GAMES)]
+    first, second, _ = [start(client)["id"] for _ in range(3)]
+    for _ in range(MAX_OPEN_RECORDS + 1):  # records close only records
+        client.post("records", content=recorded(Table()).to_json())
     assert client.get(f"games/{first}").status_code == 200
     start(client)
     assert [client.get(f"games/{key}").status_code for key in (first, second)] == [200, 404]
@@ -243,8 +252,33 @@ def test_bad_records_are_refused(table):
 
     client, line = table(), recorded(Table()).to_json()
     assert "no game" in client.post("records", content="").json()["detail"]
-    assert "line 2" in client.post("records", content=f"{line}\n{line[:-9]}").json()["detail"]
-    assert client.post("records", content=line.ljust(MAX_RECORD_BYTES + 1)).status_code == 413
+    assert "line 2" in client.post("records", content=f"\n{line[:-9]}").json()["detail"]
+    # The announced size is enough: no body is sent.
+    with contextlib.closing(HTTPConnection("127.0.0.1", client.base_url.port, 60)) as connection:
+        connection.request("POST", "/api/records", headers={"Content-Length": MAX_RECORD_BYTES + 1})
+        reply = connection.getresponse()
+        assert reply.status == 413 and "--open" in json.load(reply)["detail"]
+
+
+def test_a_record_is_given_back_without_its_bad_lines(table):
+    client, (first, second) = table(), (recorded(Table(), key=key).to_json() for key in (0, 1))
+    key = client.post("records", content=f"{first}\nbad\n{second}").json()["id"]
+    assert client.get(f"games/{key}/record").text == f"{first}\n{second}\n"
+    assert client.get(f"games/{key}/record?deal=3").text == f"{second}\n"
+    assert client.get(f"games/{key}/deals/2").json()["problem"]["line"] == 2
+
+
+@pytest.mark.parametrize(
+    ("agents", "adviser"),
+    [
+        ([], "reader"),
+        (["greedy", "pretrained"], "reader"),
+        (["pretrained", f"{__name__}:Breaks"], f"{__name__}:Breaks"),
+    ],
+)
+def test_the_default_adviser(agents, adviser):
+    lobby = Lobby(agents)
+    assert lobby.adviser == adviser and "reader" in lobby.agents
 
 
 def test_a_failing_opponent_changes_nothing_and_shows_no_card(table, caplog):

@@ -96,6 +96,14 @@ def test_opponents_are_shown_the_standings_and_the_history():
     while not sitting.deal_is_over:
         sitting.move(parse_card(sitting.hint()[0][0].card))
     sitting.next_deal()
-    seen, history = sys.modules[type(sitting.players[1].agent).__module__].SEEN[-1]
+    seen, history = sys.modules[type(sitting.players[1].player.agent).__module__].SEEN[-1]
     assert seen["standings"][:2].tolist() == sitting.records[0].scores[::-1]
     assert (seen["deals_left"], seen["seat"], np.shape(history)) == (2, 0, (48, 6))
+
+
+def test_a_hint_has_beliefs_and_warnings_and_a_match_its_cap(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("hint\n"))
+    match = ("--match-target", 300, "--match-deals", 5)
+    run = cli("play", "greedy", "--terminal", "--rules", "thai", "--seed", 0, *match)
+    assert re.search(r"greedy most likely holds: \S+ \d+%", run.out)
+    assert "not trained under these rules" in run.out and "at most 5 deals" in run.out

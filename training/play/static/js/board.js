@@ -1,15 +1,15 @@
 // Draws one scene: a frame from the server, perhaps with a card on its way.
 //
 // `deal` is what stays the same through a deal: names, par, card values, and `you`, the seat of the
-// person playing (null in a record). `viewer` is the seat at the bottom of the screen.
+// person playing (null in a record of agents). `viewer` is the seat at the bottom of the screen.
 
-import { back, card, chip } from "./cards.js";
+import { back, card, chip, indexOf } from "./cards.js";
 import { byId, fill, html, percent, short, signed } from "./dom.js";
 import { text } from "./language.js";
 
-const worth = (deal, [rank, suit]) => deal.values[4 * "A23456789TJQK".indexOf(rank) + "CDHS".indexOf(suit)];
+const worth = (deal, name) => deal.values[indexOf(name)];
 
-export const nameOf = (deal, seat) => (seat === deal.you ? text.you : deal.names[seat]);
+export const nameOf = (deal, seat) => (seat === deal.you ? text.you : deal.labels[seat]);
 
 export const orderOf = (seat, players) => (seat === players - 1 ? text.dealer : text.order(seat));
 
@@ -20,6 +20,7 @@ export function drawBoard(deal, scene, viewer, { moves = [], pick, advice, chose
   const onTable = (name) => tableCard(deal, scene, name, { moves, pick, advice, chosen });
   byId("table").dataset.players = players;
   fill(byId("others"), others.map((seat) => plate(deal, scene, seat, heldBy(scene, seat))));
+  byId("deck").hidden = scene.seat === null && scene.stock === 0 && !scene.pending;
   fill(byId("stock"), stock(scene));
   fill(byId("spot"), scene.pending && onTable(scene.pending));
   fill(byId("layout"), scene.layout.map(onTable)).classList.toggle("crowded", scene.layout.length > 10);
@@ -55,7 +56,12 @@ function tableCard(deal, scene, name, { moves, pick, advice, chosen }) {
     scene.taker && scene.taking[0] === name && card(scene.taker, worth(deal, scene.taker), { class: "taker" }),
     opinion && html("span", { class: `tag ${opinion === advice[0] ? "best" : ""}` },
       html("b", {}, percent(opinion.probability)), html("span", {}, signed(opinion.expected_points))),
-    name === chosen && html("span", { class: "tag chosen" }, text.played));
+    name === chosen && html("span", { class: "tag chosen" }, chosenAs(name, scene.pending)));
+}
+
+function chosenAs(name, pending) {
+  if (!pending) return text.played;
+  return name === pending ? text.left : text.taken;
 }
 
 function heldBy(scene, seat) {
@@ -79,7 +85,7 @@ function plate(deal, scene, seat, held) {
   const gain = scene.gain?.seat === seat && scene.gain.points;
   return html("div", { class: `plate ${scene.seat === seat ? "to-move" : ""}`, "data-seat": seat },
     html("div", { class: "who" },
-      html("bdi", { class: "name", title: nameOf(deal, seat) }, nameOf(deal, seat)),
+      html("bdi", { class: "name", title: deal.names[seat] }, nameOf(deal, seat)),
       html("span", { class: "order" }, orderOf(seat, deal.names.length))),
     html("div", { class: "points" },
       Boolean(gain) && html("span", { class: "gain" }, signed(gain, 0)),

@@ -18,7 +18,13 @@ const PIPS = {
   T: [...sides(38, 61, 85, 108), ...middle(49.5, 96.5)],
 };
 
-const rankOf = (name) => name[0].replace("T", "10");
+export const RANKS = [..."A23456789TJQK"];
+export const SUITS = [..."CDHS"];
+
+/** A card's place in the server's lists of 52 numbers. */
+export const indexOf = ([rank, suit]) => 4 * RANKS.indexOf(rank) + SUITS.indexOf(suit);
+
+export const rankOf = (name) => name[0].replace("T", "10");
 const colour = (name) => ("DH".includes(name[1]) ? "red" : "black");
 
 const mark = (id, x, y, size) =>
@@ -76,4 +82,6 @@ export const chip = (name, attributes = {}) =>
       class: `chip ${colour(name)} ${attributes.class ?? ""}`,
     },
     rankOf(name),
-    svg("svg", { viewBox: "0 0 100 100" }, suit(name, 50, 50, 100)));
+    suitMark(name[1]));
+
+export const suitMark = (letter) => svg("svg", { viewBox: "0 0 100 100" }, mark(`suit-${letter}`, 50, 50, 100));

@@ -35,6 +35,15 @@ export const button = (id, label, onclick, attributes = {}) =>
 
 export const heading = (label) => html("h2", {}, label);
 
+export const note = (...content) => html("p", { class: "note" }, content);
+
+export const field = (label, control) => html("label", {}, html("span", {}, label), control);
+
+/** A menu of `values`, each shown by its `name`. */
+export const select = (id, values, name, chosen, change, attributes = {}) =>
+  html("select", { id, onchange: ({ target }) => change(values[target.selectedIndex]), ...attributes },
+    values.map((value) => html("option", { value: String(value), selected: value === chosen }, name(value))));
+
 export const row = (cell, ...cells) => html("tr", {}, cells.map((item) => html(cell, {}, item)));
 
 export function signed(number, digits = 1) {
@@ -48,6 +57,15 @@ export const short = (number) => String(Math.round(number * 10) / 10);
 export const margin = (number) => signed(number, Number.isInteger(number) ? 0 : 1);
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
+
+/** Gives a function to call as each piece of work begins. That returns a test of whether none has begun since. */
+export function lastWins() {
+  let begun = 0;
+  return () => {
+    const own = ++begun;
+    return () => own === begun;
+  };
+}
 
 /** Run `draw`, and give the keyboard's focus back to the control that replaces the focused one. */
 export function keepingFocus(draw) {

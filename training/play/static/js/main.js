@@ -1,53 +1,68 @@
 // Opens the screen that the address names, and connects the controls around the table.
 
-import { Refusal, api, reporting } from "./api.js";
-import { byId } from "./dom.js";
+import { Refusal, api } from "./api.js";
+import { byId, fill, lastWins } from "./dom.js";
 import { Game } from "./game.js";
 import { switchLanguage, text, useSavedLanguage } from "./language.js";
+import { drawRefusal, reporting, waitingFor } from "./notices.js";
+import { noteVisit, showRecent } from "./recent.js";
 import { Replay } from "./replay.js";
-import { place, prefer, preference } from "./settings.js";
+import { place, prefer, preference, remember } from "./settings.js";
 import { askSetup } from "./setup.js";
 
 const app = {
   screen: null,
+  leaving: false, // another screen has been asked for
   options: null,
   setup: null,
   usesKeyboard: false,
   start: reporting(start),
-  resume: reporting(resume),
-  replay: reporting(replay),
+  resume: reporting((game) => go(() => screenAt({ game }))),
+  replay: reporting((where) => go(() => screenAt(where))),
 };
 
-async function start(setup) {
-  const state = await api.start(setup);
-  app.setup = state.setup;
-  app.screen = new Game(app, state);
-  await app.screen.playFrom(0);
+const nextScreen = lastWins();
+
+/** Show the screen that `load` gives, unless another is asked for meanwhile. Back undoes a `step`. */
+async function go(load, { step = true, fromStart = false, doing = "loading" } = {}) {
+  const isLast = nextScreen();
+  app.leaving = true;
+  let screen;
+  try {
+    screen = await waitingFor(doing, load());
+  } catch (error) {
+    if (!isLast()) return;
+    app.leaving = false;
+    app.screen?.draw(); // a menu goes back to what is shown
+    throw error;
+  }
+  if (!isLast()) return;
+  Object.assign(app, { screen, leaving: false, setup: screen.state?.setup ?? app.setup });
+  remember(screen.place, { step });
+  noteVisit(screen.place.game);
+  await screen.begin({ fromStart });
 }
 
-async function resume(id) {
-  const state = await api.game(id);
-  if (!state.setup) return replay({ game: id, deal: 1 });
-  app.setup = state.setup;
-  app.screen = new Game(app, state);
-  return app.screen.draw();
+function start(setup, how) {
+  return go(async () => new Game(app, await api.start(setup)), { fromStart: true, doing: "dealing", ...how });
 }
 
-async function replay({ game, deal, ...view }) {
-  app.screen = new Replay(app, await api.deal(game, Number(deal)), view);
-  app.screen.draw();
-  await app.screen.loadReview();
+async function screenAt({ game, deal, ...view }) {
+  if (deal) return new Replay(app, await api.deal(game, Number(deal)), view);
+  const state = await api.game(game);
+  return state.file ? screenAt({ game, deal: state.file.first }) : new Game(app, state);
 }
 
 async function openAddress() {
+  const where = place();
   app.options ??= await api.options();
   app.setup ??= app.options.setup;
-  const where = place();
+  if (!where.game) return start(app.setup, { step: false });
   try {
-    if (where.game) await (where.deal ? replay(where) : resume(where.game));
-    else await start(app.setup);
+    return await go(() => screenAt(where), { step: false });
   } catch (error) {
-    if (error.status === 404) await start(app.setup);
+    if (app.screen) remember(app.screen.place);
+    else await start(app.setup, { step: false });
     throw error;
   }
 }
@@ -56,13 +71,25 @@ async function openRecord({ target }) {
   const [file] = target.files;
   target.value = ""; // so that the same file can be chosen again
   if (!file) return;
-  if (file.size > app.options.limits.record_bytes) throw new Refusal(413, text.refused[413]);
-  await replay({ game: (await api.upload(file)).id, deal: 1 });
+  const limit = (app.options ??= await api.options()).limits.record_bytes;
+  if (file.size > limit) throw new Refusal("too_large", { limit });
+  const upload = async () => {
+    const { id, file: { first } } = await api.upload(file);
+    noteVisit(id);
+    return screenAt({ game: id, deal: first });
+  };
+  await go(upload, { doing: "opening" });
 }
 
+function showHelp() {
+  fill(byId("help-records"), app.options && text.helpRecords(app.options.limits.record_bytes / 1e6));
+  byId("rules").showModal();
+}
+
+/** A menu outside a dialog keeps the up and down arrows; the screen gets the keys that it uses. */
 function press(event) {
   app.usesKeyboard = true;
-  const taken = event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog, select, input");
+  const taken = event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]");
   if (!taken && app.screen?.press(event.key)) event.preventDefault();
 }
 
@@ -71,14 +98,19 @@ byId("pace").value = preference("pace", "1");
 byId("pace").onchange = ({ target }) => prefer("pace", target.value);
 byId("new").onclick = () => app.options && askSetup(app.options, app.setup, app.start);
 byId("cancel").onclick = () => byId("setup").close();
-byId("help").onclick = () => byId("rules").showModal();
+byId("recent").onclick = reporting(() => showRecent(app));
+byId("help").onclick = showHelp;
 byId("open").onclick = () => byId("file").click();
 byId("file").onchange = reporting(openRecord);
 byId("language").onclick = () => {
   switchLanguage();
+  drawRefusal();
   app.screen?.draw();
 };
 addEventListener("keydown", press);
 addEventListener("pointerdown", () => (app.usesKeyboard = false));
-addEventListener("hashchange", reporting(openAddress));
+addEventListener("hashchange", () => {
+  document.querySelector("dialog[open]")?.close();
+  reporting(openAddress)();
+});
 reporting(openAddress)();

@@ -1,13 +1,19 @@
 // The panels that a game and a replay share: status, log, advice and result.
 
+import { api } from "./api.js";
 import { nameOf } from "./board.js";
 import { chip } from "./cards.js";
-import { heading, html, margin, percent, row, short, signed } from "./dom.js";
+import { heading, html, margin, note, percent, row, short, signed } from "./dom.js";
 import { text } from "./language.js";
+
+const RED_FIVES = ["5D", "5H"];
 
 const chips = (names) => names.map((name) => chip(name));
 
-export const note = (...content) => html("p", { class: "note" }, content);
+export const verb = (words) => html("span", { class: "verb" }, words);
+
+export const saveLink = (id, game, number) =>
+  html("a", { id, class: "button", href: api.recordAddress(game, number), download: true }, text.saveRecord);
 
 export const rulesName = (rules) => (Object.hasOwn(text.presets, rules) ? text.presets[rules] : rules);
 
@@ -22,7 +28,7 @@ export function status(deal, scene) {
   return [
     heading(progress),
     note(rulesName(deal.rules)),
-    match && note([text.dealOf(match.deal, match.deals), text.scoring[match.by], match.target && text.firstTo(match.target)].filter(Boolean).join(" · ")),
+    match && note([text.dealOf(match.deal, match.deals), text.scoring[match.by], match.target && text.firstTo(match.target, match.cap)].filter(Boolean).join(" · ")),
     match && html("table", { id: "standings" },
       standings.map((standing, seat) => row("td", nameOf(deal, seat), short(standing)))),
   ];
@@ -35,13 +41,19 @@ export function log(deal, frames, remark = () => null) {
     return html("li", { class: play.flipped ? "flip" : "" },
       html("bdi", { class: "name" }, play.flipped ? `↳ ${text.flip}` : nameOf(deal, play.seat)),
       chip(play.card),
-      html("span", { class: "verb" }, play.took.length ? text.takes : text.stays),
+      verb(play.took.length ? text.takes : text.stays),
       chips(play.took),
       play.payment > 0 && html("span", { class: "verb payment" }, text.fromEach(play.payment)),
       html("b", {}, remark(index), play.points !== 0 && signed(play.points, 0)));
   });
   const turns = Array.from({ length: Math.ceil(lines.length / 2) }, (_, turn) => lines.slice(2 * turn, 2 * turn + 2));
-  return [heading(text.log), lines.length ? html("ol", { tabindex: 0 }, turns.reverse()) : note(text.noPlays)];
+  const bonus = frames.at(-1).seat === null && deal.result?.bonus;
+  if (bonus?.at_the_end) {
+    turns.push(html("li", {},
+      html("bdi", { class: "name" }, nameOf(deal, bonus.seat)), chips(RED_FIVES),
+      html("span", { class: "verb payment" }, text.fromEach(bonus.each))));
+  }
+  return [heading(text.log), lines.length ? html("ol", { id: "plays", tabindex: 0 }, turns.reverse()) : note(text.noPlays)];
 }
 
 /** What the agent lacked, and what stood in for it. */
@@ -50,37 +62,58 @@ export const methodNotes = ({ has_probabilities, worlds }) => [
   worlds > 0 && note(text.playedOn(worlds)),
 ];
 
+export const warnings = (deal, { unfamiliar }) =>
+  unfamiliar.map((what) => html("p", { class: "warning" }, text.unfamiliar[what](deal.adviser_label)));
+
 function describe({ card, captures }, pending) {
-  if (pending) return card === pending ? text.leave : [html("span", { class: "verb" }, text.takes), chip(card)];
-  return [chip(card), captures.length > 0 && html("span", { class: "verb" }, text.takes), chips(captures)];
+  if (pending) return card === pending ? text.leave : [verb(text.takes), chip(card)];
+  return [chip(card), captures.length > 0 && verb(text.takes), chips(captures)];
 }
 
-export const advice = (agent, moves, method, pending) => [
-  heading(text.adviceOf(agent)),
-  html("table", { class: "moves" },
-    row("th", text.move, text.probability, text.expected),
-    moves.map((move) =>
-      row("td",
-        describe(move, pending),
-        html("span", { class: "share", "--share": move.probability }, percent(move.probability)),
-        signed(move.expected_points)))),
-  note(text.expectedNote),
-  methodNotes(method),
-];
+export function advice(deal, moves, method, pending) {
+  const estimates = moves.some(({ exact }) => !exact);
+  return [
+    heading(text.adviceOf(deal.adviser_label)),
+    estimates && warnings(deal, method),
+    html("table", { class: "moves" },
+      row("th", text.move, text.probability, text.expected),
+      moves.map((move) =>
+        row("td",
+          describe(move, pending),
+          html("span", { class: "share", "--share": move.probability }, percent(move.probability)),
+          move.exact ? html("span", { class: "exact" }, margin(move.expected_points), " ", verb(text.certain)) : signed(move.expected_points)))),
+    note(text.expectedNote),
+    methodNotes({ ...method, worlds: estimates ? method.worlds : 0 }),
+  ];
+}
 
-export function result(deal, buttons) {
+/** Who has won a finished deal, or the match that it ended. */
+export function verdict(deal) {
   const { result: outcome, match } = deal;
+  if (outcome.forfeit !== null) return text.forfeits(nameOf(deal, outcome.forfeit));
   const winners = match?.winners ?? outcome.winners;
   const alone = winners.length === 1 && winners[0] === deal.you;
-  const names = winners.map((seat) => nameOf(deal, seat));
-  const title = (match?.winners ? text.winsMatch : text.wins)(names, alone);
+  return (match?.winners ? text.winsMatch : text.wins)(winners.map((seat) => nameOf(deal, seat)), alone);
+}
+
+export function result(deal, buttons) {
+  const { result: { scores, margins, bonus, forfeit }, match } = deal;
+  const paid = (seat) => signed(bonus.each * (seat === bonus.seat ? scores.length - 1 : -1), 0);
+  const columns = [
+    ["", (seat) => nameOf(deal, seat)],
+    bonus && [text.bonus, paid],
+    [text.score, (seat) => String(scores[seat])],
+    [text.margin, (seat) => margin(margins[seat])],
+    match && [text.match, (seat) => short(match.standings[seat])],
+  ].filter(Boolean);
+  const cutShort = match?.winners && match.target && Math.max(...match.standings) < match.target;
   return [
-    heading(outcome.forfeit === null ? title : text.forfeits(nameOf(deal, outcome.forfeit))),
+    heading(verdict(deal)),
     html("table", {},
-      row("th", "", text.score, text.margin, text.madePar, ...(match ? [text.match] : [])),
-      outcome.scores.map((score, seat) =>
-        row("td", nameOf(deal, seat), String(score), margin(outcome.margins[seat]),
-          outcome.made_par[seat] ? "✓" : "–", ...(match ? [short(match.standings[seat])] : [])))),
+      row("th", ...columns.map(([title]) => title)),
+      scores.map((_, seat) => row("td", ...columns.map(([, cell]) => cell(seat))))),
+    bonus && html("p", { class: "note", id: "bonus" }, chips(RED_FIVES), " ", text.redFives(nameOf(deal, bonus.seat), bonus.each)),
+    forfeit === null && note(cutShort && text.capReached(match.cap), match?.winners ? text.matchWon[match.by] : text.highestWins),
     buttons && html("footer", {}, buttons),
   ];
 }

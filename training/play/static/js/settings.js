@@ -18,6 +18,8 @@ export function prefer(name, value) {
 
 export const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-export function remember(where) {
-  history.replaceState(null, "", `#${new URLSearchParams(where)}`);
+/** A `step` is one that the browser's Back undoes. */
+export function remember(where, { step = false } = {}) {
+  const address = `#${new URLSearchParams(where)}`;
+  if (address !== location.hash) history[step ? "pushState" : "replaceState"](null, "", address);
 }

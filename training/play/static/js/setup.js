@@ -1,7 +1,7 @@
 // The dialog for a new game. It offers only what the server listed.
 
 import { orderOf } from "./board.js";
-import { byId, fill, html, keepingFocus } from "./dom.js";
+import { byId, field, fill, html, keepingFocus, select } from "./dom.js";
 import { text } from "./language.js";
 import { rulesName } from "./panels.js";
 
@@ -17,7 +17,8 @@ export function askSetup(options, previous, start) {
     opponents: [...previous.opponents],
     length: previous.match ? (target ? "target" : "deals") : "one",
     by: by ?? "points",
-    deals: deals ?? 4,
+    deals: (!target && deals) || 4,
+    cap: (target && deals) || options.limits.deals,
     target: target ?? USUAL_TARGET[by ?? "points"],
   };
   drawChoices(options, choice);
@@ -25,8 +26,9 @@ export function askSetup(options, previous, start) {
   byId("setup").showModal();
 }
 
-function asSetup({ players, seat, rules, opponents, length, by, ...sizes }) {
-  return { players, seat, rules, opponents, match: length === "one" ? null : { by, [length]: sizes[length] } };
+function asSetup({ players, seat, rules, opponents, length, by, deals, target, cap }) {
+  const match = { one: null, deals: { by, deals }, target: { by, target, deals: cap } }[length];
+  return { players, seat, rules, opponents, match };
 }
 
 function drawChoices(options, choice) {
@@ -35,22 +37,16 @@ function drawChoices(options, choice) {
   choice.opponents = upTo(choice.players - 1).map((index) =>
     [choice.opponents[index], choice.opponents[0], agents[0]].find((name) => agents.includes(name)));
 
-  const field = (label, control) => html("label", {}, html("span", {}, label), control);
-  const select = (id, label, values, name, chosen, change) =>
-    field(label, html("select",
-      {
-        id: `choose-${id}`,
-        onchange: ({ target }) => {
-          change(values[target.selectedIndex]);
-          keepingFocus(() => drawChoices(options, choice));
-        },
-      },
-      values.map((value) => html("option", { value: String(value), selected: value === chosen }, name(value)))));
+  const menu = (id, label, values, name, chosen, change) =>
+    field(label, select(`choose-${id}`, values, name, chosen, (value) => {
+      change(value);
+      keepingFocus(() => drawChoices(options, choice));
+    }));
   const setting = (key, label, values, name, also = () => {}) =>
-    select(key, label, values, name, choice[key], (value) => also((choice[key] = value)));
-  const number = (key, label) =>
+    menu(key, label, values, name, choice[key], (value) => also((choice[key] = value)));
+  const number = (key, label, max = options.limits.deals) =>
     field(label, html("input", {
-      id: `choose-${key}`, type: "number", required: true, min: 1, max: options.limits[key], value: choice[key],
+      id: `choose-${key}`, type: "number", required: true, min: 1, max, value: choice[key],
       oninput: ({ target }) => (choice[key] = target.valueAsNumber),
     }));
 
@@ -58,11 +54,13 @@ function drawChoices(options, choice) {
     setting("players", text.players, options.players, String),
     setting("seat", text.yourSeat, [null, ...upTo(choice.players)], (seat) => (seat === null ? text.anySeat : orderOf(seat, choice.players))),
     choice.opponents.map((name, index) =>
-      select(`opponent-${index}`, text.opponent(index + 1), agents, String, name, (value) => (choice.opponents[index] = value))),
+      menu(`opponent-${index}`, text.opponent(index + 1), agents, (agent) => options.labels[agent], name, (value) => (choice.opponents[index] = value))),
     setting("rules", text.rules, options.rules, rulesName),
     setting("length", text.length, Object.keys(text.lengths), (length) => text.lengths[length]),
     choice.length !== "one" && [
       setting("by", text.decidedBy, Object.keys(text.scoring), (by) => text.scoring[by], (by) => (choice.target = USUAL_TARGET[by])),
-      number(choice.length, choice.length === "deals" ? text.numberOfDeals : text.target),
+      choice.length === "deals"
+        ? number("deals", text.numberOfDeals)
+        : [number("target", text.target, options.limits[choice.by === "points" ? "target" : "deals"]), number("cap", text.cap)],
     ]);
 }

@@ -1,0 +1,100 @@
+"""The games of an open record file as a list: filtered, sorted, and a page at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from training.play.archive import Archive, Entry
+from training.play.names import labels_of
+
+PAGE_SIZE = 48  # a multiple of every player count, so that a page does not part a deal's twins
+_MAX_NAMES = 200  # offered as filters
+
+
+class Query(BaseModel):
+    """A margin is that of `player`, or with no such filter, of each game's own seat."""
+
+    player: str | None = None  # a label
+    players: int | None = None
+    deal: int | None = None
+    lowest: float | None = None
+    highest: float | None = None
+    sort: Literal["deal", "players", "margin"] = "deal"
+    descending: bool = False
+    page: int = Field(default=0, ge=0)
+
+
+class _Row(NamedTuple):
+    entry: Entry
+    seat: int
+    margin: float
+
+
+def list_games(archive: Archive, query: Query) -> dict[str, Any]:
+    """A deal's games stay together, at the place of the first of them."""
+    rows = [row for row in _rows(archive, query.player) if _passes(row, query)]
+    label = archive.labels.__getitem__
+    keys: dict[str, Callable[[_Row], Any]] = {
+        "deal": lambda row: row.entry.deal,
+        "players": lambda row: [*map(label, row.entry.names)],
+        "margin": lambda row: row.margin,
+    }
+    rows.sort(key=keys[query.sort], reverse=query.descending)
+    places: dict[int, int] = {}
+    rows.sort(key=lambda row: places.setdefault(row.entry.deal, len(places)))
+    pages = max(-(-len(rows) // PAGE_SIZE), 1)
+    page = min(query.page, pages - 1)
+    seatings = Counter(entry.names for entry in archive.entries.values())
+    names = dict.fromkeys(name for seating, _ in seatings.most_common() for name in seating)
+    return {
+        "games": [_describe(archive, row) for row in rows[page * PAGE_SIZE :][:PAGE_SIZE]],
+        "count": len(rows),
+        "page": page,
+        "pages": pages,
+        "names": sorted(map(label, list(names)[:_MAX_NAMES])),
+        "players": sorted({len(seating) for seating in seatings}),
+    }
+
+
+def nearby_games(archive: Archive, number: int) -> list[dict[str, Any]]:
+    """A game and those around it, in the order of their deals."""
+    deal, reach = archive.entries[number].deal, PAGE_SIZE // 2
+    near = [entry for entry in archive.entries.values() if abs(entry.deal - deal) <= reach]
+    near.sort(key=lambda entry: entry.deal)
+    start = max(near.index(archive.entries[number]) - reach, 0)
+    return [_describe(archive, _row(entry, entry.seat)) for entry in near[start:][:PAGE_SIZE]]
+
+
+def _rows(archive: Archive, player: str | None) -> Iterable[_Row]:
+    name = next((name for name, label in archive.labels.items() if label == player), None)
+    for entry in archive.entries.values():
+        if player is None or entry.names[entry.seat] == name:
+            yield _row(entry, entry.seat)
+        elif name in entry.names:
+            yield _row(entry, entry.names.index(name))
+
+
+def _row(entry: Entry, seat: int) -> _Row:
+    return _Row(entry, seat, entry.scores[seat] - sum(entry.scores) / len(entry.scores))
+
+
+def _passes(row: _Row, query: Query) -> bool:
+    return (
+        query.players in (None, len(row.entry.names))
+        and query.deal in (None, row.entry.deal)
+        and (query.lowest is None or row.margin >= query.lowest)
+        and (query.highest is None or row.margin <= query.highest)
+    )
+
+
+def _describe(archive: Archive, row: _Row) -> dict[str, Any]:
+    return {
+        "number": row.entry.number,
+        "deal": row.entry.deal,
+        "labels": labels_of(row.entry.names, archive.labels),
+        "scores": row.entry.scores,
+        "seat": row.seat,
+        "margin": row.margin,
+    }

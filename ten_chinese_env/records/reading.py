@@ -42,7 +42,8 @@ def parse_records(
 
 def numbered_lines(file: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
     """The lines that should each hold a game, unchecked, with their numbers from 1."""
-    return _numbered(_decoded(file))
+    with _decoded(file) as text:
+        yield from _numbered(text)
 
 
 def locate(error: ValueError, line: int, source: str = "") -> ValueError:

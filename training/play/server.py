@@ -12,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from training.play.lobby import Lobby
@@ -38,6 +39,7 @@ def build_app(lobby: Lobby) -> FastAPI:
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.exception_handler(RequestValidationError)(_refuse_malformed)
     app.exception_handler(Refusal)(_refuse)
+    app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=400))  # amid an upload
     # The last one added sees a request first.
     app.add_middleware(_limit_size)
     app.middleware("http")(_refuse_other_sites)

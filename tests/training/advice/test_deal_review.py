@@ -1,5 +1,6 @@
 import dataclasses
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from training import load_agent
 from training.advice.review import review
 from training.advice.text import describe_review
 from training.networks.critic import released_critic
+
+READER = Path(__file__).parents[2] / "data" / "reader_v1.safetensors"
 
 
 class HighCards:
@@ -89,7 +92,7 @@ def test_a_choice_of_captures_is_described_as_one():
 def test_beliefs_belong_to_the_right_seats():
     record = recorded(Table(3))
     moments = timeline(record.games)[0]
-    for decision in review(record, 1, load_agent("reader", 3), TopCard()).decisions:
+    for decision in review(record, 1, load_agent(READER, 3), TopCard()).decisions:
         hands = moments["hands"][decision.moment].tolist()
         assert set(decision.beliefs) == {0, 2}
         for seat, chances in decision.beliefs.items():

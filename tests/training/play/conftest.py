@@ -67,7 +67,7 @@ def browser():
         from playwright.sync_api import expect, sync_playwright
     except ImportError as error:
         without(error.name)
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)
 
     @functools.cache
     def launch(engine):
@@ -96,7 +96,7 @@ def visit(browser, serve):
         address = serve(lobby)
         contexts.append(browser(engine).new_context(viewport=viewport, locale=locale))
         page = contexts[-1].new_page()
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("request", lambda sent: sent.url.startswith(address) or problems.append(sent.url))

@@ -29,7 +29,7 @@ from training.play.refusals import STATUS
 from training.play.setup import Terms
 from training.released import released_weights
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*was trained under")]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ pytestmark = pytest.mark.slow
 )
 def test_a_whole_deal(visit, tmp_path, monkeypatch, players, viewport, locale, engine):
     monkeypatch.setattr(Lobby, "_deal", deal_a_choice)
-    page = visit(viewport, locale, engine=engine)
+    page = visit(viewport, locale, engine=engine, adviser="pretrained")
     sitting = new_game(page, players=players, seat=1)
     assert page.locator("#others .plate").count() == players - 1
     assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
@@ -53,7 +53,8 @@ def test_a_whole_deal(visit, tmp_path, monkeypatch, players, viewport, locale, e
     assert cards(page, ".slot:has(.tag.best) .card") == [sitting.hint()[0][0].card]
 
     version, second = sitting.version, page.locator("#hand .card").nth(1)
-    second.dblclick(delay=150)
+    # Firefox's driver can send only separate clicks.
+    second.click(click_count=1 if engine == "firefox" else 2, delay=150)
     assert settled(page).sitting().version == version + 1
 
     before = cards(page, "[data-card]"), page.inner_text("#log")

@@ -64,8 +64,9 @@ def test_a_costly_choice_of_captures_is_labelled_as_a_capture(visit, monkeypatch
     expect(page.locator("#layout .slot:has([data-card=AC]) .chosen")).to_have_text("taken")
 
 
-def test_beliefs_are_shown_with_a_hint_and_beside_the_real_hands_in_a_review(visit):
-    page = visit(agents=["reader"], num_players=3, seat=1)
+@pytest.mark.parametrize("engine", ["chromium", "firefox"])
+def test_beliefs_are_shown_with_a_hint_and_beside_the_real_hands_in_a_review(visit, engine):
+    page = visit(agents=["reader"], num_players=3, seat=1, engine=engine)
     games = skip_to(page, 7).games.copy()
     reader = load_agent("reader", 3)
     chances = reader.beliefs(*agent_inputs(reader, games, all_rows(games)))[0]

@@ -55,7 +55,7 @@ def test_an_evaluations_record_is_opened_sorted_and_filtered(visit, cli, tmp_pat
     expect(page.locator("#deal-number")).to_have_value("1600")
     expect(page.locator("#own .name")).to_have_text("random")
     page.click("#all-games")
-    expect(page.locator("#filter-deal")).to_have_value("800")
+    expect(page.locator("#listing[open] #filter-deal")).to_have_value("800")
     page.keyboard.press("Escape")
     with page.expect_download() as download:
         page.click("#save")

@@ -66,6 +66,7 @@ export class Game {
     if (!this.open) return;
     Object.assign(this, { busy: false, shown: frames.length - 1, scene: frames.at(-1) });
     gliding(() => this.draw());
+    if (this.state.result) byId("result").scrollIntoView({ block: "nearest" });
     this.offerFocus();
   }
 
@@ -107,7 +108,7 @@ export class Game {
 
   pick = reporting(async (card) => {
     if (this.busy) return;
-    Object.assign(this, { hint: null, scene: { ...this.scene, taking: [card] } });
+    Object.assign(this, { hint: null, scene: { ...this.scene, play: null, taking: [card] } });
     await this.send(() => api.move(this.state, card), this.shown);
   });
 

@@ -78,7 +78,7 @@ function rows(list, query, current, change, pick) {
       },
       html("td", {}, String(game.deal)),
       html("td", {}, html("button", { type: "button", "aria-label": text.gameOf(game.number, game.deal) }, String(game.number))),
-      html("td", {}, game.labels.map((label, seat) => html(seat === game.seat ? "b" : "span", {}, html("bdi", {}, label), ` ${game.scores[seat]}`))),
+      html("td", {}, game.labels.map((label, seat) => html(seat === game.seat ? "b" : "span", {}, html("bdi", {}, label), `: ${game.scores[seat]}`))),
       html("td", { class: game.margin < 0 ? "loss" : "profit" }, margin(game.margin)));
   return [
     html("table", {},

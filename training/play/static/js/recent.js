@@ -24,7 +24,7 @@ function describe(game) {
   if (game.file) return [html("bdi", {}, game.file.name), note(text.games(game.file.games))];
   const { match, scores, result } = game;
   return [
-    scores.map((score, seat) => `${nameOf(game, seat)} ${score}`).join(" · "),
+    scores.map((score, seat) => `${nameOf(game, seat)}: ${score}`).join(" · "),
     note([
       rulesName(game.rules),
       match && text.dealOf(match.deal, match.deals),

@@ -31,8 +31,7 @@ export class Replay {
 
   async begin() {
     this.draw();
-    await this.reviewSeat(this.seat);
-    this.checkFile().catch(showRefusal);
+    await this.reviewSeat(this.seat).finally(() => void this.checkFile().catch(showRefusal));
   }
 
   async reviewSeat(seat) {

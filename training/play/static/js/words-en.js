@@ -109,7 +109,7 @@ export default {
     rules: (agent) => `${agent} was not trained under these rules, so its estimates may be far off.`,
     players: (agent) => `${agent} was not trained for this number of players, so its estimates may be far off.`,
   },
-  beliefsOf: (agent) => `Hidden hands, as ${agent} reads them`,
+  beliefsOf: (agent) => `What ${agent} believes`,
   beliefsNote: "The chance in percent that the player holds each card.",
   ringsNote: " Those really held are ringed.",
   reallyHeld: "Really held:",
@@ -168,7 +168,7 @@ export default {
     "A match goes to the most points, or the most deals won. One to a target ends when someone reaches it, or at its limit of deals.",
   helpKeys:
     "Keyboard: ← and → move among your cards, Enter plays, H gives a hint. In a review, ← and → step through the deal.",
-  helpRecords: (megabytes) => `Open record takes a file of up to ${megabytes} MB. For a larger one, run chinese-ten play --open FILE.`,
+  helpRecords: (megabytes) => `Open record takes a file of up to ${megabytes} MB. For a larger one, run:\nchinese-ten play --open FILE`,
 
   doing: { loading: "Loading…", dealing: "Dealing…", opening: "Opening the record…" },
   details: "Details",
@@ -177,7 +177,7 @@ export default {
     unexpected: ({ status }) => `The server could not do that (error ${status}). Its terminal may say why.`,
     closed: () => "That game is no longer open.",
     moved_on: () => "The game had moved on in another window. This is how it stands now.",
-    too_large: ({ limit }) => `That file is over the limit of ${limit / 1e6} MB. Open it with: chinese-ten play --open FILE`,
+    too_large: ({ limit }) => `That file is over the limit of ${limit / 1e6} MB. Open it with:\nchinese-ten play --open FILE`,
     other_site: () => "The table answers only its own page. Use the address that chinese-ten play printed.",
     malformed: () => "The server did not understand the request. Try reloading the page.",
     bad_deck: ({ players }) => `That deck cannot be dealt evenly to ${players} players. Choose other rules, or another number of players.`,

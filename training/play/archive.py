@@ -170,5 +170,4 @@ class Archive:
 def _own_seat(names: tuple[str, ...], info: dict[str, Any]) -> int:
     if HUMAN in names:
         return names.index(HUMAN)
-    seat = info.get("agent_seat")
-    return seat if type(seat) is int and 0 <= seat < len(names) else 0
+    return next((seat for seat in range(len(names)) if seat == info.get("agent_seat")), 0)

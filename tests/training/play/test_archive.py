@@ -1,5 +1,6 @@
 import io
 import json
+import re
 
 import pytest
 
@@ -29,11 +30,14 @@ def opened(content):
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("\n", "\n\n\ufeff").encode(),
-        lambda text: text.replace('"players": 2', '"players": 2.0').encode(),
+        lambda text: re.sub(r'(": \d)([,}])', r"\1.0\2", text).encode(),
     ],
 )
 def test_a_file_opens_however_it_was_saved(save, tmp_path):
-    games = [GAME | {"names": ["王", "Lee"]}, recorded(Table(3), key=1).to_dict()]
+    games = [
+        GAME | {"names": ["王", "Lee"], "info": {"agent_seat": 1}},
+        recorded(Table(3)).to_dict(),
+    ]
     content = save("".join(json.dumps(game, ensure_ascii=False) + "\n" for game in games))
     (tmp_path / "games.jsonl").write_bytes(content)
     lobby = Lobby(["greedy"])
@@ -42,6 +46,7 @@ def test_a_file_opens_however_it_was_saved(save, tmp_path):
     (tmp_path / "games.jsonl").unlink()  # an open record does not need its file
     assert [archive.record(1), archive.record(2)] == expected
     assert (archive.bad_lines, archive.entries[1].names) == (0, ("王", "Lee"))
+    assert [entry.seat for entry in archive.entries.values()] == [1, 0]
 
 
 @pytest.mark.parametrize(

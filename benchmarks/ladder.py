@@ -13,13 +13,19 @@ PAIRINGS = [
     ("pretrained", "greedy", 0.08),
     ("pretrained", "search:256", 0.2),
     ("pretrained", "search:2048", 0.24),
+    ("reader", "greedy", 0.1),
+    ("reader", "pretrained", 0.04),
 ]
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--agent", help="measure only this agent's rows")
+    only = parser.parse_args().agent
     print("| Agent | Against | 2 players | 3 players | 4 players |\n|---|---|--:|--:|--:|")
     for agent, against, precision in PAIRINGS:
+        if only not in (None, agent):
+            continue
         results = [
             training.evaluate(agent, against, num_players=players, precision=precision, seed=SEED)
             for players in (2, 3, 4)

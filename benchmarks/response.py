@@ -1,4 +1,4 @@
-"""What a response that starts from `pretrained`'s weights wins from it, after a long run.
+"""What a response that starts from a released agent's weights wins from it, after a long run.
 
 This is the stronger half of `chinese-ten exploit --audit learned`, with the released agents'
 settings: a response from scratch spends its time catching up.
@@ -19,6 +19,7 @@ GAMES, SEED = 24_000, 1228  # the seed is used for nothing else
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--agent", choices=["pretrained", "reader"], default="pretrained")
     parser.add_argument("--players", type=int, default=2)
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--out", help="keep the response's run in this folder")
@@ -33,9 +34,9 @@ def main():
             out=options.out or temporary,
         )
         found = learn_response(
-            load_player("pretrained", players, SEED),
+            load_player(options.agent, players, SEED),
             config,
-            weights=released_weights("pretrained", players),
+            weights=released_weights(options.agent, players),
             network=None,
             deals=GAMES // players,
             keep=False,

@@ -56,7 +56,7 @@ assert (scopa, standard) == pytest.approx((40 / 3 - 10, 40 / 3), abs=0.6), (scop
 
 
 class Highest:
-    def act(self, observations, masks):
+    def act(self, observations, masks, histories=None):
         return 51 - masks[:, ::-1].argmax(axis=1)
 
     def policy(self, observations, masks):

@@ -11,5 +11,5 @@ def released_file(name: str) -> Path:
 
 
 def released_weights(kind: str, num_players: int) -> Path:
-    """The "pretrained" policy or the "critic" for a table. Three and four players share theirs."""
+    """A named policy, or the "critic", for a table. Three and four players share theirs."""
     return released_file(f"{kind}-{'2p' if num_players == 2 else '3p4p'}.safetensors")

@@ -29,16 +29,18 @@ def load_agent(
     sample: bool | None = None,
     network: Any = None,
 ) -> Any:
-    """A player: `random`, `greedy`, `search:N`, `pretrained`, `planner`, a path, `module:name`.
+    """A player, by its name, its path, or `module:attribute`.
 
-    A built-in name comes first, then a checkpoint or run folder that exists. An attribute is an
-    agent, or a callable without arguments that returns one. An agent is returned as it is.
+    The names are `random`, `greedy`, `search:N`, `pretrained`, `reader` and `planner`. A name
+    comes first, then a checkpoint or run folder that exists. An attribute is an agent, or a
+    callable without arguments that returns one. An agent is returned as it is.
 
     Args:
-        num_players: picks which `pretrained` agent.
+        num_players: picks a released agent's weights.
         seed: fixes the agent's own random choices.
         sample: a network draws from its policy, in place of taking its best action. By default a
-            checkpoint does as it was saved to: of our trainer's, only a reader draws.
+            checkpoint does as it was saved to: of our trainer's, only a reader draws, and the
+            released `reader` does not.
         network: the class, or its `module:Class`, for a checkpoint of a network of your own;
             or a dict of these by the checkpoint's group.
     """

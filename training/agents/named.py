@@ -4,12 +4,13 @@ The command line reads this for its help, so the imports that need torch are ins
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from training.released import released_weights
 
-PRETRAINED = "pretrained"
+PRETRAINED, READER = "pretrained", "reader"
 
 
 class NamedAgent(NamedTuple):
@@ -19,20 +20,21 @@ class NamedAgent(NamedTuple):
     build: Callable[[int, int | None], Any] | None = None
 
 
-def _pretrained_weights(num_players: int) -> Path:
-    return released_weights(PRETRAINED, num_players)
-
-
 def _build_planner(num_players: int, seed: int | None) -> Any:
     from training.agents.from_checkpoint import agent_from_checkpoint
     from training.networks.critic import released_critic
     from training.planning.planner import Planner
 
-    network = agent_from_checkpoint(_pretrained_weights(num_players), PRETRAINED)
-    return Planner(network, released_critic(num_players), seed)
+    network, model = (
+        agent_from_checkpoint(released_weights(name, num_players), name, sample=False)
+        for name in (READER, PRETRAINED)
+    )
+    network._draws_suit = False  # the solver of endings must be able to repeat its moves
+    return Planner(network, released_critic(num_players), seed, model=model)
 
 
 NAMED_AGENTS = {
-    PRETRAINED: NamedAgent(weights=_pretrained_weights),
+    PRETRAINED: NamedAgent(weights=partial(released_weights, PRETRAINED)),
+    READER: NamedAgent(weights=partial(released_weights, READER)),
     "planner": NamedAgent(build=_build_planner),
 }

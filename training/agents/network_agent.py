@@ -37,6 +37,7 @@ from training.planning.policies import draw_actions
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
 _MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
+_CERTAIN = np.eye(NUM_CARDS, dtype=np.float32)  # by action
 
 Histories = NDArray[Any] | None
 
@@ -45,12 +46,14 @@ class NetworkAgent(Randomised):
     """A player from a module that maps observations [B, D] to logits [B, 52] or (logits, value).
 
     It takes its best action, unless asked to `sample`. Cards that play alike, such as two black
-    sevens, are one action to it, and in a match it plays as if the standings were empty.
+    sevens, are one action to it: it plays the lowest, but a reader draws among them, so that the
+    suit tells nothing of its hand. In a match it plays as if the standings were empty.
 
     A module with `wants_history = True` is called with the histories too, as int64 [B, 48, 6].
     """
 
     reads_int16 = skips_forced_moves = policy_is_distribution = True
+    _draws_suit = False  # also for a pickle from before there were readers
 
     def __init__(self, module: nn.Module, *, sample: bool = False, seed: int | None = None) -> None:
         self.module, self.sample = module, sample
@@ -60,7 +63,7 @@ class NetworkAgent(Randomised):
         if is_built_in(module):  # the trainer teaches a subclass its logits only
             self.values = self._values
         if type(module) is Reader:
-            self.beliefs = self._beliefs
+            self.beliefs, self._draws_suit = self._beliefs, True
 
     @property
     def thread_safe(self) -> bool:
@@ -74,11 +77,10 @@ class NetworkAgent(Randomised):
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
     ) -> NDArray[np.int64]:
-        if not self.sample:
+        if not (self.sample or self._draws_suit):
             return self._scores(observations, action_masks, histories)[0].argmax(axis=1)
-        return draw_actions(
-            self.policy(*_given(observations, action_masks, histories)), self.generator
-        )
+        inputs = _given(observations, action_masks, histories)
+        return draw_actions((self.policy if self.sample else self._best)(*inputs), self.generator)
 
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
@@ -87,7 +89,7 @@ class NetworkAgent(Randomised):
         inputs = _given(observations, action_masks, histories)
         if self.sample:
             return self.policy(*inputs)
-        return np.eye(NUM_CARDS, dtype=np.float32)[self.act(*inputs)]
+        return self._best(*inputs) if self._draws_suit else _CERTAIN[self.act(*inputs)]
 
     def policy(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
@@ -95,6 +97,13 @@ class NetworkAgent(Randomised):
         """The network's own distribution, shared evenly among cards that play alike: [B, 52]."""
         logits, first = self._scores(observations, action_masks, histories)
         return share_among_alike(torch.from_numpy(logits).softmax(1).numpy(), first)
+
+    def _best(
+        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
+    ) -> NDArray[Any]:
+        """Even chances for the cards that make the best action: [B, 52]."""
+        logits, first = self._scores(observations, action_masks, histories)
+        return share_among_alike(_CERTAIN[logits.argmax(axis=1)], first)
 
     def _warn_unless(self, rules: Sequence[Rules], name: str) -> None:
         """Warn, once, on being asked to play under other rules than these."""

@@ -197,6 +197,6 @@ def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:
     numbers = np.arange(_PILOT_DEALS)
     positions = ending_positions(player, table, key, numbers, numbers % 2, turns)
     policy = policy_of(player)
-    if len(weigh(certainty(positions), policy)[1]) > _MAX_UNEXPLAINED * len(positions):
+    if np.mean(weigh(certainty(positions), policy)[1] == 0) > _MAX_UNEXPLAINED:
         return "sampled"
     return "probabilities" if stated else "actions"

@@ -3,10 +3,11 @@
 A *world* is a whole game, from its deal on, that looks to the seat to move just like the real one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from ten_chinese_env.core import (
     NUM_CARDS,
@@ -48,6 +49,7 @@ ENDING_RULES = rule_set(
     house_rules.ANY_FOUR_TO_DEALER,
 )
 _MAX_WORLDS = 84 * 6  # three of nine unseen cards, and the bottom card if the opponent has seen it
+_LEAST_CHANCE = 1e-5
 
 
 class Beliefs(NamedTuple):
@@ -84,34 +86,58 @@ def possible_worlds(games: Games) -> Beliefs:
 
 def weigh(
     beliefs: Beliefs, opponent: Policy, least: float = 0.0, *, strict: bool = False
-) -> tuple[Beliefs, Rows]:
+) -> tuple[Beliefs, NDArray[np.float64]]:
     """Bayes' rule, from equal weights, over every choice that the opponent has made in the deal.
 
     A world is dropped as soon as it has no more than `least` times the weight of the likeliest. A
-    choice that no world explains is ignored, or if `strict` leaves no world. The positions where
-    that happened are returned too.
+    choice that no world explains is ignored, or if `strict` leaves no world. Also returns each
+    position's likelihood: the chance of all those choices, which is 0 if one was not explained.
     """
     worlds, positions, weights = beliefs.worlds, beliefs.positions, np.ones(len(beliefs.worlds))
     size = positions[-1] + 1
-    unexplained_at = np.zeros(size, np.bool_)
+    likelihood = 1 / np.bincount(positions)
     past = worlds.copy()
     deal_decks(past)
     rows = _replay_to_choice(past, worlds, np.arange(len(worlds)), False)
     while len(rows):
         taken = worlds["actions"][rows, past["num_actions"][rows]]
         updated = weights[rows] * opponent(past, rows)[np.arange(len(rows)), taken]
-        likeliest = np.zeros(size)
+        likeliest = np.ones(size)
+        likeliest[positions[rows]] = 0
         np.maximum.at(likeliest, positions[rows], updated)
+        likelihood *= likeliest
         scale = likeliest[positions[rows]]
-        unexplained_at[positions[rows[scale == 0]]] = True
         unexplained = np.zeros(len(rows)) if strict else weights[rows]
         updated = np.divide(updated, scale, out=unexplained, where=scale > 0)
         weights[rows] = np.where(updated > least, updated, 0)
         rows = _replay_to_choice(past, worlds, rows[weights[rows] > 0], True)
     kept = np.flatnonzero(weights)
     positions, weights = positions[kept], weights[kept]
-    weights /= np.bincount(positions, weights)[positions]
-    return Beliefs(worlds.take(kept), positions, weights), np.flatnonzero(unexplained_at)
+    totals = np.bincount(positions, weights, minlength=size)
+    return Beliefs(worlds.take(kept), positions, weights / totals[positions]), likelihood * totals
+
+
+def weigh_by_cards(beliefs: Beliefs, chances: NDArray[Any], trust: float) -> Beliefs:
+    """Weigh two-player worlds by the `chances`, [positions, 52], that the opponent has each card.
+
+    A hand's weight is the product of its cards' odds, to the power of `trust`.
+    """
+    worlds, positions, _ = beliefs
+    hands = worlds["hands"][all_rows(worlds), 1 - worlds["seat"]]
+    log_odds = logit(chances.astype(np.float64).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE))
+    held = hands[:, None] >> np.arange(NUM_CARDS) & 1
+    weights = np.exp(trust * (held * log_odds[positions]).sum(axis=1))
+    return Beliefs(worlds, positions, weights / np.bincount(positions, weights)[positions])
+
+
+def either(use_first: NDArray[np.bool_], first: Beliefs, second: Beliefs) -> Beliefs:
+    """For each position, its worlds and weights in `first` or those in `second`."""
+    kept = np.r_[use_first[first.positions], ~use_first[second.positions]].nonzero()[0]
+    both = Beliefs(
+        *(np.concatenate(pair, dtype=pair[0].dtype) for pair in zip(first, second, strict=True))
+    )
+    kept = kept[both.positions[kept].argsort(kind="stable")]
+    return Beliefs(*(each.take(kept) for each in both))
 
 
 @kernel

@@ -21,12 +21,13 @@ def guessed_values(
     options: NDArray[np.int8],
     opponents: Policy,
     critic: Critic,
-) -> NDArray[np.float64]:
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The critic's margins for the `options`, [B, 12], over the hands that the others may hold.
 
-    Every position draws from the same stream, so its values do not depend on the rest of the batch.
+    Also returns each position's likelihood, as `weigh` does. Every position draws from the same
+    stream, so its results do not depend on the rest of the batch.
     """
-    values = np.empty(options.shape)
+    values, likelihood = np.empty(options.shape), np.empty(len(options))
     for start in range(0, len(seen), _POSITIONS):
         rows = np.arange(start, min(start + _POSITIONS, len(seen)))
         drawn = [
@@ -34,7 +35,7 @@ def guessed_values(
         ]
         worlds = np.concatenate(drawn, dtype=drawn[0].dtype)
         alike = Beliefs(worlds, (rows - start).repeat(_WORLDS), np.full(len(worlds), 1 / _WORLDS))
-        worlds, positions, weights = weigh(alike, opponents, _LEAST_WEIGHT)[0]
+        (worlds, positions, weights), likelihood[rows] = weigh(alike, opponents, _LEAST_WEIGHT)
         found = critic.option_values(worlds, options[start + positions]) * weights[:, None]
         values[rows] = np.add.reduceat(found, np.flatnonzero(np.diff(positions, prepend=-1)))
-    return values
+    return values, likelihood

@@ -12,6 +12,7 @@ from ten_chinese_env.core import (
     NUM_TURNS,
     Games,
     Rows,
+    all_rows,
     fields,
     histories,
     observe_rows,
@@ -21,7 +22,15 @@ from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch, require_possible
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
-from training.planning.beliefs import ENDING_RULES, ENDING_START, Beliefs, possible_worlds, weigh
+from training.planning.beliefs import (
+    ENDING_RULES,
+    ENDING_START,
+    Beliefs,
+    either,
+    possible_worlds,
+    weigh,
+    weigh_by_cards,
+)
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import is_best, new_scratch, open_hand_values
 from training.planning.policies import distinct, draw_actions, merging
@@ -33,10 +42,12 @@ _FIRST_GUESS, _FIRST_GUESS_OF_TWO = NUM_TURNS // 2, ENDING_START - 2
 
 _BATCH_WORLDS = 8192  # at a time, roughly
 
-# How often the opponent is taken to play at random, and not by the network: before the ending,
-# and in it, where an opponent that also plans departs from the network.
+# How often the opponent is taken to play at random, and not by the model: before the ending,
+# and in it, where an opponent that also plans departs from the model.
 _STRAY, _STRAY_IN_ENDING = 0.05, 0.2
 _LEAST_WEIGHT = 0.003  # of the likeliest hand's
+# Against an opponent unlike the model, the network's beliefs are too sure by about half.
+_TRUST_IN_BELIEFS = 0.5
 
 # In points: how far below the network's action another may seem and still be looked at, and how
 # far above it must then come out. The values are noisy, and the policy knows more than they do.
@@ -46,31 +57,40 @@ _CLOSE, _CLEARLY_BETTER = 1.5, 0.15
 class Network(Protocol):
     """What the planner needs of a `NetworkAgent`."""
 
-    def act(self, observations: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
+    def act(self, seen: NDArray[Any], masks: NDArray[Any], past: Any, /) -> NDArray[Any]: ...
 
-    def policy(self, observations: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
+    def policy(self, seen: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
 
-    def values(self, observations: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
+    def values(self, seen: NDArray[Any], masks: NDArray[Any], past: Any, /) -> NDArray[Any]: ...
 
 
 class Planner(Randomised):
     """An agent that sees only its observation and the history. docs/planner.md has more.
 
-    It weighs the hands that the others could hold by how likely the network would have been to make
-    their moves with them, and the `critic`, if there is one, values them. It plays a two-player
+    It weighs the hands that the others could hold by how likely the `model` would have been to make
+    their moves with them, and the `critic`, if there is one, values them. Where the model explains
+    those moves badly, it goes by the network's `beliefs`, if it has any. It plays a two-player
     ending by an equilibrium if it could have made both seats' moves itself, and else solves each
-    hand over every flip. `network` must take its best action, not sample.
+    hand over every flip.
+
+    `network` must take its best action, not sample. The model, by default that network, is asked
+    about thousands of positions for each move, so it is given no history.
     """
 
     wants_history = True
     reads_int16 = True
 
     def __init__(
-        self, network: Network, critic: Critic | None = None, seed: int | None = None
+        self,
+        network: Network,
+        critic: Critic | None = None,
+        seed: int | None = None,
+        *,
+        model: Network | None = None,
     ) -> None:
         if not callable(getattr(network, "policy", None)) or getattr(network, "sample", False):
             raise ValueError("the planner needs a network agent that takes its best action")
-        self.network, self._critic = network, critic
+        self.network, self._critic, self._model = network, critic, model or network
         super().__init__(seed)
         self._endings = SolvedEndings(self._own_policy)
 
@@ -107,8 +127,8 @@ class Planner(Randomised):
         if len(late := rows[ending]):
             games = games.take(np.flatnonzero(ending))
             chances[late], allowed[late] = self._end(games, seen[late], masks[late] != 0)
-        rest = np.flatnonzero(~chances.any(axis=1))
-        chances[rest, self.network.act(seen[rest], allowed[rest])] = 1  # it also settles ties
+        rest = np.flatnonzero(~chances.any(axis=1))  # the network also settles ties
+        chances[rest, self.network.act(seen[rest], allowed[rest], histories[rest])] = 1
         return chances
 
     def _own_policy(self, games: Games, rows: Rows) -> NDArray[Any]:
@@ -137,15 +157,16 @@ class Planner(Randomised):
         histories: NDArray[Any],
     ) -> NDArray[np.int64]:
         """Go by the mean of the network's values and the critic's, where the choice is close."""
-        actions, options = self.network.act(seen, masks), list_options(representatives(seen, masks))
+        inputs, options = (seen, masks, histories), list_options(representatives(seen, masks))
+        actions = self.network.act(*inputs)
         own = options == actions[:, None]
-        values = np.take_along_axis(self.network.values(seen, masks), options.astype(np.int64), 1)
+        values = np.take_along_axis(self.network.values(*inputs), options.astype(np.int64), 1)
         gains = np.where((options < 0) | own, -np.inf, values - values[own][:, None])
         rows = np.flatnonzero(gains.max(axis=1) > -_CLOSE)
-        opponents = merging(self._opponent)
-        guessed = guessed_values(seen[rows], histories[rows], options[rows], opponents, critic)
+        odds = merging(self._odds_on_model)
+        guessed, fit = guessed_values(seen[rows], histories[rows], options[rows], odds, critic)
         gains = (gains[rows] + guessed - guessed[own[rows]][:, None]) / 2
-        better = gains.max(axis=1) > _CLEARLY_BETTER
+        better = (gains.max(axis=1) > _CLEARLY_BETTER) & (fit > 1)
         actions[rows[better]] = options[rows, gains.argmax(axis=1)][better]
         return np.asarray(actions)
 
@@ -166,17 +187,33 @@ class Planner(Randomised):
             found, starts = values(possible_worlds(games.take(rows)), rows)
             best[rows] = np.logical_and.reduceat(is_best(found), starts)
         if len(rows := np.flatnonzero(~best.any(axis=1))):
-            worlds = possible_worlds(games.take(rows))
-            beliefs = weigh(worlds, merging(self._opponent), _LEAST_WEIGHT)[0]
+            beliefs = self._read_hands(games.take(rows))
             found, starts = values(beliefs, rows)
             best[rows] = is_best(np.add.reduceat(found * beliefs.weights[:, None], starts))
         return best
 
-    def _opponent(self, games: Games, rows: Rows) -> NDArray[Any]:
+    def _read_hands(self, games: Games) -> Beliefs:
+        """By the model where it fits the opponent's moves, and elsewhere by the network."""
+        alike = possible_worlds(games)
+        by_model, fit = weigh(alike, merging(self._odds_on_model), _LEAST_WEIGHT)
+        if (fit > 1).all() or not (beliefs := getattr(self.network, "beliefs", None)):
+            return by_model
+        rows = all_rows(games)
+        chances = beliefs(*observe_rows(games, rows), histories(games, rows))[:, 0]
+        return either(fit > 1, by_model, weigh_by_cards(alike, chances, _TRUST_IN_BELIEFS))
+
+    def _odds_on_model(self, games: Games, rows: Rows) -> NDArray[Any]:
+        """Each action's chance under the model, over what an unlike opponent's move would have.
+
+        That is put at 1 / sqrt(n) among n legal cards, halfway from a random move to a certain one.
+        It is the same for every hand, so it changes no weight. But `weigh` then returns a Bayes
+        factor, which is above 1 where the model fits.
+        """
         seen, masks = observe_rows(games, rows)
         stray = np.where(games["turn"][rows] < ENDING_START, _STRAY, _STRAY_IN_ENDING)[:, None]
-        at_random = masks / masks.sum(axis=1, keepdims=True)
-        return np.asarray((1 - stray) * self.network.policy(seen, masks) + stray * at_random)
+        legal = masks.sum(axis=1, keepdims=True)
+        chances = (1 - stray) * self._model.policy(seen, masks) + stray * masks / legal
+        return np.asarray(chances * np.sqrt(legal))
 
 
 def _batches(games: Games) -> list[Rows]:

@@ -29,7 +29,7 @@ from ten_chinese_env.table import Table
 from training.advice.familiarity import training_of
 from training.advice.review import Review
 from training.agents.loading import load_player
-from training.agents.named import PRETRAINED
+from training.agents.named import PRETRAINED, READER
 from training.play.agents import TableAgent
 from training.play.archive import Archive
 from training.play.refusals import Refusal, refusing
@@ -38,8 +38,7 @@ from training.play.sitting import Sitting
 
 MAX_OPEN_GAMES = 256
 MAX_OPEN_RECORDS = 8  # each has a temporary copy of its file
-USUAL_ADVISER = "reader"
-USUAL_AGENTS = (PRETRAINED, USUAL_ADVISER, "search:256", "greedy", "random")
+USUAL_AGENTS = (PRETRAINED, READER, "search:256", "greedy", "random")
 
 
 @dataclasses.dataclass
@@ -77,7 +76,7 @@ class Lobby:
     ) -> None:
         self.agents = list(dict.fromkeys([*agents, *USUAL_AGENTS]))
         own = (name for name in agents if not is_baseline(name) and name != PRETRAINED)
-        self.adviser = adviser or next(own, USUAL_ADVISER)
+        self.adviser = adviser or next(own, READER)
         table, self.rules = Table(num_players, rules), Rules.presets()
         self.rules |= {name: Rules.preset(name) for name in SMALL_DECKS}
         self.rules[chosen := rules_name(table.rules)] = table.rules

@@ -12,6 +12,7 @@ from ten_chinese_env.core import all_rows, histories, rewind
 from ten_chinese_env.core.worlds import deal_unseen
 from tests.training.positions import observed, random_positions
 from training.networks import encoder
+from training.networks.features import representatives
 from training.networks.hand_reader import describe_turns
 from training.networks.reader import Reader
 from training.trainer.ppo.beliefs import true_places
@@ -83,6 +84,18 @@ def test_reshuffling_the_hidden_cards_changes_no_output(reader, players, rules):
     for method in (agent.policy, agent.values, agent.beliefs):
         first, second = (method(*observed(each), inputs_of(each)[1]) for each in (games, others))
         np.testing.assert_array_equal(first, second)
+
+
+def test_it_draws_evenly_among_the_cards_that_make_its_best_action(reader):
+    games = random_positions()
+    inputs = *observed(games), inputs_of(games)[1].numpy()
+    agent, first = training.NetworkAgent(reader, seed=0), representatives(*observed(games))
+    best = np.where(inputs[1], reader(*inputs_of(games))[0].detach(), -np.inf).argmax(1)
+    alike = first == first[all_rows(games), best][:, None]
+    np.testing.assert_allclose(agent.probabilities(*inputs), alike / alike.sum(1, keepdims=True))
+    row = alike.sum(1).argmax()
+    drawn = agent.act(*(each[[row] * 200] for each in inputs))
+    assert len(set(drawn)) == alike[row].sum() > 1 and alike[row, drawn].all()
 
 
 def test_a_row_is_read_alike_in_any_batch(reader):

@@ -6,7 +6,7 @@ import pytest
 import ten_chinese_env
 import training
 from ten_chinese_env import Rules
-from ten_chinese_env.agents.baselines import GreedyAgent
+from ten_chinese_env.agents.baselines import GreedyAgent, RandomAgent
 from ten_chinese_env.agents.player import Player, agent_inputs
 from ten_chinese_env.cards import CARD_NAMES, card_names
 from ten_chinese_env.core.arrays import all_rows, observe_rows
@@ -17,7 +17,7 @@ from training.audits.exact import ending_positions, exact_gains
 from training.networks.critic import released_critic
 from training.networks.features import list_options, representatives
 from training.planning import solved
-from training.planning.beliefs import possible_worlds, weigh
+from training.planning.beliefs import certainty, possible_worlds, weigh, weigh_by_cards
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
 from training.planning.planner import Planner
@@ -108,7 +108,7 @@ def test_open_hands_leave_less_to_the_exact_audit_than_the_network(network, monk
 class FirstCard:
     policy = GreedyAgent().probabilities
 
-    def act(self, observations, masks):
+    def act(self, observations, masks, histories=None):
         return masks.argmax(axis=1)
 
 
@@ -141,9 +141,10 @@ def test_it_plays_whole_deals_as_the_network_does_for_the_first_half(players, op
     batch = ten_chinese_env.BatchEnv(3, num_players=players, seed=0, **options)
     step, finished = batch.reset(), 0
     while finished < 3:
-        actions = planner.act(step.observation, step.action_mask, batch.history())
+        inputs = step.observation, step.action_mask, batch.history()
+        actions = planner.act(*inputs)
         early = ten_chinese_env.views(step.observation)["turn"] < 12
-        assert (actions == planner.network.act(step.observation, step.action_mask))[early].all()
+        assert (actions == planner.network.act(*inputs))[early].all()
         step = batch.step(actions)
         finished += step.done.sum()
 
@@ -161,12 +162,20 @@ def test_guessed_values_approach_those_over_all_the_hands(network):
         found = critic.option_values(beliefs.worlds, options[beliefs.positions])
         return (np.eye(8)[beliefs.positions].T * beliefs.weights) @ found
 
-    found = guessed_values(seen, histories, options, opponent, critic)
+    found = guessed_values(seen, histories, options, opponent, critic)[0]
     alike = possible_worlds(games)
     weighed = over(weigh(alike, opponent)[0])
     assert abs(found - weighed).mean() < abs(over(alike) - weighed).mean() / 3
-    alone = guessed_values(seen[5:6], histories[5:6], options[5:6], opponent, critic)
+    alone = guessed_values(seen[5:6], histories[5:6], options[5:6], opponent, critic)[0]
     assert (alone == found[5]).all()
+
+
+class FondOfTheFirst:
+    def __init__(self, bonus):
+        self.bonus = bonus
+
+    def option_values(self, games, options):
+        return np.eye(12)[[0] * len(games)] * self.bonus
 
 
 @pytest.mark.parametrize(("bonus", "changes"), [(0.1, False), (50, True)])
@@ -174,18 +183,56 @@ def test_it_leaves_the_networks_action_only_for_one_that_is_clearly_better(netwo
     class Indifferent:
         act, policy = network.act, network.policy
 
-        def values(self, seen, masks):
+        def values(self, seen, masks, histories):
             return np.where(masks, 0.0, np.nan)
 
-    class FondOfTheFirst:
-        def option_values(self, games, options):
-            return np.eye(12)[[0] * len(games)] * bonus
-
-    planner, games = Planner(Indifferent(), FondOfTheFirst()), endings(network, 6, 4)
+    planner, games = Planner(Indifferent(), FondOfTheFirst(bonus)), endings(network, 6, 4)
     seen, masks, histories = agent_inputs(planner, games, all_rows(games))
     first, own = masks.argmax(axis=1), network.act(seen, masks)
     assert (first != own).any()
     assert (planner.act(seen, masks, histories) == (first if changes else own)).all()
+
+
+def test_the_likelihood_is_the_mean_chance_of_the_opponents_choices(network):
+    games = endings(network, 4, 2)
+    alike = possible_worlds(games)
+    policy = policy_of(Player("agent", training.load_agent("pretrained", sample=True)))
+    by_world = weigh(certainty(alike.worlds), policy)[1]
+    beliefs, likelihood = weigh(alike, policy)
+    assert likelihood == pytest.approx(np.bincount(alike.positions, by_world * alike.weights))
+    assert beliefs.weights == pytest.approx(by_world * alike.weights / likelihood[alike.positions])
+    assert not weigh(alike, policy_of(Player("agent", FirstCard())))[1].any()
+
+
+def test_a_hands_weight_is_the_product_of_its_cards_odds():
+    alike = possible_worlds(endings(GreedyAgent(0), 1, 2, seats=(1,)))
+    cards = np.log2(alike.worlds["hands"][:, 0]).astype(int)  # one in each hand
+    chances = np.zeros((1, 52))
+    chances[0, cards] = [0.8, 0.5, 0.2, 0.2]
+    assert weigh_by_cards(alike, chances, 1).weights == pytest.approx(np.r_[16, 4, 1, 1] / 22)
+    assert weigh_by_cards(alike, chances, 0.5).weights == pytest.approx(np.r_[4, 2, 1, 1] / 8)
+
+
+def test_it_reads_hands_by_the_model_only_where_that_fits_the_opponent(network):
+    planner, strangers = training.load_agent("planner"), endings(RandomAgent(0), 8, 3)
+    games = np.concatenate([strangers[:4], endings(network, 8, 3), strangers[4:]])
+    games = games.astype(strangers.dtype)
+    alike, found = possible_worlds(games), planner._read_hands(games)
+    chances = planner.network.beliefs(*agent_inputs(planner, games, all_rows(games)))[:, 0]
+    by_network = weigh_by_cards(alike, chances, 0.5)
+    by_model = weigh(alike, planner._odds_on_model, 0.003)[0]
+    for position in all_rows(games):
+        expected = by_model if 4 <= position < 12 else by_network
+        weights = expected.weights[expected.positions == position]
+        assert found.weights[found.positions == position] == pytest.approx(weights, rel=1e-3)
+    assert (np.diff(found.positions) >= 0).all()
+
+
+def test_it_does_not_search_before_the_ending_against_a_stranger(network):
+    planner = Planner(network, FondOfTheFirst(50))
+    for opponent, searches in [(network, True), (RandomAgent(0), False)]:
+        inputs = agent_inputs(planner, endings(opponent, 12, 4), np.arange(12))
+        assert (planner.act(*inputs) != network.act(*inputs)).any() == searches
 
 
 def test_what_it_cannot_use_is_refused(network):

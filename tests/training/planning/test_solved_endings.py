@@ -59,10 +59,10 @@ def test_the_exact_audit_wins_next_to_nothing(network, table):
     assert gains(network, endings(network, [0] * 8, table)).mean() > 0.05
 
 
-def test_the_released_planner_allows_for_its_own_search_before_the_ending(network):
+def test_the_released_planner_allows_for_its_own_search_before_the_ending():
     planner = training.load_agent("planner", seed=0)
     games = endings(planner, [1] * 60)
-    searched = (games["shown"] != endings(network, [1] * 60)["shown"])[:, :36].any(axis=1)
+    searched = (games["shown"] != endings(planner.network, [1] * 60)["shown"])[:, :36].any(axis=1)
     games = games.take(np.flatnonzero(searched))
     chances, good = planner._endings.advice(games)
     assert len(games) >= 3

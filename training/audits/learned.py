@@ -10,7 +10,7 @@ from ten_chinese_env.agents.player import Player
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.agents.loading import load_agent, network_for
-from training.agents.named import PRETRAINED
+from training.agents.named import PRETRAINED, READER
 from training.evaluation.evaluate import evaluate
 from training.evaluation.results import Evaluation
 from training.networks.built_in import BUILT_IN
@@ -19,8 +19,19 @@ from training.trainer.config import TrainConfig
 from training.trainer.trainer import train
 
 # Not `planner`: measuring it on the default number of deals would take some 40 minutes.
-RELEASED = (PRETRAINED,)
+RELEASED = (PRETRAINED, READER)
 _FINE_TUNING_DIVISOR = 4  # of the learning rate: the full one would first damage trained weights
+# A new response needs a larger network than the default, and must explore more, to find the rare
+# positions in which a good agent errs. These were tuned on `small`, where the truth is known.
+_FROM_SCRATCH = {
+    "width": 64,
+    "blocks": 2,
+    "critic_width": 64,
+    "critic_share": 1.0,
+    "minibatches": 8,
+    "learning_rate": 0.01,
+    "entropy_start": 0.1,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +92,7 @@ def learn_response(
         changes["architecture"] = "reader"  # a user's own network can only stay what it is
     if weights is None:
         network = None
+        changes |= _FROM_SCRATCH
     else:
         network = network_for(weights, network)
         changes |= {
@@ -91,7 +103,7 @@ def learn_response(
     settings = config.model_copy(update=changes)
     final = train(settings, network=network, opponent=player.agent, progress=progress)
     # The agent is frozen, so a response gains nothing by mixing its moves.
-    response = load_agent(final, table.num_players, sample=False, network=network)
+    response = load_agent(final, table.num_players, config.seed, sample=False, network=network)
     result = _measure(response, player, table, deals, config.seed)
     made = read_metadata(final).made
     return LearnedAudit(

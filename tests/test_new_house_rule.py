@@ -56,8 +56,8 @@ assert (scopa, standard) == pytest.approx((40 / 3 - 10, 40 / 3), abs=0.6), (scop
 
 
 class Highest:
-    def act(self, observations, masks, histories=None):
-        return 51 - masks[:, ::-1].argmax(axis=1)
+    def probabilities(self, observations, masks, histories):
+        return np.eye(52)[51 - masks[:, ::-1].argmax(axis=1)]
 
     def policy(self, observations, masks):
         raise AssertionError("the planner searched under a rule that it does not know")

@@ -29,7 +29,6 @@ def _build_planner(num_players: int, seed: int | None) -> Any:
         agent_from_checkpoint(released_weights(name, num_players), name, sample=False)
         for name in (READER, PRETRAINED)
     )
-    network._draws_suit = False  # the solver of endings must be able to repeat its moves
     return Planner(network, released_critic(num_players), seed, model=model)
 
 

@@ -80,18 +80,18 @@ def possible_worlds(games: Games) -> Beliefs:
     worlds = games.take(positions)
     pairs = worlds["hands"][:, :2].copy()
     pairs[all_rows(worlds), 1 - worlds["seat"]] = hands
-    replace_hands(worlds, pairs, bottoms)
+    _replace_hands(worlds, pairs, bottoms)
     return Beliefs(worlds, positions, 1 / np.bincount(positions)[positions])
 
 
 def weigh(
-    beliefs: Beliefs, opponent: Policy, least: float = 0.0, *, strict: bool = False
+    beliefs: Beliefs, opponent: Policy, least: float = 0.0
 ) -> tuple[Beliefs, NDArray[np.float64]]:
     """Bayes' rule, from equal weights, over every choice that the opponent has made in the deal.
 
     A world is dropped as soon as it has no more than `least` times the weight of the likeliest. A
-    choice that no world explains is ignored, or if `strict` leaves no world. Also returns each
-    position's likelihood: the chance of all those choices, which is 0 if one was not explained.
+    choice that no world explains is ignored. Also returns each position's likelihood: the chance
+    of all those choices, which is 0 if one was not explained.
     """
     worlds, positions, weights = beliefs.worlds, beliefs.positions, np.ones(len(beliefs.worlds))
     size = positions[-1] + 1
@@ -107,13 +107,12 @@ def weigh(
         np.maximum.at(likeliest, positions[rows], updated)
         likelihood *= likeliest
         scale = likeliest[positions[rows]]
-        unexplained = np.zeros(len(rows)) if strict else weights[rows]
-        updated = np.divide(updated, scale, out=unexplained, where=scale > 0)
+        updated = np.divide(updated, scale, out=weights[rows], where=scale > 0)
         weights[rows] = np.where(updated > least, updated, 0)
         rows = _replay_to_choice(past, worlds, rows[weights[rows] > 0], True)
     kept = np.flatnonzero(weights)
     positions, weights = positions[kept], weights[kept]
-    totals = np.bincount(positions, weights, minlength=size)
+    totals = np.bincount(positions, weights)
     return Beliefs(worlds.take(kept), positions, weights / totals[positions]), likelihood * totals
 
 
@@ -164,7 +163,7 @@ def _list_hands(games: Games) -> NDArray[np.int64]:
 
 
 @kernel
-def replace_hands(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) -> None:
+def _replace_hands(worlds: Games, hands: NDArray[np.int64], bottoms: NDArray[np.int64]) -> None:
     """Change the decks so that the two seats now hold `hands`, [B, 2], and have played as before.
 
     A set in `bottoms` is empty, or has the card that must end the stock.

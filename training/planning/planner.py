@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import (
     HISTORY_SHAPE,
-    NUM_CARDS,
-    NUM_TURNS,
     Games,
     Rows,
     all_rows,
@@ -34,12 +32,8 @@ from training.planning.beliefs import (
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import is_best, new_scratch, open_hand_values
 from training.planning.policies import distinct, draw_actions, merging
-from training.planning.solved import SolvedEndings
 
-# The turn from which past moves tell enough of the hands to search. Two players start later: to
-# solve an ending, every search before it is repeated for each hand that a seat could hold.
-_FIRST_GUESS, _FIRST_GUESS_OF_TWO = NUM_TURNS // 2, ENDING_START - 2
-
+_FIRST_GUESS = 10  # the turn from which past moves tell enough of the hands to search
 _BATCH_WORLDS = 8192  # at a time, roughly
 
 # How often the opponent is taken to play at random, and not by the model: before the ending,
@@ -57,7 +51,7 @@ _CLOSE, _CLEARLY_BETTER = 1.5, 0.15
 class Network(Protocol):
     """What the planner needs of a `NetworkAgent`."""
 
-    def act(self, seen: NDArray[Any], masks: NDArray[Any], past: Any, /) -> NDArray[Any]: ...
+    def probabilities(self, seen: NDArray[Any], masks: NDArray[Any], past: Any, /) -> Any: ...
 
     def policy(self, seen: NDArray[Any], masks: NDArray[Any], /) -> NDArray[Any]: ...
 
@@ -69,9 +63,8 @@ class Planner(Randomised):
 
     It weighs the hands that the others could hold by how likely the `model` would have been to make
     their moves with them, and the `critic`, if there is one, values them. Where the model explains
-    those moves badly, it goes by the network's `beliefs`, if it has any. It plays a two-player
-    ending by an equilibrium if it could have made both seats' moves itself, and else solves each
-    hand over every flip.
+    those moves badly, it goes by the network's `beliefs`, if it has any. In a two-player ending it
+    solves each hand over every flip.
 
     `network` must take its best action, not sample. The model, by default that network, is asked
     about thousands of positions for each move, so it is given no history.
@@ -92,7 +85,6 @@ class Planner(Randomised):
             raise ValueError("the planner needs a network agent that takes its best action")
         self.network, self._critic, self._model = network, critic, model or network
         super().__init__(seed)
-        self._endings = SolvedEndings(self._own_policy)
 
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
@@ -103,7 +95,7 @@ class Planner(Randomised):
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
     ) -> NDArray[np.float32]:
-        """How likely `act` is to take each action, [B, 52]. Only a solved ending may mix them."""
+        """How likely `act` is to take each action, [B, 52]. It mixes only cards that play alike."""
         seen, masks = checked_batch(observations, action_masks)
         require_possible(seen)
         if np.shape(histories) != (shape := (len(seen), *HISTORY_SHAPE)):
@@ -111,9 +103,7 @@ class Planner(Randomised):
                 f"histories must have shape {list(shape)}, not {list(np.shape(histories))}"
             )
         histories, turns, allowed = np.asarray(histories), seen[:, fields.TURN], masks.copy()
-        chances = np.zeros(masks.shape, np.float32)
-        first = np.where(seen[:, fields.PLAYERS] == 2, _FIRST_GUESS_OF_TWO, _FIRST_GUESS)
-        rows = np.flatnonzero((turns >= first) & (masks.sum(axis=1) > 1))
+        rows = np.flatnonzero((turns >= _FIRST_GUESS) & (masks.sum(axis=1) > 1))
         games = draw_worlds(seen[rows], histories[rows], 0)
         if (observe_rows(games, np.arange(len(rows)))[1] != masks[rows]).any():
             raise ValueError("the action masks are not those of the observations")
@@ -122,32 +112,16 @@ class Planner(Randomised):
         rows, games = rows[known], games.take(known)
         ending = (games["players"] == 2) & (games["turn"] >= ENDING_START)
         if self._critic and len(middle := rows[~ending]):
-            actions = self._guess(self._critic, seen[middle], masks[middle], histories[middle])
-            allowed[middle] = actions[:, None] == np.arange(NUM_CARDS)
+            inputs = seen[middle], masks[middle], histories[middle]
+            allowed[middle] = self._guess(self._critic, *inputs)
         if len(late := rows[ending]):
             games = games.take(np.flatnonzero(ending))
-            chances[late], allowed[late] = self._end(games, seen[late], masks[late] != 0)
-        rest = np.flatnonzero(~chances.any(axis=1))  # the network also settles ties
-        chances[rest, self.network.act(seen[rest], allowed[rest], histories[rest])] = 1
-        return chances
-
-    def _own_policy(self, games: Games, rows: Rows) -> NDArray[Any]:
-        return self.probabilities(*observe_rows(games, rows), histories(games, rows))
-
-    def _end(
-        self, games: Games, seen: NDArray[np.int16], legal: NDArray[np.bool_]
-    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """The equilibrium's chances where it has them, and elsewhere the best actions.
-
-        Where it has several that are as good, they are tried against the other hands too.
-        """
-        chances, good = self._endings.advice(games)
-        good = np.where(good.any(axis=1, keepdims=True), good, legal)
-        contexts = distinct(seen[:, fields.TABLE_COLUMNS].astype(np.uint32, order="C"))[1]
-        if len(rows := np.flatnonzero(~chances.any(axis=1) & (good.sum(axis=1) > 1))):
-            for part in (rows[each] for each in _batches(games.take(rows))):
-                good[part] = self._best_actions(games.take(part), contexts[part], good[part])
-        return chances, good
+            contexts = distinct(seen[late][:, fields.TABLE_COLUMNS].astype(np.uint32, order="C"))[1]
+            for part in _batches(games):
+                legal = masks[late[part]] != 0
+                allowed[late[part]] = self._best_actions(games.take(part), contexts[part], legal)
+        # The network also settles the search's ties.
+        return np.asarray(self.network.probabilities(seen, allowed, histories), np.float32)
 
     def _guess(
         self,
@@ -155,10 +129,10 @@ class Planner(Randomised):
         seen: NDArray[np.int16],
         masks: NDArray[np.int8],
         histories: NDArray[Any],
-    ) -> NDArray[np.int64]:
-        """Go by the mean of the network's values and the critic's, where the choice is close."""
-        inputs, options = (seen, masks, histories), list_options(representatives(seen, masks))
-        actions = self.network.act(*inputs)
+    ) -> NDArray[np.bool_]:
+        """The cards of one action: by the network's values and the critic's, where it is close."""
+        inputs, first = (seen, masks, histories), representatives(seen, masks)
+        actions, options = self.network.probabilities(*inputs).argmax(axis=1), list_options(first)
         own = options == actions[:, None]
         values = np.take_along_axis(self.network.values(*inputs), options.astype(np.int64), 1)
         gains = np.where((options < 0) | own, -np.inf, values - values[own][:, None])
@@ -168,7 +142,7 @@ class Planner(Randomised):
         gains = (gains[rows] + guessed - guessed[own[rows]][:, None]) / 2
         better = (gains.max(axis=1) > _CLEARLY_BETTER) & (fit > 1)
         actions[rows[better]] = options[rows, gains.argmax(axis=1)][better]
-        return np.asarray(actions)
+        return np.asarray(first == actions[:, None])
 
     def _best_actions(self, games: Games, contexts: Rows, among: NDArray[np.bool_]) -> NDArray[Any]:
         """Weighing hands is the dear part, so first look for actions that are best against all."""

@@ -16,7 +16,6 @@ from tests.training.audits.brute_force import copy_of
 from training.audits.exact import ending_positions, exact_gains
 from training.networks.critic import released_critic
 from training.networks.features import list_options, representatives
-from training.planning import solved
 from training.planning.beliefs import certainty, possible_worlds, weigh, weigh_by_cards
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
@@ -86,9 +85,7 @@ def test_distinct_groups_equal_rows_in_order():
     assert firsts.tolist() == sorted(np.unique(table, axis=0, return_index=True)[1])
 
 
-def test_open_hands_leave_less_to_the_exact_audit_than_the_network(network, monkeypatch):
-    monkeypatch.setattr(solved, "_MOST_WORLDS", 0)
-
+def test_open_hands_leave_less_to_the_exact_audit_than_the_network(network):
     def left(agent):
         games = endings(network, 200, 2, seats=(1,))
         return exact_gains(games, policy_of(Player("agent", agent))).mean()
@@ -108,8 +105,11 @@ def test_open_hands_leave_less_to_the_exact_audit_than_the_network(network, monk
 class FirstCard:
     policy = GreedyAgent().probabilities
 
-    def act(self, observations, masks, histories=None):
+    def act(self, observations, masks):
         return masks.argmax(axis=1)
+
+    def probabilities(self, observations, masks, histories=None):
+        return np.eye(52)[self.act(observations, masks)]
 
 
 def test_an_action_does_not_depend_on_the_batch():
@@ -136,15 +136,15 @@ def test_an_action_does_not_depend_on_the_batch():
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*trained under the rules")
-def test_it_plays_whole_deals_as_the_network_does_for_the_first_half(players, options):
+def test_it_plays_whole_deals_as_the_network_does_for_ten_turns(players, options):
     planner = training.load_agent("planner", players)
     batch = ten_chinese_env.BatchEnv(3, num_players=players, seed=0, **options)
     step, finished = batch.reset(), 0
     while finished < 3:
         inputs = step.observation, step.action_mask, batch.history()
         actions = planner.act(*inputs)
-        early = ten_chinese_env.views(step.observation)["turn"] < 12
-        assert (actions == planner.network.act(*inputs))[early].all()
+        early = ten_chinese_env.views(step.observation)["turn"] < 10
+        assert planner.network.probabilities(*inputs)[range(3), actions][early].all()
         step = batch.step(actions)
         finished += step.done.sum()
 
@@ -181,7 +181,7 @@ class FondOfTheFirst:
 @pytest.mark.parametrize(("bonus", "changes"), [(0.1, False), (50, True)])
 def test_it_leaves_the_networks_action_only_for_one_that_is_clearly_better(network, bonus, changes):
     class Indifferent:
-        act, policy = network.act, network.policy
+        probabilities, policy = network.probabilities, network.policy
 
         def values(self, seen, masks, histories):
             return np.where(masks, 0.0, np.nan)
@@ -233,6 +233,16 @@ def test_it_does_not_search_before_the_ending_against_a_stranger(network):
     for opponent, searches in [(network, True), (RandomAgent(0), False)]:
         inputs = agent_inputs(planner, endings(opponent, 12, 4), np.arange(12))
         assert (planner.act(*inputs) != network.act(*inputs)).any() == searches
+
+
+@pytest.mark.parametrize("turns", [6, 3])
+def test_the_released_planner_draws_evenly_among_like_cards(network, turns):
+    planner, games = training.load_agent("planner"), endings(network, 24, turns)
+    seen, masks, histories = agent_inputs(planner, games, all_rows(games))
+    chances, first = planner.probabilities(seen, masks, histories), representatives(seen, masks)
+    alike = first == chances.argmax(axis=1)[:, None]
+    assert alike.sum(axis=1).max() > 1
+    np.testing.assert_allclose(chances, alike / alike.sum(axis=1, keepdims=True))
 
 
 def test_what_it_cannot_use_is_refused(network):

@@ -7,17 +7,31 @@ import torch
 
 import ten_chinese_env
 import training
-from tests.training.positions import observed, random_positions
+from ten_chinese_env.core import all_rows, histories
+from tests.training.positions import observed, positions_against, random_positions
 from training.released import released_file
+from training.trainer.ppo.beliefs import true_places
 
 # Against greedy on the first 1,000 deals of seed 2026, by the corrected estimator.
-STRENGTH = {2: 6.57, 3: 3.83, 4: 2.72}
+STRENGTH = {"pretrained": {2: 6.57, 3: 3.83, 4: 2.72}, "reader": {2: 6.74, 3: 3.78, 4: 2.58}}
 
 
-@pytest.mark.parametrize("players", STRENGTH)
-def test_released_agents_keep_their_strength(players):
-    result = training.evaluate("pretrained", num_players=players, deals=1000, seed=2026)
-    assert result.margin == pytest.approx(STRENGTH[players], abs=0.05)
+@pytest.mark.parametrize("players", [2, 3, 4])
+@pytest.mark.parametrize("name", STRENGTH)
+def test_released_agents_keep_their_strength(name, players):
+    result = training.evaluate(name, num_players=players, deals=1000, seed=2026)
+    assert result.margin == pytest.approx(STRENGTH[name][players], abs=0.05)
+
+
+def test_the_released_reader_reads_a_copy_of_itself_better_than_chance():
+    agent = training.load_agent("reader", seed=0)
+    games = positions_against("reader", agent, size=400)
+    observations, masks = observed(games)
+    held, unseen = true_places(games) == 0, ten_chinese_env.views(observations)["unseen"]
+    unread = unseen * held.sum(1, keepdims=True) / unseen.sum(1, keepdims=True)
+    read = agent.beliefs(observations, masks, histories(games, all_rows(games)))[:, 0]
+    assert np.square(read - held).sum() < 0.9 * np.square(unread - held).sum()
+    assert not agent.sample
 
 
 def test_released_files_are_under_5_mb():

@@ -1,7 +1,14 @@
-"""Wall time to the end of a run's first update, with and without a cache of compiled code."""
+"""The time that a first start spends compiling: its wall time less that of a later start.
+
+    git worktree add ../before 44ccf20
+    python benchmarks/startup.py --beside ../before
+
+With --beside, another checkout of this project takes turns with this one.
+"""
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,34 +17,57 @@ from pathlib import Path
 
 from common import cpu_name
 
-PROGRAM = Path(sys.executable).with_name("chinese-ten")
+FIRST_STEP = """
+import ten_chinese_env
+env = ten_chinese_env.env()
+env.reset(seed=0)
+env.step(int(env.last()[0]["action_mask"].argmax()))
+"""
+COMMANDS = {
+    "The first step of `env()`": ["-c", FIRST_STEP],
+    "`train --deals 100`": ["-m", "training", "train", "--deals=100", "--out=run"],
+    "`eval planner --deals 4`": ["-m", "training", "eval", "planner", "--deals=4"],
+}
 
 
-def seconds(*arguments, until=None):
-    """How long a command takes to end, or to write the file `until`."""
-    start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([PROGRAM, *arguments], **quiet) as process:
-        while process.poll() is None and not (until and until.exists()):
-            time.sleep(0.02)
-        spent = time.perf_counter() - start
-    if process.returncode:
-        sys.exit(f"chinese-ten {' '.join(arguments)} failed")
-    return spent
+def seconds(checkout, arguments, cache):
+    environment = os.environ | {"PYTHONPATH": str(checkout), "NUMBA_CACHE_DIR": cache}
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        command = [sys.executable, *arguments]
+        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        return time.perf_counter() - start
+
+
+def compiling_and_later(checkout, arguments):
+    with tempfile.TemporaryDirectory() as cache:
+        first, later = (seconds(checkout, arguments, cache) for _ in range(2))
+    return first - later, later
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    print(f"{cpu_name()}, {os.cpu_count()} cores\n\n| `chinese-ten` | Seconds |\n|---|--:|")
-    print(f"| `--help` | {seconds('--help'):.1f} |")
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["NUMBA_CACHE_DIR"] = str(Path(folder, "cache"))
-        for name in ("the first time", "after that"):
-            run = Path(folder, name)
-            arguments = "train", "--deals=1", "--save-every=0", f"--out={run}"
-            spent = seconds(*arguments, until=run / "resume.state")
-            print(f"| `train`, to the end of its first update, {name} | {spent:.1f} |", flush=True)
-        spent = seconds("train", "--deals=60000", f"--out={Path(folder, 'whole')}")
-        print(f"| `train --deals 60000`, the whole command | {spent:.1f} |")
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--beside", type=Path, help="another checkout to compare with")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    checkouts = [Path(__file__).parents[1], *filter(None, [options.beside])]
+    print(f"{cpu_name()}, medians of {options.rounds} rounds; the other checkout in brackets\n")
+    print("| | Compiling, s | A later start, s | Ratio of compiling |\n|---|--:|--:|--:|")
+    for name, arguments in COMMANDS.items():
+        rounds = [
+            [compiling_and_later(checkout.resolve(), arguments) for checkout in checkouts]
+            for _ in range(options.rounds)
+        ]
+        cells = []
+        for part in range(2):
+            ours, *theirs = (
+                statistics.median(times[part] for times in of_checkout)
+                for of_checkout in zip(*rounds, strict=True)
+            )
+            cells.append(f"{ours:.1f}" + "".join(f" ({each:.1f})" for each in theirs))
+        ratio = statistics.median(found[0][0] / found[-1][0] for found in rounds)
+        cells.append(f"{ratio:.0%}" if options.beside else "")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ten_chinese_env.cards import CARD_NAMES, RANKS, parse_card, parse_ranks
-from ten_chinese_env.core.bits import MAX_VALUE, partner
+from ten_chinese_env.core.bits import MAX_VALUE, PARTNERS
 from ten_chinese_env.core.house_rules import HOUSE_RULES
 from ten_chinese_env.core.state import FULL_LAYOUT, NUM_TURNS
 from ten_chinese_env.support import checks
@@ -160,8 +160,8 @@ def _checked_ranks(names: Any) -> str:
     """In the order of RANKS, so that equal decks compare equal."""
     ranks = parse_ranks(names)
     for rank in ranks:
-        if partner(rank) not in ranks:
-            lone, missing = RANKS[rank], RANKS[partner(rank)]
+        if PARTNERS[rank] not in ranks:
+            lone, missing = RANKS[rank], RANKS[PARTNERS[rank]]
             raise ValueError(f"ranks has {lone} but not {missing}, the only rank that it captures")
     return "".join(RANKS[rank] for rank in sorted(ranks))
 

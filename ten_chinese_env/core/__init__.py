@@ -19,6 +19,7 @@ from ten_chinese_env.core.bits import (
     NO_CARD,
     NUM_CARDS,
     NUM_RANKS,
+    PARTNERS,
     RED_FIVES,
     TEN,
     holds,

@@ -1,10 +1,11 @@
 """Card sets as bitboards: card `4 * rank + suit` is one bit of an int64, so a rank is a nibble."""
 
+import inspect
 from typing import Any
 
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.intrinsics import count, find_cards, lowest
 from ten_chinese_env.core.jit import inlined
 
 NUM_CARDS = 52
@@ -47,6 +48,10 @@ def partner(rank: int) -> int:
     return 8 - rank if rank < TEN else rank
 
 
+# For Python, where a call would have to compile the function first.
+PARTNERS = tuple(map(inspect.unwrap(partner), range(NUM_RANKS)))
+
+
 @inlined
 def matches(card: int, layout: int) -> int:
     """The layout cards that `card` can capture."""
@@ -55,9 +60,12 @@ def matches(card: int, layout: int) -> int:
 
 @inlined
 def nth(cards: int, index: int) -> int:
-    for _ in range(index):
-        cards = without_lowest(cards)
-    return int(lowest(cards))
+    """The card with `index` lower ones in the set, by a binary search without branches."""
+    card = 0
+    for halving in range(6):
+        step = 32 >> halving
+        card += step * (count(cards & (only(card + step) - 1)) <= index)
+    return card
 
 
 @inlined
@@ -89,7 +97,4 @@ def richest(cards: int, values: NDArray[Any]) -> int:
 @inlined
 def read_set(row: NDArray[Any], start: int) -> int:
     """The set whose cards are not zero in the 52 numbers from `row[start]` on."""
-    cards = 0
-    for card in range(NUM_CARDS):
-        cards |= int(row[start + card] != 0) << card
-    return cards
+    return int(ALL_CARDS & ~find_cards(row, start, 0))

@@ -29,7 +29,7 @@ from ten_chinese_env.core.house_rules import (
     RED_FIVES_CAPTURE,
     REDEAL,
 )
-from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.intrinsics import count, fill, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import (
     BOTTOM,
@@ -54,10 +54,10 @@ def clear(game: Game) -> None:
     game.layout = game.triple = game.seat = game.num_actions = 0
     game.turn, game.phase = game.first_turn, PLAY
     game.pending = game.swept = NO_CARD
-    game.actions.fill(NO_CARD)
-    game.shown.fill(NO_CARD)
-    game.took.fill(NO_CARD)
-    game.notes.fill(0)
+    fill(game.actions, NO_CARD)
+    fill(game.shown, NO_CARD)
+    fill(game.took, NO_CARD)
+    fill(game.notes, 0)
 
 
 @kernel

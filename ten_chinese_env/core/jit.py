@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
+from ten_chinese_env.core.compile_notice import CompileNotice
 from ten_chinese_env.core.kernel_files import KernelFiles
 
 if numba.config.DISABLE_JIT:
@@ -22,7 +24,15 @@ if numba.config.DISABLE_JIT:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# The versions that `compiler/` is used with. Others compile the same kernels, but more slowly.
+_TESTED_NUMBA = [(0, minor) for minor in range(62, 69)]
+if numba.version_info.short in _TESTED_NUMBA:
+    from ten_chinese_env.core.compiler.dispatcher import Kernel
+
 _SOURCES: dict[str, tuple[object, bytes, list[tuple[str, str]]]] = {}
+_NOTICE = CompileNotice()
+event.register("numba:compile", _NOTICE)
 
 
 def kernel(function: Function) -> Function:
@@ -37,27 +47,18 @@ def inlined(function: Function) -> Function:
 
 def _compile(function: Function, *, forceinline: bool) -> Function:
     function.__qualname__ += "_" + _digest(function.__module__)
-    dispatcher = numba.njit(
-        nogil=True, error_model="numpy", forceinline=forceinline, no_cfunc_wrapper=True
-    )(function)
-    # Both adjustments use attributes that numba does not promise. Without them, starting is slower.
-    with contextlib.suppress(AttributeError):
-        _compile_once_for_all_constants(dispatcher)
+    options = _OPTIONS | {"forceinline": forceinline}
+    if numba.version_info.short in _TESTED_NUMBA:
+        dispatcher = Kernel(function, options | {"nopython": True})
+    else:
+        dispatcher = numba.njit(**options)(function)
+    _NOTICE.kernels.add(dispatcher)
+    # numba does not promise these attributes. Without them, every start compiles.
     with contextlib.suppress(AttributeError, RuntimeError):  # the latter: no folder is writable
         dispatcher.enable_caching()
         cache = dispatcher._cache
         cache._cache_file = KernelFiles(Path(cache.cache_path), function)
     return cast(Function, dispatcher)
-
-
-def _compile_once_for_all_constants(dispatcher: Any) -> None:
-    """numba would compile a function anew for each constant that a kernel passes to it."""
-    resolve, unliteral = dispatcher.get_call_template, numba.types.unliteral
-
-    def resolve_plain_types(arguments: Any, keywords: Any) -> Any:
-        return resolve(tuple(map(unliteral, arguments)), keywords)
-
-    dispatcher.get_call_template = resolve_plain_types
 
 
 def _digest(module: str) -> str:

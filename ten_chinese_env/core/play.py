@@ -10,12 +10,11 @@ from ten_chinese_env.core.bits import (
     only,
     points,
     rank_of,
-    richest,
     whole_rank,
     without_lowest,
 )
 from ten_chinese_env.core.game import flip, move
-from ten_chinese_env.core.intrinsics import lowest
+from ten_chinese_env.core.intrinsics import fill, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import (
     DISCARDED,
@@ -63,7 +62,7 @@ def captured(game: Game, play: int) -> int:
 @kernel
 def write_history(game: Game, history: NDArray[Any]) -> None:
     """Fill an array of HISTORY_SHAPE with the plays so far, and the rest with -1."""
-    history.fill(NO_CARD)
+    fill(history, NO_CARD)
     for play in range(NUM_PLAYS):
         if game.shown[play] == NO_CARD:
             continue
@@ -90,8 +89,7 @@ def _take_notes(game: Game) -> None:
     else:
         game.notes[DISCARDED, seat, rank_of(card)] += 1
     while passed:
-        rank = rank_of(lowest(passed))
-        forgone = game.values[richest(passed & whole_rank(rank), game.values)] - gain
-        game.notes[PASSED, seat, rank] += 1
+        other, passed = lowest(passed), without_lowest(passed)
+        rank, forgone = rank_of(other), game.values[other] - gain
+        game.notes[PASSED, seat, rank] += passed & whole_rank(rank) == 0  # once for each rank
         game.notes[FORGONE, seat, rank] = max(game.notes[FORGONE, seat, rank], forgone)
-        passed &= ~whole_rank(rank)

@@ -19,7 +19,7 @@ from ten_chinese_env.core.bits import (
 from ten_chinese_env.core.chance import shuffle
 from ten_chinese_env.core.game import clear, first_in_stock, peeked
 from ten_chinese_env.core.house_rules import MAXIMA, NUM_RULES, SIGNS
-from ten_chinese_env.core.intrinsics import count, lowest
+from ten_chinese_env.core.intrinsics import count, find_cards, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import seat_at, shown_setting
 from ten_chinese_env.core.state import (
@@ -113,10 +113,7 @@ def _read_record(row: NDArray[Any], game: Game, observer: int) -> None:
             start = fields.NOTES + (kind * MAX_PLAYERS + place) * NUM_RANKS
             for rank in range(NUM_RANKS):
                 game.notes[kind, seat, rank] = row[start + rank]
-        pile = 0
-        for card in range(NUM_CARDS):
-            pile |= int(row[fields.PILES + card] == place + 1) << card
-        game.piles[seat] = pile
+        game.piles[seat] = find_cards(row, fields.PILES, place + 1)
 
 
 @inlined

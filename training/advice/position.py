@@ -7,12 +7,11 @@ from collections.abc import Iterable, Sequence
 from ten_chinese_env.cards import card_names, parse_cards
 from ten_chinese_env.core import (
     NUM_CARDS,
-    NUM_RANKS,
+    PARTNERS,
     Games,
     deal_decks,
     house_rules,
     outcomes,
-    partner,
     refuse_other_rules,
     rule_set,
     sees_bottom,
@@ -22,7 +21,6 @@ from ten_chinese_env.rules import deck_cards, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
-_PARTNER = tuple(partner(rank) for rank in range(NUM_RANKS))  # quicker than a call to the core
 # A description must have a place for whatever a seat knows in private.
 _HANDLED_RULES = rule_set(*house_rules.PUBLIC_RULES, house_rules.PEEK_BOTTOM)
 
@@ -131,7 +129,7 @@ def possible_seats(position: Position, seat: int | None) -> list[int]:
 
 def partners(card: int, cards: Iterable[int]) -> list[int]:
     """The others of `cards` that `card` would capture."""
-    return [other for other in cards if other != card and other // 4 == _PARTNER[card // 4]]
+    return [other for other in cards if other != card and other // 4 == PARTNERS[card // 4]]
 
 
 def pair_up(cards: Iterable[int]) -> tuple[list[tuple[int, int]], list[int]]:
@@ -159,7 +157,7 @@ def dealer_takes(table: Table, *cards: int) -> bool:
 def may_decline(table: Table) -> bool:
     """Whether a hand card that could capture may be left on the layout."""
     games, ace = table.new_games(1), 0
-    games["layout"] = 1 << 4 * _PARTNER[ace]
+    games["layout"] = 1 << 4 * PARTNERS[ace]
     return bool(outcomes(games[0], ace, False) >> ace & 1)
 
 

@@ -69,7 +69,7 @@ def command(
 
     from training.play.server import Server
 
-    print("Setting the table. The first time, compiling can take a minute.", file=sys.stderr)
+    print("Setting the table.", file=sys.stderr)
     fragment = f"#game={lobby.keep_file(opened)}" if opened else ""
     server = Server(lobby, port)
     address = server.address + fragment

@@ -86,7 +86,7 @@ def _live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
     console = RaisingConsole(stderr=True, highlight=False, markup=False, soft_wrap=True)
     columns = (BarColumn(20), TaskProgressColumn(), TimeRemainingColumn(), "{task.description}")
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("compiling, the first time only", total=1)
+    task = bar.add_task("starting", total=1)
 
     def show(entry: dict[str, Any]) -> None:
         speed = f"{entry['decisions_per_second'] or 0:,.0f} decisions/s"

@@ -91,7 +91,7 @@ def list_outcomes(
         np.empty((len(games) * most, NUM_GROUPS), np.int32),
         np.empty(len(games) * most, OUTCOME),
     )
-    found.tokens[0] = 0
+    _zero(found.tokens, 0, 1)
     current = np.empty(NUM_GROUPS, np.int32)
     num_tokens, size = 1, 0
     for row in range(len(games)):
@@ -142,8 +142,16 @@ def list_outcomes(
             _replace(current, outcome.group, num_tokens, found.groups, size)
             num_tokens, size = num_tokens + 1, size + 1
     padded = num_tokens + -num_tokens % _TOKEN_BLOCK
-    found.tokens[num_tokens:padded] = 0
+    _zero(found.tokens, num_tokens, padded)
     return Outcomes(found.tokens[:padded], found.groups[:size], found.outcomes[:size])
+
+
+@kernel
+def _zero(tokens: NDArray[np.float32], first: int, end: int) -> None:
+    """`tokens[first:end] = 0`, which takes long to compile."""
+    numbers = address(tokens, (first,))
+    for index in range((end - first) * GROUP_TOKEN_SIZE):
+        numbers[index] = 0
 
 
 @inlined
@@ -155,11 +163,10 @@ def _replace(
     groups[index, changed] = token
 
 
-@inlined
+@kernel
 def _record(
     outcome: Any, token: Address, root: Game, after: Game, in_stock: int, card: int, reward: int
 ) -> None:
-    """Arrays would have their references counted at every call, so the token is an address."""
     rank = rank_of(card)
     outcome.settled = after.pending == NO_CARD
     if not outcome.settled:

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,6 +29,7 @@ from ten_chinese_env.core.worlds import rebuild
 from ten_chinese_env.observation import checked_batch, impossible
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.seeds import next_key
+from ten_chinese_env.support.tasks import available_threads
 
 MAX_WORLDS = 1 << 20
 _WORLDS_PER_TASK = 1 << 13  # some milliseconds: threads stay balanced, and Ctrl-C is heard
@@ -70,7 +70,7 @@ class SearchAgent(Randomised):
                 raise impossible(first + row)
 
         firsts = range(0, len(masks), size)
-        threads = min(self.threads or numba.config.NUMBA_NUM_THREADS, len(firsts))
+        threads = min(self.threads or available_threads(), len(firsts))
         if threads <= 1:
             list(map(task, firsts))
         else:

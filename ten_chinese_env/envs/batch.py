@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from ten_chinese_env.agents.protocol import checked_actions
 from ten_chinese_env.core import arrays
-from ten_chinese_env.core.bits import NUM_CARDS
+from ten_chinese_env.core.bits import NUM_CARDS, holds
 from ten_chinese_env.core.chance import shuffle_deck
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
-from ten_chinese_env.core.game import is_legal, start
-from ten_chinese_env.core.jit import kernel
+from ten_chinese_env.core.game import is_legal, legal, start
+from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.results import forfeit, pay
-from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER, Games
+from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER, Game, Games
 from ten_chinese_env.deals import Deal
 from ten_chinese_env.envs.saves import restore_games, save_games
 from ten_chinese_env.records.writing import RecordWriter
@@ -25,6 +25,7 @@ from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, stream_key
+from ten_chinese_env.support.tasks import MAX_THREADS, share_rows
 from ten_chinese_env.table import Table, describe_illegal
 
 SAVE_VERSION = 1
@@ -51,6 +52,7 @@ class BatchEnv:
     """`num_envs` games for self-play. The other arguments are those of `ten_chinese_env.env`.
 
     A row's deals depend on the seed and the row alone; row 0 has those of the AEC env.
+    `threads` share each step's rows, if each gets 1,024 or more. Their number changes no result.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class BatchEnv:
         capture: str = "choose",
         on_illegal: str = "raise",
         record: StrPath | None = None,
+        threads: int = 1,
     ) -> None:
         self._table = Table(
             num_players, rules, reward=reward, dense=dense, capture=capture, on_illegal=on_illegal
@@ -72,7 +75,8 @@ class BatchEnv:
         self.num_envs = size = checks.whole_number("num_envs", num_envs, 1, MAX_ENVS)
         self.num_players = self._table.num_players
         self._games = self._table.new_games(size)
-        self._rows = arrays.all_rows(self._games)
+        self._threads = checks.whole_number("threads", threads, 1, MAX_THREADS)
+        self._allowed = np.zeros(size, np.int64)  # each mask as a set, which no caller can edit
         self._started = False
         self._seeded = False  # without a seed, the first reset draws one, so earlier copies differ
         if seed is not None:
@@ -105,10 +109,14 @@ class BatchEnv:
         self._require_reset("step")
         cards = checked_actions(actions, self.num_envs)
         strict = self._table.on_illegal == "raise"
-        if strict and (row := arrays.first_illegal(self._games, self._rows, cards)) >= 0:
+        if strict and (row := _first_refused(self._allowed, cards)) >= 0:
             raise ValueError(f"row {row}: {describe_illegal(self._games[row], cards[row])}")
         finished = None if self._writer is None else _finished_by(self._games, cards)
-        _step(self._games, cards, self._table.reward_code, self._key, self._next_deals, *self._step)
+        by_row: tuple[Any, ...] = self._games, cards, self._next_deals, self._allowed, *self._step
+        shared = self._table.reward_code, self._key
+        share_rows(
+            lambda rows: _step(*shared, *[each[rows] for each in by_row]), len(cards), self._threads
+        )
         if self._writer is not None and finished is not None:
             self._writer.write(finished)
         return self._step
@@ -159,6 +167,10 @@ class BatchEnv:
         self._seeded = True
         return self._first_step()
 
+    @property
+    def _rows(self) -> arrays.Rows:
+        return arrays.all_rows(self._games)
+
     def _reseed(self, seed: int | None) -> None:
         self._key = stream_key(seed, Stream.ENVIRONMENT)
         self._next_deals = self._rows * DEALS_PER_ROW
@@ -178,7 +190,7 @@ class BatchEnv:
     def _first_step(self) -> BatchStep:
         self._started = True
         games, out = self._games, self._step
-        out.observation[:], out.action_mask[:] = arrays.observe_rows(games, self._rows)
+        _observe_all(games, self._allowed, out.observation, out.action_mask)
         out.seat[:], out.scores[:] = games["seat"], games["scores"][:, : self.num_players]
         out.rewards[:], out.done[:] = 0, False
         return out
@@ -190,6 +202,15 @@ class BatchEnv:
     def _require_reset(self, method: str) -> None:
         if not self._started:
             raise RuntimeError(f"call reset() before {method}()")
+
+
+@kernel
+def _first_refused(allowed: NDArray[np.int64], actions: NDArray[np.int64]) -> int:
+    """The first row whose action is illegal, or -1. Reading the games would take much longer."""
+    for row in range(len(actions)):
+        if not (0 <= actions[row] < NUM_CARDS and holds(allowed[row], actions[row])):
+            return row
+    return -1
 
 
 @kernel
@@ -212,11 +233,12 @@ def _finished_by(games: Games, actions: NDArray[np.int64]) -> Games:
 
 @kernel
 def _step(
-    games: Games,
-    actions: NDArray[np.int64],
     reward: int,
     key: int,
+    games: Games,
+    actions: NDArray[np.int64],
     next_deals: NDArray[np.int64],
+    allowed: NDArray[np.int64],
     observations: NDArray[np.int16],
     masks: NDArray[np.int8],
     seats: NDArray[np.int64],
@@ -239,5 +261,23 @@ def _step(
             next_deals[row] += 1
             start(game)
         seats[row] = game.seat
-        write_observation(game, game.seat, observations[row])
-        write_mask(game, game.seat, masks[row])
+        allowed[row] = _observe(game, observations[row], masks[row])
+
+
+@kernel
+def _observe_all(
+    games: Games,
+    allowed: NDArray[np.int64],
+    observations: NDArray[np.int16],
+    masks: NDArray[np.int8],
+) -> None:
+    for row in range(len(games)):
+        allowed[row] = _observe(games[row], observations[row], masks[row])
+
+
+@inlined
+def _observe(game: Game, observation: NDArray[np.int16], mask: NDArray[np.int8]) -> int:
+    """Write what the seat to move sees, and return its legal actions."""
+    write_observation(game, game.seat, observation)
+    write_mask(game, game.seat, mask)
+    return legal(game)

@@ -4,7 +4,7 @@ The single and the vector Gymnasium envs are both thin covers for this.
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ten_chinese_env.core.chance import below, pick, shuffle_deck
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.game import is_legal, legal, start
 from ten_chinese_env.core.greedy import greedy_action
+from ten_chinese_env.core.intrinsics import fill
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
@@ -29,6 +30,7 @@ from ten_chinese_env.envs.batch import DEALS_PER_ROW
 from ten_chinese_env.envs.opponents import GREEDY, RANDOM, Opponent, Pool
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.seeds import Stream, stream_key
+from ten_chinese_env.support.tasks import MAX_THREADS, share_rows
 from ten_chinese_env.table import Table, describe_illegal
 
 _ANY_SEAT = -1
@@ -52,12 +54,19 @@ class Seats:
     """Between calls, every game is over or waits for its learner."""
 
     def __init__(
-        self, size: int, table: Table, opponent: Opponent, seat: int | None, flat: bool
+        self,
+        size: int,
+        table: Table,
+        opponent: Opponent,
+        seat: int | None,
+        flat: bool,
+        threads: int = 1,
     ) -> None:
         self.table = table
         self.games = table.new_games(size)
         self.rows = all_rows(self.games)
         self._flat = checks.flag("flat", flat)
+        self._threads = checks.whole_number("threads", threads, 1, MAX_THREADS)
         last = table.num_players - 1
         self._seat = _ANY_SEAT if seat is None else checks.whole_number("seat", seat, 0, last)
         self._pool = Pool(opponent, table.num_players)
@@ -94,7 +103,9 @@ class Seats:
 
     def deal(self, rows: Rows, deck: NDArray[np.int8] = _SHUFFLED) -> None:
         arguments = (self._seat, self._pool.codes, deck, self._reward_code)
-        self._play_opponents(_deal(self.games, self._learners, rows, *arguments))
+        waits = np.empty(len(rows), np.bool_)
+        self._run(_deal, rows, waits, shared=arguments)
+        self._play_opponents(rows[waits])
 
     def step(self, rows: Rows, actions: NDArray[np.int64]) -> None:
         """Act for the learners of `rows`, whose games are not over, and play on."""
@@ -110,12 +121,21 @@ class Seats:
                     stacklevel=3,
                 )
                 self._warned = True
-        self._play_opponents(_act(self.games, self._learners, rows, actions, self._reward_code))
+        self._play_opponents(self._act(rows, actions))
 
     def observe(self, rows: Rows) -> tuple[Any, dict[str, NDArray[Any]]]:
         """Fresh observations and infos of `rows`, batched."""
-        vectors, masks, seats, scores, forfeited = _observe(self.games, self._learners, rows)
-        info = {"action_mask": masks, "seat": seats, "scores": scores, "forfeited": forfeited}
+        vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
+        masks = np.empty((len(rows), NUM_CARDS), np.int8)
+        scores = np.empty((len(rows), self.table.num_players), np.int32)
+        seats, forfeited = np.empty(len(rows), np.int64), np.empty(len(rows), np.bool_)
+        self._run(_observe, rows, vectors, masks, seats, scores, forfeited)
+        info: dict[str, Any] = {
+            "action_mask": masks,
+            "seat": seats,
+            "scores": scores,
+            "forfeited": forfeited,
+        }
         if self._flat:
             return vectors, info
         return {"observation": vectors, "action_mask": masks.copy()}, info
@@ -147,6 +167,24 @@ class Seats:
             self._learners["next_deal"][list(given)] = 0
             self._pool.seed(given[min(given)])
 
+    def _act(self, rows: Rows, actions: NDArray[np.int64]) -> Rows:
+        """Act for the seats to move, and return the rows that then wait for an agent object."""
+        waits = np.empty(len(rows), np.bool_)
+        self._run(_act, rows, actions, waits, shared=(self._reward_code,))
+        return rows[waits]
+
+    def _run(self, function: Callable[..., None], *by_row: Any, shared: Sequence[Any] = ()) -> None:
+        """Call a kernel, with a part of each array in `by_row` on each thread."""
+        games, learners = self.games, self._learners
+        if self._threads == 1:  # a single env would spend much of its step on sharing out one row
+            function(games, learners, *by_row, *shared)
+        else:
+            share_rows(
+                lambda part: function(games, learners, *[each[part] for each in by_row], *shared),
+                len(by_row[0]),
+                self._threads,
+            )
+
     def _play_opponents(self, waiting: Rows) -> None:
         """Ask each agent object once for all the games that wait for it, until none does."""
         self._ready = False  # If an opponent fails, its games are left on its turn.
@@ -155,7 +193,7 @@ class Seats:
             actions = np.empty(len(waiting), np.int64)
             for code in np.unique(codes).tolist():
                 actions[codes == code] = self._ask(self._pool.agents[code], waiting[codes == code])
-            waiting = _act(self.games, self._learners, waiting, actions, self._reward_code)
+            waiting = self._act(waiting, actions)
         self._ready = True
 
     def _ask(self, agent: Agent, rows: Rows) -> NDArray[np.int64]:
@@ -185,13 +223,13 @@ def _deal(
     games: Games,
     learners: NDArray[Any],
     rows: Rows,
+    waits: NDArray[np.bool_],
     seat: int,
     pool: NDArray[np.int64],
     deck: NDArray[np.int8],
     reward: int,
-) -> Rows:
-    """Start games, and return the rows that wait for an agent object."""
-    waits = np.empty(len(rows), np.bool_)
+) -> None:
+    """Start games. `waits` then says which of them wait for an agent object."""
     for index, row in enumerate(rows):
         game, learner = games[row], learners[row]
         shuffle_deck(game, learner.key, learner.next_deal)
@@ -204,15 +242,17 @@ def _deal(
         for other in range(game.players):
             learner.opponents[other] = pool[below(game, len(pool))]
         waits[index] = _play_on(game, learner, reward)
-    return rows[waits]
 
 
 @kernel
 def _act(
-    games: Games, learners: NDArray[Any], rows: Rows, actions: NDArray[np.int64], reward: int
-) -> Rows:
-    """Act for the seats to move, and return the rows that then wait for an agent object."""
-    waits = np.empty(len(rows), np.bool_)
+    games: Games,
+    learners: NDArray[Any],
+    rows: Rows,
+    actions: NDArray[np.int64],
+    waits: NDArray[np.bool_],
+    reward: int,
+) -> None:
     for index, row in enumerate(rows):
         game, learner = games[row], learners[row]
         if game.seat == learner.seat:
@@ -223,7 +263,6 @@ def _act(
             forfeit(game, learner.owed)
             learner.reward, learner.forfeited = learner.owed[learner.seat], True
         waits[index] = _play_on(game, learner, reward)
-    return rows[waits]
 
 
 @kernel
@@ -246,12 +285,16 @@ def _step(game: Game, learner: Any, action: int, reward: int) -> None:
 
 
 @kernel
-def _observe(games: Games, learners: NDArray[Any], rows: Rows) -> tuple[NDArray[Any], ...]:
-    vectors = np.empty((len(rows), OBSERVATION_SIZE), np.float32)
-    masks = np.empty((len(rows), NUM_CARDS), np.int8)
-    seats = np.empty(len(rows), np.int64)
-    scores = np.empty((len(rows), int(games[0].players)), np.int32)
-    forfeited = np.empty(len(rows), np.bool_)
+def _observe(
+    games: Games,
+    learners: NDArray[Any],
+    rows: Rows,
+    vectors: NDArray[np.float32],
+    masks: NDArray[np.int8],
+    seats: NDArray[np.int64],
+    scores: NDArray[np.int32],
+    forfeited: NDArray[np.bool_],
+) -> None:
     for index, row in enumerate(rows):
         game, learner = games[row], learners[row]
         write_observation(game, learner.seat, vectors[index])
@@ -259,7 +302,6 @@ def _observe(games: Games, learners: NDArray[Any], rows: Rows) -> tuple[NDArray[
         seats[index], forfeited[index] = learner.seat, learner.forfeited
         for seat in range(game.players):
             scores[index, seat] = game.scores[seat]
-    return vectors, masks, seats, scores, forfeited
 
 
 @kernel
@@ -274,6 +316,6 @@ def _masks(games: Games) -> NDArray[np.int8]:
 def _write_mask(game: Game, mask: NDArray[np.int8]) -> None:
     if game.phase == OVER:
         # Frameworks run their policy on the last observation too, where an empty mask means NaN.
-        mask.fill(1)
+        fill(mask, 1)
     else:
         write_mask(game, game.seat, mask)

@@ -32,6 +32,7 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
         autoreset_mode: an `AutoresetMode`, or its value: "NextStep", "SameStep" or "Disabled".
         render_mode: None, "ansi" or "rgb_array".
         max_episode_steps: truncate an episode after so many of the learner's steps.
+        threads: as for `BatchEnv`. An opponent that is an agent object is asked on one thread.
     """
 
     def __init__(
@@ -50,12 +51,13 @@ class OneSeatVectorEnv(VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
+        threads: int = 1,
     ) -> None:
         table = Table(
             num_players, rules, reward=reward, dense=dense, capture=capture, on_illegal=on_illegal
         )
         self.num_envs = checks.whole_number("num_envs", num_envs, 1, MAX_ENVS)
-        self._seats = Seats(self.num_envs, table, opponent, seat, flat)
+        self._seats = Seats(self.num_envs, table, opponent, seat, flat, threads)
         if max_episode_steps is not None:
             max_episode_steps = checks.whole_number("max_episode_steps", max_episode_steps, 1)
         self.max_episode_steps, self._steps = max_episode_steps, np.zeros(self.num_envs, np.int64)

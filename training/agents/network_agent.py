@@ -26,6 +26,7 @@ from ten_chinese_env.core import (
 from ten_chinese_env.core import histories as histories_of
 from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
+from ten_chinese_env.support.tasks import share
 from ten_chinese_env.table import Table
 from training.networks.built_in import is_built_in
 from training.networks.checkpoints import plain_module
@@ -154,10 +155,14 @@ class NetworkAgent(Randomised):
         choices = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
         arrays: list[NDArray[Any]] = [rows, first, *history]
         with _logits_function(self.module) as forward:
-            for start in range(0, len(choices), _CHUNK):
+
+            def score(start: int) -> None:
                 chunk = choices[start : start + _CHUNK]
                 inputs = (each.take(chunk, 0) for each in arrays)
                 logits[chunk] = forward(*inputs).float().cpu().numpy()
+
+            starts = range(0, len(choices), _CHUNK)
+            list((share if self.thread_safe else map)(score, starts))
         logits = np.where(distinct, logits, -np.inf)
         if not np.isfinite(logits.max(axis=1)).all():
             raise not_finite(self.module)

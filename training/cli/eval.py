@@ -41,6 +41,7 @@ def command(
     sample: figures.Sample = None,
     network: options.Network = None,
     record: Annotated[Path | None, typer.Option(help="Add every game to this record file.")] = None,
+    threads: figures.Threads = None,
     as_json: options.AsJson = False,
     precision: Annotated[
         float | None,
@@ -102,6 +103,7 @@ def command(
                 sample=sample,
                 network=network,
                 progress=show,
+                threads=threads,
                 **settings,
             )
     if latest is None:

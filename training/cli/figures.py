@@ -25,6 +25,10 @@ Sample = Annotated[
         show_default="as each checkpoint says",
     ),
 ]
+Threads = Annotated[
+    int | None,
+    typer.Option("--threads", min=1, help="Cores to use; the result is the same for any number."),
+]
 
 
 def print_columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -41,6 +41,7 @@ def command(
             "Repeat it as GROUP=module:Class for a class for each group."
         ),
     ] = None,
+    threads: figures.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Rate agents and training runs: in all pairs on the same deals, or against one opponent."""
@@ -62,6 +63,7 @@ def command(
                 snapshots=snapshots,
                 out=out,
                 sample=sample,
+                threads=threads,
                 network=_networks(network or []),
                 progress=lambda done, total: bar.update(
                     task, completed=done, total=total, description=f"{int(done)}/{total} pairings"

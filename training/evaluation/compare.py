@@ -30,6 +30,7 @@ from training.evaluation.measurement import (
 )
 from training.evaluation.results import Evaluation, Tally
 from training.evaluation.statistics import Z95, number_between
+from training.threads import using_threads
 
 _PRIOR_SAMPLES = 400  # the prior's weight; the test is most powerful at about ten times as many
 _WIDENED = (
@@ -72,6 +73,7 @@ def compare(
     sample: bool | None = None,
     network: Any = None,
     progress: Progress | None = None,
+    threads: int | None = None,
 ) -> Comparison:
     """Play until it is known whether the agent's margin is at least `by` points a game.
 
@@ -95,11 +97,12 @@ def compare(
         result = allow_for_stopping(result, measurement.tally)
         return Comparison(**vars(result), verdict=found, by=by, alpha=alpha, beta=beta)
 
-    result = measurement.run(
-        deals,
-        lambda tally: verdict(tally, by, alpha, beta) != "undecided",
-        (lambda so_far: progress(judged(so_far))) if progress else None,
-    )
+    with using_threads(threads):
+        result = measurement.run(
+            deals,
+            lambda tally: verdict(tally, by, alpha, beta) != "undecided",
+            (lambda so_far: progress(judged(so_far))) if progress else None,
+        )
     return judged(result)
 
 

@@ -17,6 +17,7 @@ from training.evaluation.estimators import choose_estimator
 from training.evaluation.measurement import Measurement, Opponents, Progress, seat_players
 from training.evaluation.results import Evaluation, Tally
 from training.evaluation.statistics import number_between
+from training.threads import using_threads
 
 
 def evaluate(
@@ -35,6 +36,7 @@ def evaluate(
     sample: bool | None = None,
     network: Any = None,
     progress: Progress | bool | None = None,
+    threads: int | None = None,
     _stream: Stream = Stream.EVALUATION,
 ) -> Evaluation:
     """Play deals with the agent in each seat in turn, and report its results with 95% intervals.
@@ -49,6 +51,8 @@ def evaluate(
         record: a record file, to which every game is added.
         sample, network: as for `load_agent`, for every checkpoint at the table.
         progress: called with the result so far, after each chunk of games. True shows it.
+        threads: how many share the work of built-in agents and the critic, with the same result
+            for any number. torch then splits no operation, as by default it does.
         _stream: not public; keeps the deals of the project's own checks apart from a user's.
     """
     table = Table(num_players, rules, capture=capture)
@@ -75,7 +79,7 @@ def evaluate(
         full_chunks=_stream == Stream.MONITORING,  # the trainer wants no results along the way
     )
     enough = None if precision is None else precision_rule(precision, give_up=deals is None)
-    with progress_callback(progress, _describe_progress) as report:
+    with using_threads(threads), progress_callback(progress, _describe_progress) as report:
         return measurement.run(budget, enough, report)
 
 

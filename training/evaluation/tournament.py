@@ -21,6 +21,7 @@ from training.evaluation.pairings import Played, Referee
 from training.evaluation.ratings import ExactMargins, Margins, Ranking, Ratings
 from training.evaluation.results import BLOCKS
 from training.evaluation.standings import Pairing, Standings, save
+from training.threads import using_threads
 
 Progress = Callable[[float, int], None]
 
@@ -46,6 +47,7 @@ def tournament(
     sample: bool | None = None,
     network: Any = None,
     progress: Progress | None = None,
+    threads: int | None = None,
 ) -> Standings:
     """Play every agent against a table of every other, and rate them.
 
@@ -74,17 +76,18 @@ def tournament(
 
     judge: Auditor | Referee
     opponent_name = None
-    if isinstance(against, str) and against == BEST_RESPONSE:
-        judge, opponent_name = Auditor(table, folder), BEST_RESPONSE
-        ranking, pairings, withheld = _against_best_responses(entrants, judge, report)
-        deals, estimator = 0, "exact"
-    elif against is None:
-        judge = Referee(table, deals, seed, estimator, folder)
-        ranking, pairings, withheld = _all_pairs(entrants, judge, report)
-    else:
-        (opponent,) = load_entrants([against], table.num_players, 0, sample, network)
-        judge, opponent_name = Referee(table, deals, seed, estimator, folder), opponent.name
-        ranking, pairings, withheld = _against_one(entrants, opponent, judge, report)
+    with using_threads(threads):
+        if isinstance(against, str) and against == BEST_RESPONSE:
+            judge, opponent_name = Auditor(table, folder), BEST_RESPONSE
+            ranking, pairings, withheld = _against_best_responses(entrants, judge, report)
+            deals, estimator = 0, "exact"
+        elif against is None:
+            judge = Referee(table, deals, seed, estimator, folder)
+            ranking, pairings, withheld = _all_pairs(entrants, judge, report)
+        else:
+            (opponent,) = load_entrants([against], table.num_players, 0, sample, network)
+            judge, opponent_name = Referee(table, deals, seed, estimator, folder), opponent.name
+            ranking, pairings, withheld = _against_one(entrants, opponent, judge, report)
 
     standings = Standings(
         ratings=ranking.ranking(),

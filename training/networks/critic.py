@@ -26,7 +26,9 @@ from ten_chinese_env.core import (
     seat_at,
 )
 from ten_chinese_env.support.files import StrPath
+from ten_chinese_env.support.tasks import share
 from training.networks.checkpoints import Made
+from training.networks.devices import to_device
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
 from training.networks.fused import fuse_critic
 from training.networks.outcomes import GROUP_TOKEN_SIZE, Outcomes, list_outcomes
@@ -145,25 +147,26 @@ class Critic(nn.Module):
     ) -> NDArray[np.float32]:
         device, banked = self.head.weight.device, None
         if reads_standing:
-            banked = torch.from_numpy(found.outcomes["banked"].copy()).to(device)
+            banked = to_device(found.outcomes["banked"].copy(), device)
         if fused := fuse_critic(self.group, self.head, dtype):
             base = None if banked is None else self.standing(banked).numpy()
             return fused.values(found.tokens, found.groups, base)
-        tokens, index = torch.from_numpy(found.tokens), torch.from_numpy(found.groups)
-        read = self.read(tokens.to(device, dtype))
-        return np.asarray(
-            self(functional.embedding_bag(index.to(device), read, mode="sum"), banked).cpu()
-        )
+        tokens, index = to_device(found.tokens, device), to_device(found.groups, device)
+        read = self.read(tokens.to(dtype))
+        return np.asarray(self(functional.embedding_bag(index, read, mode="sum"), banked).cpu())
 
     def _step_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[Any]:
         step_values = np.empty(len(games), STEP_VALUES)
         unweighted, undecided = np.zeros(options.shape, np.float32), np.full(len(games), NO_CARD)
-        for start in range(0, len(games), _CHUNK):
+
+        def evaluate(start: int) -> None:
             part = slice(start, start + _CHUNK)
             evaluated = self.evaluate_step(
                 games[part], options[part], unweighted[part], undecided[part]
             )
             step_values[part] = evaluated.values
+
+        share(evaluate, range(0, len(games), _CHUNK))
         return step_values
 
 

@@ -3,7 +3,6 @@
 It has no branch on the data and no float64. `features.py` is the fast path for eager use on a CPU.
 """
 
-import inspect
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,12 +16,11 @@ from ten_chinese_env.core import (
     MAX_PLAYERS,
     NUM_RANKS,
     NUM_TURNS,
+    TEN,
     fields,
-    partner,
 )
 from training.networks.feature_names import POINTS_UNIT, DealFeatures, PairFeatures, RankFeatures
 
-PARTNERS = [inspect.unwrap(partner)(rank) for rank in range(NUM_RANKS)]  # without compiling it
 _BEYOND_POINTS = 2.0**16  # more than any int16
 
 Parts = dict[str, Tensor]  # an observation's fields by name, each [B, size]
@@ -48,7 +46,7 @@ def encode(observations: Tensor) -> tuple[Tensor, Tensor]:
     scale = points_scale(seen)
     own = _rank_features(seen, scale)
     ranks = _stack(own)
-    partners = ranks[:, PARTNERS]
+    partners = ranks[:, partner_ranks(ranks.device)]
     pair = _stack(_pair_features(seen, scale, own, RankFeatures(*partners.unbind(2))))
     deal = _stack(_deal_features(seen, scale)).expand(-1, NUM_RANKS, -1)
     tokens = torch.cat([ranks, partners, pair, deal], 2)
@@ -58,6 +56,12 @@ def encode(observations: Tensor) -> tuple[Tensor, Tensor]:
 def parts(observations: Tensor) -> Parts:
     rows = observations.to(torch.int32).to(torch.int16).float()
     return {name: rows[:, at.start : at.end] for name, at in fields.OBSERVATION_FIELDS.items()}
+
+
+def partner_ranks(device: torch.device) -> Tensor:
+    """The core's `partner` of every rank. A list would be copied to a GPU at each use."""
+    ranks = torch.arange(NUM_RANKS, device=device)
+    return torch.where(ranks < TEN, TEN - 1 - ranks, ranks)
 
 
 def points_scale(seen: Parts) -> Tensor:
@@ -138,7 +142,7 @@ def _pair_features(
         waiting_risk=waiting_risk,
         discard_risk=discard_risk,
         can_recapture=discards * other.in_hand,
-        is_own_partner=rank[:, PARTNERS] == rank,
+        is_own_partner=rank[:, partner_ranks(rank.device)] == rank,
         is_triple=seen["triple"] == rank + 1,
         red_fives_bonus=(rank == FIVE).float() * seen["red_fives_bonus"] * scale,
     )

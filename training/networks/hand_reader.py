@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ten_chinese_env.core import MAX_PLAYERS, NUM_CARDS, NUM_PLAYS, NUM_RANKS, NUM_TURNS, PLAY
-from training.networks.encoder import PARTNERS, Parts, is_eager_on_cpu, points_scale
+from training.networks.encoder import Parts, is_eager_on_cpu, partner_ranks, points_scale
 from training.networks.features import TOKEN_SIZE
 
 MAX_OPPONENTS = MAX_PLAYERS - 1
@@ -57,7 +57,7 @@ class HandReader(nn.Module):
         if is_eager_on_cpu(histories) and size:
             opponents = int(seen["players"].max().clamp(2, MAX_PLAYERS)) - 1
         evidence = self._evidence(describe_turns(seen, histories), size, opponents)
-        evidence = torch.cat([evidence, evidence[PARTNERS]], 3) / 2
+        evidence = torch.cat([evidence, evidence[partner_ranks(evidence.device)]], 3) / 2
 
         hidden = self.evidence(evidence) + self.present(tokens)[:, :, None]
         hidden = (hidden + self.place[:opponents]).relu_()  # [13, B, P, width]
@@ -121,7 +121,7 @@ def describe_turns(seen: Parts, histories: Tensor) -> Turns:
 
     every_rank = torch.arange(NUM_RANKS, device=device)
     rank_of_card = torch.arange(NUM_CARDS, device=device)[:, None] // 4
-    partners = every_rank[PARTNERS]
+    partners = partner_ranks(device)
     to_rank_and_partner = (rank_of_card == torch.cat([every_rank, partners])).float()
     by_rank = (torch.stack(sets, 1) @ to_rank_and_partner).reshape(-1, 2 * len(sets), NUM_RANKS)
     left = NUM_TURNS - turn

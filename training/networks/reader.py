@@ -118,7 +118,8 @@ def _belief_features(chances: Tensor, tokens: Tensor, seen: encoder.Parts) -> Te
         held_points=total(held * points) / 2,
         flip_points=4 * total(flipped * points),
     )
-    of_partner = BeliefFeatures(*(each[encoder.PARTNERS] for each in read))
+    partners = encoder.partner_ranks(chances.device)
+    of_partner = BeliefFeatures(*(each[partners] for each in read))
     risks = (
         *encoder.risks(own, partner, read.opponent_chance, of_partner.opponent_chance),
         *encoder.risks(own, partner, read.flip_chance, of_partner.flip_chance),

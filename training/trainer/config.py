@@ -81,7 +81,7 @@ class TrainConfig(pydantic.BaseModel):
         "auto", description="auto takes bfloat16 where it is likely to be quicker."
     )
     threads: int = Field(
-        2, ge=1, le=2, description="Cores for a lone CPU process; the result is the same."
+        2, ge=1, le=1024, description="Cores for a lone CPU process; the result is the same."
     )
     save_every: float = Field(60, ge=0, description="Seconds between saves of the resume state.")
     snapshots: int = Field(10, ge=0, le=1000, description="Evenly spaced checkpoints to keep.")

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+from ten_chinese_env.support.tasks import Task
 from training.trainer.config import TrainConfig
-from training.trainer.tasks import Task
 
 Value = TypeVar("Value")
 
@@ -27,11 +27,11 @@ class Hardware:
     dtype: torch.dtype
     rank: int = 0
     workers: int = 1
-    helper: ThreadPoolExecutor | None = None
+    helpers: ThreadPoolExecutor | None = None
     dtype_required: bool = False  # otherwise a network may use float32 where that is quicker
 
     def submit(self, function: Callable[..., Value], *arguments: Any) -> Task[Value]:
-        return Task(self.helper, function, *arguments)
+        return Task(self.helpers, function, *arguments)
 
     def autocast(self) -> Any:
         if self.dtype == torch.float32:
@@ -80,19 +80,19 @@ def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
         # Once it has freed a large block, glibc keeps twice as much memory for reuse. It would
         # otherwise give a rollout's arrays back, and fault them in again, at every update.
         np.empty(_LARGE_BLOCK, np.uint8)
-        stack.enter_context(torch.enable_grad())  # as in the helper, whatever the caller has set
+        stack.enter_context(torch.enable_grad())  # as in the helpers, whatever the caller has set
         # torch would keep its first bfloat16 copy of the weights until the outermost block ends.
         stack.enter_context(torch.autocast("cpu", enabled=False, cache_enabled=False))
         stack.enter_context(torch.random.fork_rng(devices=[]))
         if workers > 1 and not dist.is_initialized():
             dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
             stack.callback(dist.destroy_process_group)
-        helper = None
+        helpers = None
         if config.threads > 1 and workers == 1 and device.type == "cpu":
-            helper = ThreadPoolExecutor(1, "", torch.set_num_threads, (1,))
-            stack.callback(helper.shutdown, cancel_futures=True)
+            helpers = ThreadPoolExecutor(config.threads - 1, "", torch.set_num_threads, (1,))
+            stack.callback(helpers.shutdown, cancel_futures=True)
         yield Hardware(
-            device, dtype, worker_rank(), workers, helper, config.precision == "bfloat16"
+            device, dtype, worker_rank(), workers, helpers, config.precision == "bfloat16"
         )
 
 

@@ -1,12 +1,24 @@
-"""The choice of a device, on machines that are only pretended."""
+"""Devices other than the CPU, on machines that are only pretended."""
 
+import contextlib
+
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from tests.training.trainer.runs import tiny
+from tests.training.trainer.test_update import CPU, played
+from training.networks import features
+from training.networks.critic import Critic
+from training.networks.rank_net import RankNet
+from training.networks.reader import Reader
 from training.trainer.hardware import Hardware, choose_device, open_hardware
+from training.trainer.ppo import update
+from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.optimizer import Optimizer, gradient_of
+from training.trainer.ppo.own_loss import OwnLoss
 
 
 @pytest.fixture
@@ -75,3 +87,38 @@ def test_the_optimizer_avoids_what_mps_lacks():
         optimizer.step(gradient_of(layer(torch.ones(2, 16)).sum(), layer), 0.1)
     assert "baddbmm" in used
     assert not used & {"take", "put", "put_"}
+
+
+class OwnNetwork(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(OBSERVATION_SIZE, 52)
+
+
+@pytest.mark.parametrize("kind", [RankNet, Reader, OwnNetwork])
+def test_off_the_cpu_an_update_encodes_on_the_device_and_reads_nothing_back(kind, monkeypatch):
+    """A meta tensor has no numbers, so a step that would wait for a GPU fails here."""
+    config, network, meta = tiny(None, reward="win"), kind(), torch.device("meta")
+    rollout, _ = played(config, network, Actor(network, CPU).decide, 3)
+    hardware, reports = Hardware(meta, torch.float32), []
+    loss = OwnLoss(update.ppo_loss) if kind is OwnNetwork else None
+    step = update.Update(
+        config, hardware, Actor(network.to(meta), hardware), Critic(16).to(meta), loss
+    )
+    monkeypatch.setattr(features, "encode", None)  # the CPU's encoder
+    monkeypatch.setattr(torch, "autocast", lambda *_: contextlib.nullcontext())  # not for meta
+    # The two things that are read at its end:
+    monkeypatch.setattr(Optimizer, "require_finite", lambda _: None)
+    monkeypatch.setattr(update, "_means", lambda found: reports.extend(found) or {})
+    step(rollout, 0.5, np.random.default_rng(0))
+    assert {"kl", "value_loss"} <= {name for report in reports for name in report}
+    assert all(value.is_meta for report in reports for value in report.values())
+
+
+def test_off_the_cpu_a_gradient_that_was_not_finite_is_remembered(monkeypatch):
+    layer = torch.nn.Linear(2, 2)
+    optimizer = Optimizer(layer, CPU)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    for number in (torch.nan, 1.0):
+        optimizer.step({layer.bias: torch.full((2,), number)}, 0.1)
+    with pytest.raises(RuntimeError, match="not finite"):
+        optimizer.require_finite()

@@ -22,7 +22,7 @@ from training.trainer.ppo import batch as batches
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.fast_path import FastPath
 from training.trainer.ppo.own_loss import OwnLoss
-from training.trainer.ppo.update import VALUE_WEIGHT, policy_gradient
+from training.trainer.ppo.update import VALUE_WEIGHT, _means, policy_gradient
 
 OFTEN = {"eval_every": 10, "eval_deals": 2}  # so that entries do not wait for the wall clock
 
@@ -110,7 +110,7 @@ def test_the_kernels_give_the_gradient_of_any_loss_and_of_the_value_heads(monkey
         )
     assert callable(vars(batch)["histories"])
     expected = policy_gradient(Actor(network, CPU), batch, loss)
-    assert found[1] == pytest.approx(expected[1], rel=1e-4, abs=1e-5)
+    assert found[1] == pytest.approx(_means([expected[1]]), rel=1e-4, abs=1e-5)
     torch.testing.assert_close(
         list(found[0].values()), list(expected[0].values()), rtol=1e-4, atol=1e-5
     )

@@ -56,7 +56,7 @@ def test_the_command_writes_a_whole_run(tmp_path, cli):
 def test_the_seed_and_not_the_threads_decide_the_weights(tmp_path, width):
     one, two, other = (
         training.train(tiny(tmp_path / name, width=width, critic_width=width, **settings))
-        for name, settings in (("a", {"threads": 1}), ("b", {"threads": 2}), ("c", {"seed": 1}))
+        for name, settings in (("a", {"threads": 1}), ("b", {"threads": 5}), ("c", {"seed": 1}))
     )
     assert same_weights(one, two)
     assert not same_weights(one, other)

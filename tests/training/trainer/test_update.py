@@ -20,6 +20,7 @@ from training.trainer.ppo.optimizer import gradient_of
 from training.trainer.ppo.rollout import assemble, keep_what_happened, play_step
 from training.trainer.ppo.update import (
     VALUE_WEIGHT,
+    _means,
     policy_gradient,
     ppo_loss,
     value_head_loss,
@@ -77,7 +78,7 @@ def test_the_fast_path_has_the_gradient_and_the_statistics_of_the_torch_loss():
     expected = policy_gradient(actor, make_batch(rollout, minibatch, CLIP, BONUS, CPU.device))
     gradient, statistics = fast_path.gradient(fast_rollout, minibatch, CLIP, BONUS, VALUE_WEIGHT)
     assert 0.02 < statistics["clip_fraction"] < 0.9
-    assert statistics == pytest.approx(expected[1], abs=1e-5)
+    assert statistics == pytest.approx(_means([expected[1]]), abs=1e-5)
     torch.testing.assert_close(
         list(gradient.values()), list(expected[0].values()), rtol=1e-4, atol=1e-5
     )

@@ -1,6 +1,7 @@
 """The policy network in training, run by torch: a built-in one, or a user's own module."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories
 from training.agents.network_agent import logits_of, not_finite, reads_history
 from training.networks.built_in import is_built_in
 from training.networks.checkpoints import plain_module
+from training.networks.devices import to_device
 from training.networks.reader import Reader
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.optimizer import diverged
@@ -43,7 +45,6 @@ class Actor:
     def heads(self, tokens: Tensor, cheapness: Tensor) -> tuple[Tensor, ...]:
         """For a built-in network, from what its `encode` gave."""
         assert is_built_in(self.network)
-        tokens, cheapness = tokens.to(self._hardware.device), cheapness.to(self._hardware.device)
         with self._hardware.autocast():
             heads = self.network.heads(_padded(tokens, dim=1), _padded(cheapness))
         return tuple(each[: len(cheapness)] for each in heads)
@@ -54,12 +55,15 @@ class Actor:
     ) -> tuple[Inputs, NDArray[np.float32]]:
         if not len(rows):
             return (), np.empty((0, NUM_CARDS), np.float32)
-        arrays = [observations[rows], *([histories(games, rows)] if self.reads_history else [])]
-        inputs = list(map(torch.from_numpy, arrays))
+        arrays: list[NDArray[Any]] = [observations[rows]]
+        if self.reads_history:
+            arrays.append(histories(games, rows))
+        inputs = [to_device(each, self._hardware.device) for each in arrays]
         kept: Inputs = ()
-        if type(self.network) is Reader:  # reading the hands is too slow to do again in the update
+        # A CPU reads the hands too slowly to do so again in the update.
+        if type(self.network) is Reader and inputs[0].is_cpu:
             tokens, cheapness = self.network.encode(*inputs)
-            kept = tokens.cpu().numpy().swapaxes(0, 1), cheapness.cpu().numpy()
+            kept = tokens.numpy().swapaxes(0, 1), cheapness.numpy()
             outputs = self.heads(tokens, cheapness)
         else:
             outputs = self(*inputs)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories, observe_rows
+from training.networks.devices import to_device
 from training.trainer.ppo.minibatches import Minibatch, rows_of
 from training.trainer.ppo.rollout import Rollout
 
@@ -68,7 +69,7 @@ def make_batch(
             read(rollout.games[span.step], rollout.rows[span.step][span.first : span.end])
             for span in minibatch
         ]
-        return torch.from_numpy(np.concatenate(parts)).to(device, dtype)
+        return to_device(np.concatenate(parts), device).to(dtype)
 
     arrays = {
         "action_masks": by_card(options >= 0),
@@ -83,5 +84,5 @@ def make_batch(
         histories=lambda: from_games(histories, torch.int64),
         clip=clip,
         entropy_bonus=entropy_bonus,
-        **{name: torch.from_numpy(array).to(device) for name, array in arrays.items()},
+        **{name: to_device(array, device) for name, array in arrays.items()},
     )

@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import MAX_PLAYERS, NUM_CARDS, Games, all_rows, histories, observe_rows
+from training.networks.devices import to_device
 from training.networks.reader import Reader
 from training.trainer.ppo.minibatches import Minibatch
 from training.trainer.ppo.optimizer import Gradient, gradient_of
@@ -20,19 +21,20 @@ _TINY = 1e-9
 
 def belief_gradient(
     reader: Reader, rollout: Rollout, minibatch: Minibatch
-) -> tuple[Gradient, dict[str, float]]:
+) -> tuple[Gradient, dict[str, torch.Tensor]]:
     """The loss is the cross-entropy of an unseen card's true place, in nats."""
     if not minibatch:  # under torchrun, this worker still takes the step that the others do
         return {}, {}
     parts = [rollout.games[step][rollout.rows[step][a:b:_STRIDE]] for step, a, b, _ in minibatch]
     games = np.concatenate(parts, dtype=parts[0].dtype)
     inputs = observe_rows(games, all_rows(games))[0], histories(games, all_rows(games))
-    chances = reader.beliefs(*map(torch.from_numpy, inputs))
-    places = torch.from_numpy(true_places(games)).to(chances.device)
+    device = reader.hands.place.device
+    chances = reader.beliefs(*(to_device(each, device) for each in inputs))
+    places = to_device(true_places(games), device)
     unseen = chances.detach().sum(1)  # 1 or 0
     log_likelihood = chances.gather(1, places[:, None])[:, 0].clamp(min=_TINY).log()
     loss = -(log_likelihood * unseen).sum() / unseen.sum().clamp(min=1)
-    return gradient_of(loss, reader.hands), {"belief_loss": loss.item()}
+    return gradient_of(loss, reader.hands), {"belief_loss": loss.detach()}
 
 
 def true_places(games: Games) -> NDArray[np.int64]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ten_chinese_env.core import NO_CARD, Games, Rows, kernel
+from ten_chinese_env.support.tasks import results
 from training.networks.features import MAX_OPTIONS, describe
 from training.networks.fused import FusedRankNet, fuse_rank_net
 from training.trainer.hardware import Hardware
@@ -19,7 +20,6 @@ from training.trainer.ppo.actor import Inputs
 from training.trainer.ppo.minibatches import Minibatch, Span
 from training.trainer.ppo.optimizer import Gradient, gradient_of
 from training.trainer.ppo.rollout import Rollout
-from training.trainer.tasks import results
 
 Floats = NDArray[np.float32]
 
@@ -68,7 +68,7 @@ class FastPath(NamedTuple):
         value_weight: float,
         own_loss: Callable[[Tensor], Tensor] | None = None,
     ) -> tuple[Gradient, dict[str, float]]:
-        """As `update.policy_gradient`. Spans fit the CPU's cache, and two threads share them.
+        """As `update.policy_gradient`. Spans fit the CPU's cache, and the threads share them.
 
         `own_loss`, a function of the minibatch's logits, takes the place of PPO's. Autograd then
         gives the logits' gradient, and the kernels do the rest.

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.core import REWARDS, Rows, all_rows, histories, observe_rows
 from ten_chinese_env.support.seeds import Stream, stream_key
+from ten_chinese_env.support.tasks import results
 from training.agents.network_agent import NetworkAgent
 from training.networks.checkpoints import plain_weights, weights_for
 from training.networks.critic import Critic
@@ -30,7 +31,6 @@ from training.trainer.ppo.rollout import (
     play_step,
 )
 from training.trainer.ppo.update import Statistics, Update
-from training.trainer.tasks import results
 
 
 class Iteration(NamedTuple):
@@ -42,7 +42,7 @@ class Iteration(NamedTuple):
 class Learner:
     """An iteration depends on the saved state, the seed and its number alone.
 
-    A second thread shares the work, with the same result.
+    Any number of threads share the work, with the same result.
     """
 
     def __init__(

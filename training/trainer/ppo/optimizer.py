@@ -48,6 +48,7 @@ class Optimizer:
             "square": torch.zeros_like(self._update),
             "steps": torch.zeros((), dtype=torch.int64),
         }
+        self._finite = torch.ones((), dtype=torch.bool, device=hardware.device)
         self._matrices = [each.to(hardware.device) for each in _matrix_indices(self._weights)]
 
     def step(self, gradient: Gradient, learning_rate: float, weight_decay: float = 0) -> None:
@@ -56,11 +57,17 @@ class Optimizer:
             for part, each in zip(self._updates, map(gradient.get, self._weights), strict=True):
                 part.zero_() if each is None else part.copy_(each)
             flat = self._hardware.sum_(self._update).div_(self._hardware.workers)
-            if not flat.square().sum().isfinite():
-                raise diverged(f"the gradient of {self._loss} is not finite")
+            self._finite &= flat.square().sum().isfinite()
+            if flat.is_cpu:
+                self.require_finite()
             self._turn_into_update(flat)
             for weight, update in zip(self._weights, self._updates, strict=True):
                 weight.mul_(1 - learning_rate * weight_decay).add_(update, alpha=-learning_rate)
+
+    def require_finite(self) -> None:
+        """Of every gradient so far. On a GPU this waits, so it is left to the end of an update."""
+        if not self._finite:
+            raise diverged(f"the gradient of {self._loss} is not finite")
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state.items():

@@ -29,7 +29,7 @@ class OwnLoss:
         if not isinstance(loss, Tensor) or loss.ndim:
             given = f"shape {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
             raise ValueError(f"the loss {self.name} must return a scalar tensor, not {given}")
-        if not loss.isfinite():
+        if loss.is_cpu and not loss.isfinite():  # elsewhere the optimiser checks, without waiting
             if not logits[batch.action_masks].isfinite().all():
                 raise diverged(f"the network gave the loss {self.name} logits that are not finite")
             raise diverged(f"the loss {self.name} is not finite", advice=_ADVICE)

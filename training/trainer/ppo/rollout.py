@@ -20,6 +20,7 @@ from ten_chinese_env.core import (
     step_rows,
 )
 from training.networks.critic import STEP_VALUES, StepEvaluation
+from training.networks.devices import to_device
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
 from training.networks.outcomes import NUM_GROUPS
 from training.trainer.ppo.actor import Decide, Inputs
@@ -84,7 +85,7 @@ class Positions(NamedTuple):
         tokens = [self.tokens[span.step][:, span.first : span.end] for span in minibatch]
         rows = rows_of(minibatch)
         arrays = np.concatenate(tokens, 1), *(each[rows] for each in self[1:])
-        return [torch.from_numpy(each).to(device) for each in arrays]
+        return [to_device(each, device) for each in arrays]
 
 
 class Rollout(NamedTuple):

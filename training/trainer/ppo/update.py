@@ -12,7 +12,7 @@ On a CPU a `RankNet` gets the same gradient from the kernels in `fast_path.py`. 
 
 import collections
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -36,6 +36,8 @@ _WARM_UP = 0.1  # of the budget, with `init`: the policy waits for the critic to
 _MASKED_LOGIT, _TINY = -1e9, 1e-12
 
 Statistics = dict[str, float]
+# One step's statistics. They stay tensors until the update ends, as reading one waits for a GPU.
+Report = dict[str, Any]
 
 
 class Terms(NamedTuple):
@@ -83,7 +85,7 @@ def policy_gradient(
     batch: Batch,
     own_loss: OwnLoss | None = None,
     encoded: tuple[Tensor, Tensor] | None = None,
-) -> tuple[Gradient, Statistics]:
+) -> tuple[Gradient, Report]:
     """`encoded` is what the network's `encode` gave for the batch, if the rollout kept that."""
     if encoded:
         logits, *value_heads = actor.heads(*encoded)
@@ -93,7 +95,7 @@ def policy_gradient(
     statistics = _policy_statistics(logits.detach(), batch)
     loss = (own_loss or ppo_loss)(logits, batch)
     if own_loss:
-        statistics["loss"] = loss.item()
+        statistics["loss"] = loss.detach()
     if value_heads:
         value, advantages = value_heads
         loss = loss + VALUE_WEIGHT * value_head_loss(value, advantages, batch)
@@ -102,7 +104,7 @@ def policy_gradient(
 
 def critic_gradient(
     critic: Critic, tokens: Tensor, banked: Tensor | None, targets: Tensor, weights: Tensor
-) -> tuple[Gradient, Statistics]:
+) -> tuple[Gradient, Report]:
     """Weighted squared error of each seat's value, before and after each flip.
 
     `tokens` are the positions as the critic reads them, and `banked` each seat's points so far.
@@ -113,8 +115,8 @@ def critic_gradient(
     loss = ((values - targets).square() * weights).sum() / total
 
     mean = (targets * weights).sum() / total
-    variance = max((((targets - mean).square() * weights).sum() / total).item(), _TINY)
-    statistics = {"value_loss": loss.item(), "explained_variance": 1 - loss.item() / variance}
+    variance = (((targets - mean).square() * weights).sum() / total).clamp(min=_TINY)
+    statistics = {"value_loss": loss.detach(), "explained_variance": 1 - loss.detach() / variance}
     return gradient_of(loss, critic), statistics
 
 
@@ -155,18 +157,21 @@ class Update:
         warm_up = min(progress / _WARM_UP, 1) if config.init else 1
         bonus = config.entropy_start + progress * (config.entropy_end - config.entropy_start)
 
-        # The networks share no weights, so a second thread can update the critic meanwhile.
+        # The networks share no weights, so another thread can update the critic meanwhile.
         critic_task = self._hardware.submit(
             self._update_critic, rollout, learning_rate, generator.spawn(1)[0], cancelled
         )
         try:
-            statistics = self._update_policy(rollout, learning_rate * warm_up, bonus, generator)
+            reports = self._update_policy(rollout, learning_rate * warm_up, bonus, generator)
             if self._reader:
                 rate = BELIEF_LEARNING_RATE * (1 - progress)
-                statistics |= self._update_beliefs(self._reader, rollout, rate, generator)
-            return statistics | critic_task.result() | {"learning_rate": learning_rate}
+                reports += self._update_beliefs(self._reader, rollout, rate, generator)
+            reports += critic_task.result()
         finally:
             cancelled.set()  # after an error, nobody should wait for the critic's remaining steps
+        for optimizer in self.optimizers.values():
+            optimizer.require_finite()
+        return _means(reports) | {"learning_rate": learning_rate}
 
     def _update_policy(
         self,
@@ -174,27 +179,28 @@ class Update:
         learning_rate: float,
         entropy_bonus: float,
         generator: np.random.Generator,
-    ) -> Statistics:
+    ) -> list[Report]:
         config, reports = self._config, []
         sizes = [len(rows) for rows in rollout.rows]
         for minibatch in minibatches(sizes, config, generator):  # for all the epochs
             gradient: Gradient
-            statistics: Statistics
+            statistics: Report
             if not minibatch:  # under torchrun, this worker still takes the step that the others do
                 gradient, statistics = {}, {}
             else:
                 gradient, statistics = self._gradient_for(rollout, minibatch, entropy_bonus)
             self.optimizers["policy"].step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
-        return _means(reports)
+        return reports
 
     def _gradient_for(
         self, rollout: Rollout, minibatch: Minibatch, entropy_bonus: float
-    ) -> tuple[Gradient, Statistics]:
+    ) -> tuple[Gradient, Report]:
         """The policy's gradient, by autograd or, where they serve the network, by kernels."""
         own_loss, data = self._own_loss, (rollout, minibatch, self._config.clip, entropy_bonus)
         if not self.fast_path:
-            encoded = rollout.reader_inputs(minibatch) if self._reader else None
+            kept = self._reader and self._hardware.device.type == "cpu"
+            encoded = rollout.reader_inputs(minibatch) if kept else None
             batch = make_batch(*data, self._hardware.device)
             return policy_gradient(self._actor, batch, own_loss, encoded)
         self.fast_path.refresh()  # the weights have changed since the last step
@@ -205,13 +211,13 @@ class Update:
 
     def _update_beliefs(
         self, reader: Reader, rollout: Rollout, learning_rate: float, generator: np.random.Generator
-    ) -> Statistics:
+    ) -> list[Report]:
         config, reports = self._config, []
         for minibatch in minibatches([len(rows) for rows in rollout.rows], config, generator):
             gradient, statistics = belief_gradient(reader, rollout, minibatch)
             self.optimizers["belief"].step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
-        return _means(reports)
+        return reports
 
     def _update_critic(
         self,
@@ -219,14 +225,14 @@ class Update:
         learning_rate: float,
         generator: np.random.Generator,
         cancelled: threading.Event,
-    ) -> Statistics:
+    ) -> list[Report]:
         config, positions, reports = self._config, rollout.positions, []
         sizes = [tokens.shape[1] for tokens in positions.tokens]
         for minibatch in minibatches(sizes, config, generator):
             if cancelled.is_set():
                 break
             gradient: Gradient
-            statistics: Statistics
+            statistics: Report
             if not minibatch:
                 gradient, statistics = {}, {}
             else:
@@ -240,25 +246,24 @@ class Update:
                 )
             self.optimizers["critic"].step(gradient, learning_rate, config.weight_decay)
             reports.append(statistics)
-        return _means(reports)
+        return reports
 
 
-def _policy_statistics(logits: Tensor, batch: Batch) -> Statistics:
+def _policy_statistics(logits: Tensor, batch: Batch) -> Report:
     """`policy_loss` is the unclipped surrogate; `clip_fraction` the probability that is clipped."""
     unclipped, clipped, entropy, log_probabilities = ppo_terms(logits, batch)
     old = batch.probabilities
-    statistics = {
+    return {
         "policy_loss": -unclipped.sum(1).mean(),
         "entropy": entropy.mean(),
         "kl": (old * (old.clamp(min=_TINY).log() - log_probabilities)).sum(1).mean(),
         "clip_fraction": (old * (clipped < unclipped)).sum(1).mean(),
     }
-    return {name: value.item() for name, value in statistics.items()}
 
 
-def _means(reports: list[Statistics]) -> Statistics:
+def _means(reports: list[Report]) -> Statistics:
     values = collections.defaultdict(list)
     for report in reports:
         for name, value in report.items():
-            values[name].append(value)
+            values[name].append(float(value))
     return {name: sum(each) / len(each) for name, each in values.items()}

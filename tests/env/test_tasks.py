@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from training.trainer.tasks import Task, results
+from ten_chinese_env.support.tasks import Task, results
 
 
 def test_the_caller_does_what_a_busy_helper_has_not_begun():

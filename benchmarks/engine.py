@@ -1,10 +1,10 @@
-"""Random legal play with observation and mask, beside PettingZoo's and Pgx's Leduc hold'em.
+"""Random legal play with observation and mask, beside three other engines' Leduc hold'em.
 
     pip install -r benchmarks/requirements.txt
     python benchmarks/engine.py [--seconds 2]
 
 Everything runs in this process on one core, in turns. Each rate includes choosing the actions and
-dealing again, and leaves out compiling.
+dealing again, and leaves out compiling. For `BatchEnv(threads=2)`, see scaling.py.
 """
 
 import argparse
@@ -12,6 +12,8 @@ import importlib.metadata
 import importlib.util
 import os
 import random
+import statistics
+import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
@@ -22,13 +24,14 @@ from common import Work, compare, pin_to_one_core
 
 BATCH = 1024
 PGX_SCAN = 32  # steps in one compiled call
+ENVPOOL_SIZES = ((256, 256), (1024, 1024), (4096, 4096), (2048, 1024))  # games, and those in a step
 HOUSE = {"preset": "thai", "optional_capture": True, "peek_bottom": True, "red_fives_bonus": 10}
 
 
 class Entry(NamedTuple):
     work: Work
     observation_bytes: int
-    game_bytes: float
+    game_bytes: float | None  # None if Python cannot see it
 
 
 def aec_entry(make: Callable[[], Any]) -> Entry:
@@ -111,6 +114,52 @@ def pgx_entry(games: int, steps: int) -> Entry:
     return Entry(work, *sizes)
 
 
+def envpool_entry(games: int, in_a_step: int) -> Entry:
+    """One worker thread. The step in which it only deals again counts as a decision too."""
+    import envpool
+    import numpy as np
+
+    env = envpool.make_gymnasium(
+        "LeducHoldem-v1", num_envs=games, batch_size=in_a_step, num_threads=1
+    )
+    env.async_reset()
+    # Six equally likely actions for each of the eight masks, so that choosing costs it little.
+    legal = [[action for action in range(3) if mask >> action & 1] or [0] for mask in range(8)]
+    choices = np.array([np.resize(each, 6) for each in legal], np.int32)
+    bits, generator = np.array([1, 2, 4], np.uint8), np.random.default_rng(0)
+
+    def work() -> int:
+        info = env.recv()[-1]
+        masks = info["legal_action_mask"].view(np.uint8) @ bits
+        env.send(choices[masks, generator.integers(6, size=in_a_step)], info["env_id"])
+        return in_a_step
+
+    return Entry(work, env.observation_space.sample().nbytes, None)
+
+
+def step_and_fill(steps: int = 2000) -> tuple[float, float]:
+    """Nanoseconds a game for `BatchEnv.step` alone, and to fill an array like its observations."""
+    import ten_chinese_env
+
+    batch, player = ten_chinese_env.BatchEnv(BATCH, seed=0), ten_chinese_env.baseline("random", 0)
+    step = batch.reset()
+    plain, stepping, filling = step.observation.copy(), [], []
+    for _ in range(5):
+        spent = 0.0
+        for _ in range(steps):
+            actions = player.act(step.observation, step.action_mask)
+            start = time.perf_counter()
+            step = batch.step(actions)
+            spent += time.perf_counter() - start
+        start = time.perf_counter()
+        for _ in range(steps):
+            plain.fill(1)
+        filling.append(time.perf_counter() - start)
+        stepping.append(spent)
+    scale = 1e9 / (steps * BATCH)
+    return scale * statistics.median(stepping), scale * statistics.median(filling)
+
+
 def allocated(build: Callable[[], object]) -> int:
     """The bytes that what `build` returns keeps alive."""
     tracemalloc.start()
@@ -125,7 +174,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seconds", type=float, default=2.0, help="CPU seconds for each row")
     seconds = parser.parse_args().seconds
-    if not all(map(importlib.util.find_spec, ("pgx", "rlcard", "pygame"))):
+    if not all(map(importlib.util.find_spec, ("pgx", "rlcard", "pygame", "envpool"))):
         parser.error("the peers are missing: pip install -r benchmarks/requirements.txt")
     machine = pin_to_one_core()
     os.environ |= {"JAX_PLATFORMS": "cpu", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
@@ -148,18 +197,25 @@ def main() -> None:
         f"Pgx leduc_holdem, {BATCH:,} games, scan of {PGX_SCAN}": pgx_entry(BATCH, PGX_SCAN),
         f"Pgx leduc_holdem, {large:,} games": pgx_entry(large, 1),
     }
+    for games, in_a_step in ENVPOOL_SIZES:
+        name = f"EnvPool LeducHoldem-v1, {games:,} games, {in_a_step:,} a step"
+        entries[name] = envpool_entry(games, in_a_step)
     rates = compare({name: entry.work for name, entry in entries.items()}, seconds)
 
-    packages = ("numba", "pettingzoo", "rlcard", "pgx", "jax")
+    packages = ("numba", "pettingzoo", "rlcard", "pgx", "jax", "envpool")
     print(machine)
     print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages), end="\n\n")
     print("| Environment | Decisions a CPU second | Observation, bytes | Memory a game, bytes |")
     print("|---|--:|--:|--:|")
     for name, (_, observation, game) in entries.items():
-        print(f"| {name} | {float(f'{rates[name]:.3g}'):,.0f} | {observation:,} | {game:,.0f} |")
-    pgx = max(rate for name, rate in rates.items() if name.startswith("Pgx"))
+        memory = "" if game is None else f"{game:,.0f}"
+        print(f"| {name} | {float(f'{rates[name]:.3g}'):,.0f} | {observation:,} | {memory} |")
     print(f"\nAEC env / PettingZoo as shipped: {rates[aec] / rates[leduc]:.1f}")
-    print(f"BatchEnv / the fastest Pgx row: {rates[batch] / pgx:.1f}")
+    for peer in ("Pgx", "EnvPool"):
+        fastest = max(rate for name, rate in rates.items() if name.startswith(peer))
+        print(f"BatchEnv / the fastest {peer} row: {rates[batch] / fastest:.1f}")
+    stepping, filling = step_and_fill()
+    print(f"A step / a fill: {stepping:.0f} / {filling:.0f} ns a game = {stepping / filling:.1f}")
     print(f"BatchEnv, house rules / standard rules: {rates[house] / rates[batch]:.2f}")
     print(f"Time of a step at ten times the batch: {10 * rates[batch] / rates[tenfold]:.1f} times")
 

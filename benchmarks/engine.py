@@ -24,7 +24,7 @@ from common import Work, compare, pin_to_one_core
 
 BATCH = 1024
 PGX_SCAN = 32  # steps in one compiled call
-ENVPOOL_SIZES = ((256, 256), (1024, 1024), (4096, 4096), (2048, 1024))  # games, and those in a step
+ENVPOOL_SIZES = ((64, 64), (256, 256), (1024, 1024), (256, 128))  # games, and those in a step
 HOUSE = {"preset": "thai", "optional_capture": True, "peek_bottom": True, "red_fives_bonus": 10}
 
 
@@ -200,7 +200,7 @@ def main() -> None:
     for games, in_a_step in ENVPOOL_SIZES:
         name = f"EnvPool LeducHoldem-v1, {games:,} games, {in_a_step:,} a step"
         entries[name] = envpool_entry(games, in_a_step)
-    rates = compare({name: entry.work for name, entry in entries.items()}, seconds)
+    rates = compare({name: entry.work for name, entry in entries.items()}, seconds, rounds=15)
 
     packages = ("numba", "pettingzoo", "rlcard", "pgx", "jax", "envpool")
     print(machine)

@@ -44,14 +44,20 @@ def observe_rows(games: Games, rows: Rows) -> tuple[NDArray[np.int16], NDArray[n
     return observations, masks
 
 
-@kernel
 def observe_seat(games: Games, row: int, seat: int) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
     """A fresh float32 observation and mask of any seat of one game."""
-    observation = np.empty(OBSERVATION_SIZE, np.float32)
-    mask = np.empty(NUM_CARDS, np.int8)
+    # NumPy makes them in half the time that a kernel takes to hand its own arrays to Python.
+    observation, mask = np.empty(OBSERVATION_SIZE, np.float32), np.empty(NUM_CARDS, np.int8)
+    _write_seat(games, row, seat, observation, mask)
+    return observation, mask
+
+
+@kernel
+def _write_seat(
+    games: Games, row: int, seat: int, observation: NDArray[np.float32], mask: NDArray[np.int8]
+) -> None:
     write_observation(games[row], seat, observation)
     write_mask(games[row], seat, mask)
-    return observation, mask
 
 
 @kernel

@@ -26,7 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # The versions that `compiler/` is used with. Others compile the same kernels, but more slowly.
-_TESTED_NUMBA = [(0, minor) for minor in range(62, 69)]
+_TESTED_NUMBA = [(0, 68)]
 if numba.version_info.short in _TESTED_NUMBA:
     from ten_chinese_env.core.compiler.dispatcher import Kernel
 

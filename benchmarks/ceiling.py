@@ -18,6 +18,7 @@ from ten_chinese_env.core.arrays import all_rows, observe_rows
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.audits.exact import ending_positions, following
+from training.evaluation.display import points
 from training.evaluation.statistics import estimate
 from training.networks.features import TOKEN_SIZE, encode
 from training.planning.beliefs import MAX_TURNS, possible_worlds, weigh
@@ -123,8 +124,8 @@ def main():
         bits = over_seats([each[:, row, 1] for each in by_seat])
         gain = over_seats([each[:, row, 0] for each in by_seat])
         short = over_seats([each[:, -1, 0] - each[:, row, 0] for each in by_seat])
-        cells = ["{:.2f} ± {:.2f}".format(*bits), "{:+.2f} ± {:.2f}".format(*gain)]
-        cells.append("{:.2f} ± {:.2f}".format(*short) if name != BELIEFS[-1] else "")
+        cells = [points(*bits).lstrip("+"), points(*gain)]
+        cells.append(points(*short).lstrip("+") if name != BELIEFS[-1] else "")
         print(f"| {name} | {' | '.join(cells)} |".replace("| -", "| −"))
 
 

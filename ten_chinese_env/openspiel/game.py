@@ -1,6 +1,8 @@
 """The OpenSpiel game: its parameters, its bounds and its registration."""
 
+import json
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyspiel
@@ -13,7 +15,7 @@ from ten_chinese_env.envs.resampling import draw_world, resampling_key
 from ten_chinese_env.openspiel.dealing import dealing_for
 from ten_chinese_env.openspiel.observer import Observer
 from ten_chinese_env.openspiel.state import ChineseTenState
-from ten_chinese_env.rules import deck_cards, num_turns
+from ten_chinese_env.rules import Rules, deck_cards, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
@@ -29,19 +31,17 @@ class ChineseTenGame(pyspiel.Game):
     """One deal. Actions and chance outcomes are card indices.
 
     The parameters are `players`, `rules` (a preset or a TOML file), `reward` and `capture`, which
-    mean what they do for `ten_chinese_env.env`.
+    mean what they do for `ten_chinese_env.env`. OpenSpiel copies and serialises a game through its
+    parameters, so the game replaces a file's path in `rules` with the rules that the file holds.
     """
 
     def __init__(self, params: dict[str, Any] | None = None) -> None:
         params = _DEFAULTS | (params or {})
         for name in params.keys() - _DEFAULTS.keys():
             raise checks.unknown("parameter", name, _DEFAULTS)
-        table = Table(
-            params["players"], params["rules"], reward=params["reward"], capture=params["capture"]
-        )
-        self._set_up(params, table)
-
-    def _set_up(self, params: dict[str, Any], table: Table) -> None:
+        rules = _read_rules(params["rules"])
+        params["rules"] = _write_rules(rules)
+        table = Table(params["players"], rules, reward=params["reward"], capture=params["capture"])
         self._dealing = dealing_for(table)
         zero_sum = table.reward != "par"
         lowest, highest = _margin_bounds(table) if table.reward == "margin" else (-1.0, 1.0)
@@ -58,11 +58,8 @@ class ChineseTenGame(pyspiel.Game):
         super().__init__(_game_type(zero_sum), info, params)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """OpenSpiel's own pickling leaves out a Python game's attributes.
-
-        The rules go along as a value, as a file that they were read from may be gone.
-        """
-        return _unpickle, (self.get_parameters(), self._dealing.table)
+        """OpenSpiel's own pickling leaves out a Python game's attributes."""
+        return ChineseTenGame, (self.get_parameters(),)
 
     def new_initial_state(self) -> ChineseTenState:
         return ChineseTenState(self, self._dealing)
@@ -95,10 +92,17 @@ class ChineseTenGame(pyspiel.Game):
         return Observer(perfect_recall=kind.perfect_recall) if one_seat else None
 
 
-def _unpickle(params: dict[str, Any], table: Table) -> ChineseTenGame:
-    game = ChineseTenGame.__new__(ChineseTenGame)
-    game._set_up(params, table)
-    return game
+def _write_rules(rules: Rules) -> str:
+    """A preset's name, or else JSON without the characters that delimit OpenSpiel's parameters."""
+    if str(rules) != repr(rules):
+        return str(rules)
+    return quote(json.dumps(rules.to_dict(), separators=(",", ":")), safe='{}":')
+
+
+def _read_rules(source: Any) -> Rules:
+    """The rules from what `_write_rules` gives, or from anything that `Rules.load` takes."""
+    is_json = isinstance(source, str) and source.startswith('{"')
+    return Rules.load(json.loads(unquote(source)) if is_json else source)
 
 
 def _margin_bounds(table: Table) -> tuple[float, float]:

@@ -208,6 +208,29 @@ def test_a_copy_of_the_game_can_be_played(duplicate):
     assert str(ends[0]) == str(ends[1]) and ends[0].returns() == ends[1].returns()
 
 
+@pytest.mark.parametrize(
+    "text", ['preset = "tiny"', 'ranks = "A9K"\nredeal = true\n[card_values]\nAS = -3\nKH = 7']
+)
+@pytest.mark.parametrize("folder", ["private", "private=0,b(1)"])
+def test_a_state_outlives_its_rules_file_and_does_not_name_it(text, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (file := Path(folder, "rules.toml")).parent.mkdir()
+    file.write_text(text)
+    game = load(rules=str(file))
+    state = decision(game, 0)
+    file.write_text('preset = "thai"')
+    pickled, serialised = pickle.dumps(state), pyspiel.serialize_game_and_state(game, state)
+    assert b"private" not in pickled + pickle.dumps(game) + serialised.encode()
+    twins = [state.clone(), copy.deepcopy(state), pickle.loads(pickled)]
+    twins.append(pyspiel.deserialize_game_and_state(serialised)[1])
+    file.unlink()
+    twins.append(decision(pyspiel.load_game(str(game)), 0))
+    twins.append(decision(pickle.loads(pickle.dumps(game)), 0))
+    for twin in twins:
+        world = twin.resample_from_infostate(0, lambda: 0.5)  # which goes through the twin's game
+        assert knowledge(twin, 0) == knowledge(world, 0) == knowledge(state, 0)
+
+
 def test_openspiel_can_write_a_playthrough():
     from open_spiel.python.algorithms import generate_playthrough
 

@@ -31,7 +31,8 @@ class RecordWriter:
         with self.path.open("a+b") as file:
             file.seek(0)
             start = file.read(MAX_LINE_LENGTH).removeprefix(codecs.BOM_UTF8).lstrip()
-        if start and not (start.startswith(b"{") and b'"players"' in start.splitlines()[0]):
+        first = start.partition(b"\n")[0]
+        if start and not (first.startswith(b"{") and b'"players"' in first and b'"plays"' in first):
             raise ValueError(f"{path} is not a record file in UTF-8, so no games are added to it")
 
     def write(

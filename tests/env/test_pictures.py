@@ -2,12 +2,13 @@ import copy
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ten_chinese_env
-from ten_chinese_env import Match, Rules
+from ten_chinese_env import Match, Rules, read_records
 from ten_chinese_env.display.text import Captions
 from tests.env import scripted
 from tests.env.scripted import play_randomly, random_record, scripted_record
@@ -121,6 +122,7 @@ def test_a_resampled_position_is_drawn():
 def test_only_pictures_need_pygame():
     script = """
 import sys
+from pathlib import Path
 sys.modules["pygame"] = None
 import pytest, ten_chinese_env
 env = ten_chinese_env.env(render_mode="rgb_array")
@@ -132,3 +134,20 @@ env.render_mode = "ansi"
 assert "Layout" in env.render()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_animation_replaces_only_an_earlier_one(tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    from ten_chinese_env.display.pictures.animation import save_gif
+
+    record = list(read_records(Path(__file__).parents[1] / "data" / "records_v1.jsonl"))[2]
+    ours, theirs = tmp_path / "game.gif", tmp_path / "cat.gif"
+    image.new("RGB", (40, 30)).save(theirs)
+    before = theirs.read_bytes()
+    with pytest.raises(ValueError, match="no animation of a game"):
+        save_gif(record, theirs, None, 0.5)
+    assert theirs.read_bytes() == before
+    for pace in (0.5, 0.2):
+        save_gif(record, ours, None, pace)
+    with image.open(ours) as gif:
+        assert gif.info["duration"] == 200

@@ -131,11 +131,24 @@ def test_writing_adds_to_a_file_and_never_spoils_one(tmp_path):
     with pytest.raises(ValueError, match="one name for each seat"):
         writer.write(record.games, [["a"]])
     assert path.read_bytes() == before
-    for other in (b"my notes", b'{\n  "players": 2\n}', b'{"a": 1}', TEXT.encode("utf-16")):
+    others = b"my notes", b'{\n  "players": 2\n}', b'{"players": 2, "margin": 1.5}\n'
+    for other in (*others, TEXT.encode("utf-16")):
         path.write_bytes(other)
         with pytest.raises(ValueError, match="not a record file"):
             ten_chinese_env.env(record=path)
         assert path.read_bytes() == other
+
+
+def test_records_and_saves_hold_a_files_rules_and_not_its_path(tmp_path):
+    (rules := tmp_path / "private-name.toml").write_text('ranks = "A9K"')
+    batch = BatchEnv(2, seed=0, rules=str(rules), record=tmp_path / "games.jsonl")
+    step = batch.reset()
+    while not step.done.any():
+        step = batch.step(step.action_mask.argmax(axis=1))
+    saved = b"".join(array.tobytes() for array in batch.save().values())
+    for content in (saved, (tmp_path / "games.jsonl").read_bytes()):
+        assert b"A9K" in content
+        assert b"private-name" not in content and tmp_path.name.encode() not in content
 
 
 def test_a_write_that_fails_midway_leaves_whole_lines(tmp_path):

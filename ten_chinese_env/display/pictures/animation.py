@@ -1,5 +1,8 @@
 """A recorded game as an animated GIF."""
 
+import os
+import struct
+
 from PIL import Image
 
 from ten_chinese_env.display.pictures.scene import HEIGHT, WIDTH, draw
@@ -8,10 +11,15 @@ from ten_chinese_env.records.record import Record
 from ten_chinese_env.support.files import StrPath, atomic_file
 
 _LAST_FRAME_SECONDS = 3
+_HEADER = b"GIF89a" + struct.pack("<HH", WIDTH, HEIGHT)  # how each of our animations starts
 
 
 def save_gif(record: Record, path: StrPath, viewer: int | None, seconds_per_play: float) -> None:
-    """Write a frame for the deal and one for each play."""
+    """Write a frame for the deal and one for each play. It replaces only an earlier animation."""
+    if os.path.isfile(path):
+        with open(path, "rb") as existing:
+            if existing.read(len(_HEADER)) not in (b"", _HEADER):
+                raise ValueError(f"{path} exists and is no animation of a game; give another name")
     positions, captions = record.positions(), captions_of(record)
 
     def picture(index: int) -> Image.Image:

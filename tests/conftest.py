@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # no GPU, also in the processes that tests start
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime would report to its makers
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")

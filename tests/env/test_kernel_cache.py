@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import pytest
 
 from ten_chinese_env.core import jit
@@ -44,6 +45,9 @@ def edit(tmp_path, monkeypatch):
         (tmp_path / "sample" / f"{name}.py").write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    # numba reads its settings again whenever the environment has changed.
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    numba.core.config.reload_config()
 
     def edit(name, old, new):
         """As an upgrade can, this keeps the file's size and time."""
@@ -54,6 +58,8 @@ def edit(tmp_path, monkeypatch):
 
     yield edit
     forget()
+    monkeypatch.undo()
+    numba.core.config.reload_config()
 
 
 def test_an_edit_to_anything_that_a_kernel_imports_recompiles_it(edit):

@@ -4,7 +4,9 @@ The command line reads this for its help, so it imports nothing slow at the top.
 """
 
 import contextlib
+import dataclasses
 import html
+import importlib.metadata
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,10 +15,24 @@ from typing import Any
 Row = dict[str, Any]
 
 
+def versions() -> dict[str, Any]:
+    """The package's version, which is None if it is not installed, and the environment's."""
+    from ten_chinese_env.table import ENV_VERSION
+
+    package_version = None
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        package_version = importlib.metadata.version("ten-chinese-env")
+    return {"package_version": package_version, "env_version": ENV_VERSION}
+
+
 class Tabular:
-    """Gives a result with `to_rows` and `_heading` a table, for `print` and for Jupyter."""
+    """The base of result dataclasses. It makes a dict, and a table for `print` and for Jupyter."""
 
     _digits = 2  # of figures in points
+
+    def to_dict(self: Any) -> dict[str, Any]:
+        """The fields, and the versions that computed them. `--json` prints this."""
+        return versions() | dataclasses.asdict(self)
 
     def to_rows(self) -> list[Row]:
         """Flat records with the same keys, as `pandas.DataFrame` takes them."""

@@ -56,9 +56,6 @@ class Evaluation(Figures, Tabular):
     seed: int
     notes: tuple[str, ...] = ()  # why an interval is withheld, or wider than usual
 
-    def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
     def to_rows(self) -> list[Row]:
         """The figures over all seats, and then those of each seat."""
         names = [field.name for field in dataclasses.fields(Figures)]

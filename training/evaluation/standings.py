@@ -66,7 +66,7 @@ class Standings(Tabular):
         return [[found.get((row, column)) for column in columns] for row in names]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
+        return {"format_version": FORMAT_VERSION} | super().to_dict()
 
     def to_rows(self) -> list[Row]:
         """The groups of seeds, if there are any, and then each agent."""

@@ -1,6 +1,9 @@
 """Results and progress in a notebook or a Python session."""
 
 import dataclasses
+import importlib.metadata
+import tomllib
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas
@@ -37,6 +40,19 @@ def test_text_html_and_rows_show_one_table(kind):
         assert " ".join(row).split() == line.split()
     assert "nan" not in str(result)
     assert repr(result).startswith(f"{type(result).__name__}(")
+
+
+@pytest.mark.parametrize("kind", ["evaluate", "compare", "tournament"])
+def test_a_result_names_the_versions_that_computed_it(kind):
+    found = RESULTS[kind]().to_dict()
+    assert found["package_version"] == importlib.metadata.version("ten-chinese-env")
+    assert found["env_version"] == 0
+
+
+def test_the_citation_names_the_packages_version():
+    root = Path(__file__).parents[3]
+    project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
+    assert f"\nversion: {project['version']}\n" in (root / "CITATION.cff").read_text("utf-8")
 
 
 def test_the_figures_are_the_results_own():

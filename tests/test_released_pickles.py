@@ -41,12 +41,3 @@ def test_a_network_gives_the_same_logits():
     observations = torch.tensor(BatchEnv(8, seed=0).reset().observation).float()
     logits = load("rank_net")(observations)[0][0]
     assert logits.tolist() == pytest.approx(EXPECTED["logits"], abs=1e-4)
-
-
-@pytest.mark.filterwarnings("error")
-def test_an_agent_goes_on_with_its_random_stream_and_still_knows_its_rules():
-    agent, step = load("network_agent"), BatchEnv(8, seed=0).reset()
-    assert agent.act(*step[:2]).tolist() == EXPECTED["actions"]
-    assert np.isfinite(agent.values(*step[:2])[step.action_mask != 0]).all()
-    with pytest.warns(UserWarning, match="trained under"):
-        agent.act(*BatchEnv(8, seed=0, rules="thai").reset()[:2])

@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.agents.protocol import Agent, checked_actions
+from ten_chinese_env.agents.protocol import (
+    PLAYER_GENERATOR,
+    Agent,
+    agent_generator,
+    checked_actions,
+)
 from ten_chinese_env.core.arrays import Rows, first_illegal, histories, observe_rows
 from ten_chinese_env.core.bits import NUM_CARDS, holds
 from ten_chinese_env.core.fields import STANDINGS
@@ -34,11 +39,18 @@ class Player:
 
     A `BadAnswer` gives the position. So does the RuntimeError that stands for an exception from
     the agent's own code, unless `wraps_errors` is false.
+
+    With a `generator`, our agents draw from it, and not from their own, whenever this player asks.
     """
 
     name: str
     agent: Agent
     wraps_errors: bool = True
+    generator: np.random.Generator | None = None
+
+    def seeded(self, seed: int) -> "Player":
+        """A player whose agent draws as if it had just been built with `seed`."""
+        return dataclasses.replace(self, generator=agent_generator(seed))
 
     def has(self, method: str) -> bool:
         """Whether the agent has one of the optional methods."""
@@ -50,6 +62,7 @@ class Player:
 
         - `skips_forced_moves`: it need not be asked where there is one legal action.
         - `thread_safe`: several threads may call `probabilities` at once.
+        - `acts_by_probabilities`: `act` only draws from `probabilities`, so its caller may do so.
         """
         return trait in vars(type(self.agent)) and bool(getattr(self.agent, trait))
 
@@ -130,6 +143,7 @@ class Player:
                 *agent_inputs(self.agent, games, some, add_standings)
             )
 
+        outer = PLAYER_GENERATOR.set(self.generator or PLAYER_GENERATOR.get())
         try:
             return ask(rows)
         except (Exception, SystemExit) as error:
@@ -139,6 +153,8 @@ class Player:
             where = "" if method == "act" else f" in `{method}`"
             what = f"raised {type(cause).__name__}{where}: {' '.join(str(cause).split())}"
             raise RuntimeError(self._blame(what, games, culprits)) from cause
+        finally:
+            PLAYER_GENERATOR.reset(outer)
 
     def _blame(self, what: str, games: Games, rows: Rows) -> str:
         where = "the position" if len(rows) == 1 else f"the first of its {len(rows)} positions"

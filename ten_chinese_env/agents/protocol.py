@@ -1,12 +1,17 @@
 """What an agent is."""
 
-import functools
+import contextvars
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.support.seeds import Stream, stream_key
+
+# The generator of the `Player` whose agent is being asked on this thread, if it has one.
+PLAYER_GENERATOR: contextvars.ContextVar[np.random.Generator | None] = contextvars.ContextVar(
+    "player_generator", default=None
+)
 
 
 @runtime_checkable
@@ -30,16 +35,48 @@ class Agent(Protocol):
 
 
 class Randomised:
-    """A base for our agents that make random choices, all of them from `generator`."""
+    """A base for our agents that make random choices, all of them from `generator`.
+
+    While a seeded `Player` asks an agent, `generator` is the player's. So the seed of an
+    evaluation, an env or a run covers the agent's draws, even if it is wrapped in a user's agent,
+    and the agent's own stream is left as it was.
+    """
+
+    _generator: np.random.Generator | None = None
+    _keeps_own_stream = False
 
     def __init__(self, seed: int | None = None) -> None:
         if seed is not None:
-            self.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+            self._generator = agent_generator(seed)
+            # Another agent is building this one in order to choose a move, and relies on the seed.
+            self._keeps_own_stream = PLAYER_GENERATOR.get() is not None
 
-    @functools.cached_property
+    @property
     def generator(self) -> np.random.Generator:
         """Without a seed it is made at first use, so that copies taken before then differ."""
-        return np.random.default_rng(stream_key(None, Stream.AGENT))
+        if (lent := PLAYER_GENERATOR.get()) is not None and not self._keeps_own_stream:
+            return lent
+        if self._generator is None:
+            self._generator = agent_generator(None)
+        return self._generator
+
+    @generator.setter
+    def generator(self, generator: np.random.Generator) -> None:
+        self._generator = generator
+
+    def draw(self, probabilities: NDArray[Any]) -> NDArray[np.int64]:
+        """Draw one column from each row of `probabilities`."""
+        return quantiles(probabilities, self.generator.random(len(probabilities)))
+
+
+def agent_generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(stream_key(seed, Stream.AGENT))
+
+
+def quantiles(weights: NDArray[Any], fractions: NDArray[np.float64]) -> NDArray[np.int64]:
+    """For each row, the column at which its running sum passes a fraction of its total."""
+    cumulative = weights.cumsum(axis=1)
+    return np.asarray((cumulative > fractions[:, None] * cumulative[:, -1:]).argmax(axis=1))
 
 
 def checked_actions(actions: Any, size: int) -> NDArray[np.int64]:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.baselines import baseline, is_baseline
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.agents.protocol import Agent
+from ten_chinese_env.support.seeds import Stream, stream_key
 
 Opponent = str | Agent | Sequence[str | Agent]
 
@@ -25,6 +27,7 @@ class Pool:
         self.agents: dict[int, Agent] = {}
         self._names: dict[int, str] = {}  # of the agents that were built here, and are seeded here
         self._seed: int | None = None
+        self._generator: np.random.Generator | None = None  # for agents given as objects
         self.replace(opponent, playing=np.zeros(0, np.int64))
 
     def replace(self, opponent: Opponent, playing: NDArray[np.int64]) -> None:
@@ -49,9 +52,14 @@ class Pool:
         self.codes = np.array(codes, np.int64)
 
     def seed(self, seed: int | None) -> None:
-        """Restart the baselines that were given by name. An object keeps its own randomness."""
+        """Restart the baselines that were given by name, and the stream that objects draw from."""
         self._seed = seed
+        self._generator = np.random.default_rng(stream_key(seed, Stream.ENVIRONMENT, 1))
         self.agents.update({code: baseline(name, seed) for code, name in self._names.items()})
+
+    def player(self, code: int) -> Player:
+        agent, generator = self.agents[code], None if code in self._names else self._generator
+        return Player(type(agent).__name__, agent, wraps_errors=False, generator=generator)
 
 
 def _as_agent(member: Any, num_players: int, seed: int | None) -> Agent:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from ten_chinese_env import observation
 from ten_chinese_env.agents.player import BadAnswer, Player
-from ten_chinese_env.agents.protocol import Agent
+from ten_chinese_env.agents.protocol import quantiles
 from ten_chinese_env.core.arrays import Rows, all_rows, first_illegal
 from ten_chinese_env.core.bits import NUM_CARDS
-from ten_chinese_env.core.chance import below, pick, shuffle_deck
+from ten_chinese_env.core.chance import below, pick, seed_rng, shuffle_deck, uniform
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.game import is_legal, legal, start
 from ten_chinese_env.core.greedy import greedy_action
@@ -25,7 +25,7 @@ from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.results import forfeit, pay
-from ten_chinese_env.core.state import MAX_PLAYERS, OVER, Game, Games
+from ten_chinese_env.core.state import GAME, MAX_PLAYERS, NUM_TURNS, OVER, Game, Games
 from ten_chinese_env.envs.batch import DEALS_PER_ROW
 from ten_chinese_env.envs.opponents import GREEDY, RANDOM, Opponent, Pool
 from ten_chinese_env.support import checks
@@ -192,13 +192,15 @@ class Seats:
             codes = self._learners["opponents"][waiting, self.games["seat"][waiting]]
             actions = np.empty(len(waiting), np.int64)
             for code in np.unique(codes).tolist():
-                actions[codes == code] = self._ask(self._pool.agents[code], waiting[codes == code])
+                actions[codes == code] = self._ask(self._pool.player(code), waiting[codes == code])
             waiting = self._act(waiting, actions)
         self._ready = True
 
-    def _ask(self, agent: Agent, rows: Rows) -> NDArray[np.int64]:
-        opponent = Player(type(agent).__name__, agent, wraps_errors=False)
+    def _ask(self, opponent: Player, rows: Rows) -> NDArray[np.int64]:
         try:
+            if opponent.promises("acts_by_probabilities"):
+                draws = _draws(self.games, self._learners, rows, np.zeros(1, GAME))
+                return quantiles(opponent.probabilities(self.games, rows), draws)
             return opponent.choose(self.games, rows)
         except BadAnswer as error:
             problem = error.what.removeprefix("chose the ")
@@ -282,6 +284,18 @@ def _step(game: Game, learner: Any, action: int, reward: int) -> None:
     step(game, action)
     pay(game, reward, learner.owed)
     learner.reward += learner.owed[learner.seat]
+
+
+@kernel
+def _draws(games: Games, learners: NDArray[Any], rows: Rows, scratch: Games) -> NDArray[np.float64]:
+    """A uniform number for each row's decision, which does not depend on the other rows."""
+    draws = np.empty(len(rows))
+    for index, row in enumerate(rows):
+        game, learner = games[row], learners[row]
+        decision = (learner.next_deal * NUM_TURNS + game.turn) * OVER + game.phase
+        seed_rng(scratch[0], ~learner.key, decision)  # the key itself shuffles the decks
+        draws[index] = uniform(scratch[0])
+    return draws
 
 
 @kernel

@@ -16,6 +16,5 @@ def agent_from_checkpoint(
     sample = metadata.sample if sample is None else sample
     agent = NetworkAgent(load_network(path, network), sample=sample, seed=seed)
     agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
-    if metadata.made.config.get("reward", "margin") != "margin":
-        vars(agent).pop("values", None)  # it has learned to value another payoff, not points
+    agent._values_are_points = metadata.made.config.get("reward", "margin") == "margin"
     return agent

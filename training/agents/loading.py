@@ -71,11 +71,12 @@ def load_player(
     sample: bool | None = None,
     network: Any = None,
 ) -> Player:
-    """`load_agent`, with a name for reports and errors."""
+    """`load_agent`, with a name for reports and errors. `seed` also covers an agent object."""
     if isinstance(spec, Player):
         return spec
     agent = load_agent(spec, num_players, seed, sample=sample, network=network)
-    return Player(str(spec) if isinstance(spec, str | os.PathLike) else type(agent).__name__, agent)
+    name = str(spec) if isinstance(spec, str | os.PathLike) else type(agent).__name__
+    return Player(name, agent).seeded(seed)
 
 
 def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:

@@ -16,6 +16,7 @@ from ten_chinese_env.core import (
     HISTORY_SHAPE,
     MAX_PLAYERS,
     NUM_CARDS,
+    NUM_RANKS,
     Games,
     all_rows,
     deal_numbered,
@@ -28,13 +29,12 @@ from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.tasks import share
 from ten_chinese_env.table import Table
-from training.networks.built_in import is_built_in
+from training.networks.built_in import is_built_in, is_reader
 from training.networks.checkpoints import plain_module
 from training.networks.features import POINTS_UNIT, representatives
 from training.networks.fused import heads_function, logits_function
 from training.networks.rank_net import Heads, RankNet
 from training.networks.reader import Reader
-from training.planning.policies import draw_actions
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
 _MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
@@ -47,24 +47,36 @@ class NetworkAgent(Randomised):
     """A player from a module that maps observations [B, D] to logits [B, 52] or (logits, value).
 
     It takes its best action, unless asked to `sample`. Cards that play alike, such as two black
-    sevens, are one action to it: it plays the lowest, but a reader draws among them, so that the
-    suit tells nothing of its hand. In a match it plays as if the standings were empty.
+    sevens, are one action to it. It draws evenly among them, so that the suit tells nothing of its
+    hand. In a match it plays as if the standings were empty.
 
     A module with `wants_history = True` is called with the histories too, as int64 [B, 48, 6].
     """
 
-    reads_int16 = skips_forced_moves = policy_is_distribution = True
-    _draws_suit = False  # also for a pickle from before there were readers
+    reads_int16 = skips_forced_moves = policy_is_distribution = acts_by_probabilities = True
+    _values_are_points = True  # false for a network that was trained on another reward
 
     def __init__(self, module: nn.Module, *, sample: bool = False, seed: int | None = None) -> None:
         self.module, self.sample = module, sample
-        super().__init__(seed)
+        # Nobody expects to seed an agent that takes its best action, so its suits repeat anyway.
+        super().__init__(0 if seed is None and not sample else seed)
+        self._keeps_own_stream &= seed is not None
         self._known_rules: NDArray[np.int16] | None = None
         self._rules_warning = ""
-        if is_built_in(module):  # the trainer teaches a subclass its logits only
-            self.values = self._values
-        if type(module) is Reader:
-            self.beliefs, self._draws_suit = self._beliefs, True
+
+    @property
+    def values(self) -> Callable[..., NDArray[Any]]:
+        """The method for action values. The trainer teaches a user's own network only logits."""
+        if not (self._values_are_points and is_built_in(self.module)):
+            raise AttributeError("only our own networks, trained on the margin, have values")
+        return self._values
+
+    @property
+    def beliefs(self) -> Callable[..., NDArray[np.float32]]:
+        """The method for a reader's beliefs."""
+        if not is_reader(self.module):
+            raise AttributeError("only a reader has beliefs")
+        return self._beliefs
 
     @property
     def thread_safe(self) -> bool:
@@ -78,19 +90,21 @@ class NetworkAgent(Randomised):
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
     ) -> NDArray[np.int64]:
-        if not (self.sample or self._draws_suit):
-            return self._scores(observations, action_masks, histories)[0].argmax(axis=1)
-        inputs = _given(observations, action_masks, histories)
-        return draw_actions((self.policy if self.sample else self._best)(*inputs), self.generator)
+        if self.sample:
+            return self.draw(self.policy(*_given(observations, action_masks, histories)))
+        logits, first = self._scores(observations, action_masks, histories)
+        best = logits.argmax(axis=1)
+        suits = first.reshape(-1, NUM_RANKS, 4)[np.arange(len(best)), best // 4]
+        return best - best % 4 + self.draw(suits == best[:, None])
 
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
     ) -> NDArray[Any]:
         """How likely `act` is to take each action: [B, 52]."""
-        inputs = _given(observations, action_masks, histories)
         if self.sample:
-            return self.policy(*inputs)
-        return self._best(*inputs) if self._draws_suit else _CERTAIN[self.act(*inputs)]
+            return self.policy(*_given(observations, action_masks, histories))
+        logits, first = self._scores(observations, action_masks, histories)
+        return share_among_alike(_CERTAIN[logits.argmax(axis=1)], first)
 
     def policy(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
@@ -98,13 +112,6 @@ class NetworkAgent(Randomised):
         """The network's own distribution, shared evenly among cards that play alike: [B, 52]."""
         logits, first = self._scores(observations, action_masks, histories)
         return share_among_alike(torch.from_numpy(logits).softmax(1).numpy(), first)
-
-    def _best(
-        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
-    ) -> NDArray[Any]:
-        """Even chances for the cards that make the best action: [B, 52]."""
-        logits, first = self._scores(observations, action_masks, histories)
-        return share_among_alike(_CERTAIN[logits.argmax(axis=1)], first)
 
     def _warn_unless(self, rules: Sequence[Rules], name: str) -> None:
         """Warn, once, on being asked to play under other rules than these."""
@@ -210,11 +217,11 @@ def _heads_function(module: nn.Module) -> Callable[..., Heads]:
 @contextlib.contextmanager
 def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]:
     """From observations, legal cards and any histories to logits. Threads may share it."""
-    if type(module) is RankNet:
+    if isinstance(module, RankNet) and is_built_in(module):
         logits = logits_function(module)
         yield lambda rows, cards, *_: logits(rows, cards)
         return
-    if type(module) is Reader:
+    if is_reader(module):
         heads = _heads_function(module)
         yield lambda rows, _, histories: heads(rows, histories).logits
         return

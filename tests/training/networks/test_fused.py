@@ -13,7 +13,7 @@ from tests.training.positions import observed, random_positions
 from training.networks import critic as critic_module
 from training.networks.critic import Critic
 from training.networks.features import describe, list_options, representatives
-from training.networks.fused import FusedRankNet, fuse_critic, fuse_rank_net, plain
+from training.networks.fused import FusedRankNet, fuse_critic, fuse_rank_net
 from training.networks.outcomes import GROUP_TOKEN_SIZE
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -121,14 +121,6 @@ def test_the_kernels_take_only_what_they_were_written_for():
     assert [width for width in range(8, 136, 8) if any(fused(width))] == [32, 64]
     assert fused(32) == fused(64) == [True, True]
     assert not any(fused(32, torch.bfloat16) + fused(32, device="meta"))
-
-
-def test_a_torch_that_keeps_its_hooks_elsewhere_costs_only_the_kernels(monkeypatch):
-    agent, seen = training.NetworkAgent(rank_net(32, 1)), observed(random_positions())
-    expected = agent.policy(*seen)
-    monkeypatch.setattr(plain, "_MODULE_HOOKS", ("_no_longer_there",))
-    assert fuse_rank_net(agent.module) is None
-    np.testing.assert_allclose(agent.policy(*seen), expected, **CLOSE)
 
 
 def test_an_agent_packs_its_weights_once_a_call(monkeypatch):

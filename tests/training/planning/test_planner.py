@@ -232,7 +232,7 @@ def test_it_does_not_search_before_the_ending_against_a_stranger(network):
     planner = Planner(network, FondOfTheFirst(50))
     for opponent, searches in [(network, True), (RandomAgent(0), False)]:
         inputs = agent_inputs(planner, endings(opponent, 12, 4), np.arange(12))
-        assert (planner.act(*inputs) != network.act(*inputs)).any() == searches
+        assert (planner.probabilities(*inputs) != network.probabilities(*inputs)).any() == searches
 
 
 @pytest.mark.parametrize("turns", [6, 3])

@@ -14,10 +14,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from training.networks.built_in import is_built_in
 from training.networks.features import describe
 from training.networks.fused.groups import FusedCritic
 from training.networks.fused.lanes import LANES
-from training.networks.fused.plain import is_plain
 from training.networks.fused.ranks import FusedRankNet
 from training.networks.rank_net import Heads, RankNet
 
@@ -35,8 +35,10 @@ _WIDTHS = (LANES, 2 * LANES)  # at a width of 128, torch is as quick
 
 def fuse_rank_net(network: nn.Module) -> FusedRankNet | None:
     """Kernels with the network's present weights, or None if only torch can compute it."""
-    if type(network) is not RankNet or not is_plain(network):
+    if not (is_built_in(network) and isinstance(network, RankNet)):
         return None
+    if any(next(layer.parameters()) is not layer.weight for layer in network.shared):
+        return None  # undoing a pruning puts the bias first, and the kernels go by the order
     weight = network.embed.weight
     return FusedRankNet(network) if _fits(network.width, weight.device, weight.dtype) else None
 

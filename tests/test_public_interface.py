@@ -26,6 +26,7 @@ INTERNAL = {
     *("Record.table", "Record.games", "Record.positions", "Record.decisions"),
     *("RankNet.encode", "RankNet.heads", "TrainConfig.tables"),
     *("NetworkAgent.generator", "NetworkAgent.policy_is_distribution"),
+    *("NetworkAgent.draw", "NetworkAgent.acts_by_probabilities"),
 }
 
 

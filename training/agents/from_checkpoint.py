@@ -14,7 +14,8 @@ def agent_from_checkpoint(
     """`name` is for its warning about rules that it was not trained under."""
     metadata = read_metadata(path)
     sample = metadata.sample if sample is None else sample
-    agent = NetworkAgent(load_network(path, network), sample=sample, seed=seed)
+    capture = metadata.made.config.get("capture")
+    agent = NetworkAgent(load_network(path, network), sample=sample, seed=seed, capture=capture)
     agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
     agent._values_are_points = metadata.made.config.get("reward", "margin") == "margin"
     return agent

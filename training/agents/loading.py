@@ -90,10 +90,13 @@ def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:
         return None
     if not Path(spec).is_dir():
         return Path(spec)
-    for name in ("final.safetensors", "latest.safetensors"):
-        if Path(spec, name).is_file():
-            return Path(spec, name)
-    raise FileNotFoundError(f"the folder {spec} has no final.safetensors or latest.safetensors")
+    files = [Path(spec, f"{name}.safetensors") for name in ("final", "latest")]
+    if not (files := [file for file in files if file.is_file()]):
+        raise FileNotFoundError(f"the folder {spec} has no final.safetensors or latest.safetensors")
+    from training.networks.checkpoints import read_metadata
+
+    # A finished run that was extended and then stopped has a `latest` beyond its `final`.
+    return max(files, key=lambda file: read_metadata(file).made.deals)
 
 
 def import_attribute(name: str) -> Any:

@@ -1,6 +1,7 @@
 """A torch module as a player."""
 
 import contextlib
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import (
@@ -17,6 +19,7 @@ from ten_chinese_env.core import (
     MAX_PLAYERS,
     NUM_CARDS,
     NUM_RANKS,
+    PLAY,
     Games,
     all_rows,
     deal_numbered,
@@ -27,20 +30,26 @@ from ten_chinese_env.core import (
 from ten_chinese_env.core import histories as histories_of
 from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
+from ten_chinese_env.support import checks
 from ten_chinese_env.support.tasks import share
 from ten_chinese_env.table import Table
-from training.networks.built_in import is_built_in, is_reader
+from training.networks.built_in import BuiltIn, is_built_in, is_reader
 from training.networks.checkpoints import plain_module
 from training.networks.features import POINTS_UNIT, representatives
 from training.networks.fused import heads_function, logits_function
 from training.networks.rank_net import Heads, RankNet
 from training.networks.reader import Reader
+from training.networks.tensor_files import check_storable
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
 _MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
 _CERTAIN = np.eye(NUM_CARDS, dtype=np.float32)  # by action
 
 Histories = NDArray[Any] | None
+
+if hasattr(os, "register_at_fork"):
+    # A forked process would wait for ever for the threads of its parent's OpenMP pool.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class NetworkAgent(Randomised):
@@ -51,13 +60,25 @@ class NetworkAgent(Randomised):
     hand. In a match it plays as if the standings were empty.
 
     A module with `wants_history = True` is called with the histories too, as int64 [B, 48, 6].
+
+    `capture` is the option that the module was trained under, if that is known. The module is then
+    always shown that option. Under "best" it has never met a capture choice, so the agent takes
+    the richest card there, as the environment did for it in training.
     """
 
     reads_int16 = skips_forced_moves = policy_is_distribution = acts_by_probabilities = True
     _values_are_points = True  # false for a network that was trained on another reward
 
-    def __init__(self, module: nn.Module, *, sample: bool = False, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        *,
+        sample: bool = False,
+        seed: int | None = None,
+        capture: str | None = None,
+    ) -> None:
         self.module, self.sample = module, sample
+        self.capture = checks.one_of("capture", capture, (None, "choose", "best"))
         # Nobody expects to seed an agent that takes its best action, so its suits repeat anyway.
         super().__init__(0 if seed is None and not sample else seed)
         self._keeps_own_stream &= seed is not None
@@ -141,6 +162,10 @@ class NetworkAgent(Randomised):
     ) -> NDArray[Any]:
         """The final margin in points that it expects after each action; NaN where illegal."""
         rows, masks, history = self._checked(observations, action_masks, histories)
+        choices = np.flatnonzero((rows[:, fields.PHASE] != PLAY) & (self.capture == "best"))
+        if len(choices):
+            pending, shortfalls = _capture_shortfalls(rows[choices], masks[choices])
+            rows = _with_pending_in_hand(rows, choices)
         to_come, heads_of = np.empty(masks.shape, np.float32), _heads_function(self.module)
         for start in range(0, len(rows), _CHUNK):
             heads = heads_of(*(each[start : start + _CHUNK] for each in (rows, *history)))
@@ -148,7 +173,11 @@ class NetworkAgent(Randomised):
         seen = views(rows)
         so_far = seen["scores"][:, 0] - seen["scores"].sum(axis=1) / seen["players"]
         unit = seen["values"].sum(axis=1) / POINTS_UNIT
-        return np.where(masks, so_far[:, None] + unit[:, None] * to_come, np.nan)
+        margins = so_far[:, None] + unit[:, None] * to_come
+        if len(choices):  # it knows only what playing the pending card for the richest is worth
+            own_share = 1 - 1 / seen["players"][choices, None]
+            margins[choices] = margins[choices, pending][:, None] - own_share * shortfalls
+        return np.where(masks, margins, np.nan)
 
     def _scores(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
@@ -157,11 +186,13 @@ class NetworkAgent(Randomised):
         rows, masks, history = self._checked(observations, action_masks, histories)
         self._check_rules(rows)
         first = representatives(rows, masks)
+        if self.capture == "best":
+            _keep_richest(first, rows, masks)
         distinct = first == np.arange(NUM_CARDS, dtype=np.int8)
         logits = np.zeros(masks.shape, np.float32)
         choices = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
         arrays: list[NDArray[Any]] = [rows, first, *history]
-        with _logits_function(self.module) as forward:
+        with _logits_function(self.module, self.capture) as forward:
 
             def score(start: int) -> None:
                 chunk = choices[start : start + _CHUNK]
@@ -201,6 +232,38 @@ class NetworkAgent(Randomised):
                 warnings.warn(self._rules_warning, stacklevel=4)
 
 
+def _capture_shortfalls(
+    rows: NDArray[np.int16], masks: NDArray[Any]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """At capture choices: the pending card, and how many points each action takes fewer than the
+    richest legal capture, [B, 52]. Declining takes none."""
+    seen = views(rows)
+    pending, points = seen["pending"].argmax(axis=1), seen["values"].astype(np.float64)
+    taken = points + points[np.arange(len(rows)), pending][:, None]
+    richest = np.where((masks != 0) & (seen["pending"] == 0), taken, taken.min()).max(axis=1)
+    return pending, np.maximum(richest[:, None] - taken * (seen["pending"] == 0), 0)
+
+
+def _keep_richest(first: NDArray[np.int8], rows: NDArray[np.int16], masks: NDArray[Any]) -> None:
+    """At each capture choice, strike all but the richest capture from the `representatives`."""
+    choices = np.flatnonzero(rows[:, fields.PHASE] != PLAY)
+    if len(choices):
+        seen = views(rows[choices])
+        points = np.where(seen["pending"], np.iinfo(np.int16).min, seen["values"])
+        richest = np.where(masks[choices], points, -np.inf).argmax(axis=1)[:, None]
+        first[choices] = np.where(first[choices] == richest, richest, -1)
+
+
+def _with_pending_in_hand(rows: NDArray[np.int16], choices: NDArray[Any]) -> NDArray[np.int16]:
+    """A copy in which each of `choices` is put back to before its pending card was played."""
+    rows = rows.copy()
+    seen = views(rows)
+    seen["hand"][choices] += seen["pending"][choices]
+    seen["pending"][choices] = 0
+    rows[choices, fields.PHASE] = PLAY
+    return rows
+
+
 def _heads_function(module: nn.Module) -> Callable[..., Heads]:
     """For a built-in network, from observations and any histories, without gradients."""
     if isinstance(module, RankNet):
@@ -215,7 +278,9 @@ def _heads_function(module: nn.Module) -> Callable[..., Heads]:
 
 
 @contextlib.contextmanager
-def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]:
+def _logits_function(
+    module: nn.Module, capture: str | None = None
+) -> Iterator[Callable[..., torch.Tensor]]:
     """From observations, legal cards and any histories to logits. Threads may share it."""
     if isinstance(module, RankNet) and is_built_in(module):
         logits = logits_function(module)
@@ -236,6 +301,8 @@ def _logits_function(module: nn.Module) -> Iterator[Callable[..., torch.Tensor]]
 
         def forward(rows: NDArray[np.int16], _: Any, *history: NDArray[Any]) -> torch.Tensor:
             rows[:, fields.STANDINGS :] = 0  # in the caller's copy; no network trains on a match
+            if capture is not None:
+                rows[:, fields.TAKE_BEST] = capture == "best"
             return logits_of(module, *map(torch.from_numpy, (rows, *history)))
 
         yield forward
@@ -254,7 +321,10 @@ def not_finite(module: nn.Module) -> ValueError:
 
 
 def try_network(module: nn.Module, rules: Rules) -> None:
-    """Call a module on a few openings, to refuse early one that cannot play. It changes nothing."""
+    """Call a module on a few openings, to refuse early one that cannot play or be saved.
+
+    It changes nothing, except that lazy layers get their weights.
+    """
     games = _openings(rules, 3)[0]
     observations, masks = checked_batch(*observe_rows(games, all_rows(games)))
     cards = representatives(observations, masks)
@@ -263,14 +333,19 @@ def try_network(module: nn.Module, rules: Rules) -> None:
         logits = forward(observations, cards, *histories).float().cpu().numpy()
     if not np.isfinite(np.where(cards == np.arange(NUM_CARDS), logits, -np.inf).max(axis=1)).all():
         raise not_finite(module)
+    if unused := [name for name, each in module.state_dict().items() if is_lazy(each)]:
+        raise ValueError(f"{name_of(module)} never calls the lazy layer that holds {unused[0]!r}")
+    check_storable(plain_module(module))
 
 
 def logits_of(
     module: nn.Module, observations: torch.Tensor, histories: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """Call a user's module, on its own device, and check what it returns."""
+    """Call a user's module, on its own device and precision, and check what it returns."""
     weight = next(module.parameters(), observations)
-    inputs = [observations.to(weight.device, torch.float32)]
+    # Our networks work out their features before they round them.
+    in_own_precision = weight.is_floating_point() and not isinstance(module, BuiltIn)
+    inputs = [observations.to(weight.device, weight.dtype if in_own_precision else torch.float32)]
     if histories is not None:
         inputs.append(histories.to(weight.device, torch.int64))
     output = module(*inputs)

@@ -1,19 +1,20 @@
 """`training.save_checkpoint`: any module as a checkpoint, for methods with a loop of their own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from ten_chinese_env.rules import Rules, RulesLike
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from training.agents.network_agent import try_network
-from training.networks.checkpoints import Made, versions, write_checkpoint
-from training.networks.tensor_files import first_not_finite
+from training.networks.checkpoints import Made, read_metadata, versions, write_checkpoint
+from training.networks.tensor_files import check_storable, first_not_finite
 from training.validation import MAX_GROUP_NAME
 
 
@@ -22,21 +23,25 @@ def save_checkpoint(
     path: StrPath,
     *,
     group: str | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     deals: int = 0,
     seconds: float | None = None,
     rules: RulesLike | Sequence[RulesLike] = None,
+    capture: str | None = None,
     sample: bool = False,
 ) -> Path:
     """Write a module's weights as a file that `load_agent`, `tournament` and the rest accept.
 
+    It replaces a file at `path` only if `save_checkpoint` wrote that one too.
+
     Args:
         module: maps observations [B, D] to logits or action values [B, 52], as for `NetworkAgent`.
         group: the method's name. Checkpoints that share a group and a seed are one learning curve.
-        seed: that the run was trained with.
+        seed: that the run was trained with. Without one, it must be its group's only checkpoint.
         deals: how many it had trained on.
         seconds: how long that took.
         rules: the rule set that it was trained under, or a list. It warns under any other.
+        capture: the option that it was trained under, as for `NetworkAgent`.
         sample: it is meant to draw from its policy, and will unless told `sample=False`.
     """
     if not isinstance(module, nn.Module):
@@ -47,9 +52,13 @@ def save_checkpoint(
         raise ValueError(f"sample must be True or False, not {sample!r:.40}")
     if seconds is not None and not (isinstance(seconds, Real) and 0 <= float(seconds) < math.inf):
         raise ValueError(f"seconds must be a finite number of at least 0, not {seconds!r:.40}")
-    seed = checks.whole_number("seed", seed, 0)
+    config = {
+        "seed": None if seed is None else checks.whole_number("seed", seed, 0),
+        "group": group,
+        "capture": checks.one_of("capture", capture, (None, "choose", "best")),
+    }
     made = Made(
-        config={"seed": seed} | ({"group": group} if group else {}),
+        config={name: value for name, value in config.items() if value is not None},
         deals=checks.whole_number("deals", deals, 0),
         seconds=0 if seconds is None else float(seconds),
         cpu_seconds=0,
@@ -59,7 +68,13 @@ def save_checkpoint(
     rule_sets = [Rules.load(each) for each in given]
     if not rule_sets:
         raise ValueError("rules cannot be empty")
-    if name := first_not_finite(module, module.state_dict()):
+    if not _may_replace(Path(path), config.keys()):
+        raise FileExistsError(
+            f"{path} exists, and save_checkpoint did not write it; choose another path"
+        )
+    check_storable(module)
+    weights = {name: each for name, each in module.state_dict().items() if not is_lazy(each)}
+    if name := first_not_finite(module, weights):
         raise ValueError(
             f"{type(module).__name__}'s {name!r} holds numbers that are not finite, "
             f"so {path} was not written"
@@ -68,3 +83,13 @@ def save_checkpoint(
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     write_checkpoint(path, module, rule_sets, made, bool(sample))
     return Path(path)
+
+
+def _may_replace(path: Path, own_settings: Set[str]) -> bool:
+    """A run's checkpoints are told from ours by their other settings."""
+    if not path.is_file() or path.stat().st_size == 0:
+        return True
+    try:
+        return read_metadata(path).made.config.keys() <= own_settings
+    except ValueError:
+        return False

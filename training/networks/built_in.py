@@ -12,6 +12,7 @@ from training.networks.reader import Reader
 BuiltIn = RankNet | Reader
 BUILT_IN: dict[str, type[BuiltIn]] = {"RankNet": RankNet, "Reader": Reader}
 
+COMPILED = "_orig_mod"  # the attribute in which `torch.compile`'s wrapper keeps its module
 # torch has no public way to list a module's hooks.
 _HOOKS = tuple(name for name in vars(nn.Module()) if name.endswith("_hooks"))
 
@@ -45,6 +46,12 @@ def _template(kind: type[BuiltIn], width: int, blocks: int) -> nn.Module:
 
 def _matches(module: nn.Module | None, template: nn.Module | None, seen: set[int]) -> bool:
     """Compare two modules and all their parts. `seen` collects weights, to find tied ones."""
+    if (
+        module is not None
+        and COMPILED in module._modules
+        and not any(map(vars(module).get, _HOOKS))
+    ):
+        module = module._modules[COMPILED]
     if module is None or template is None or type(module) is not type(template):
         return False
     state = vars(module)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import ENV_VERSION
-from training.networks.built_in import BUILT_IN, is_built_in
+from training.networks.built_in import BUILT_IN, COMPILED, is_built_in
 from training.networks.rank_net import MAX_BLOCKS, MAX_WIDTH
 from training.networks.tensor_files import (
     FileHeader,
@@ -23,8 +23,6 @@ from training.networks.tensor_files import (
     read_tensors,
     write_tensors,
 )
-
-_COMPILED = "_orig_mod"  # the attribute in which `torch.compile`'s wrapper keeps its module
 
 
 class Architecture(pydantic.BaseModel):
@@ -42,7 +40,10 @@ class Architecture(pydantic.BaseModel):
 
 
 class Made(pydantic.BaseModel):
-    """How far which run had come. From `save_checkpoint`, `config` has only a seed and a group."""
+    """How far which run had come.
+
+    From `save_checkpoint`, `config` has at most a `seed`, a `group` and a `capture`.
+    """
 
     model_config = pydantic.ConfigDict(allow_inf_nan=False)
 
@@ -82,7 +83,7 @@ def versions() -> dict[str, str]:
 
 def plain_module(module: nn.Module) -> nn.Module:
     """The module that was given to `torch.compile`, or else `module` itself."""
-    inner = dict(module.named_children()).get(_COMPILED)
+    inner = dict(module.named_children()).get(COMPILED)
     return module if inner is None else plain_module(inner)
 
 
@@ -97,8 +98,22 @@ def weights_for(module: nn.Module, weights: Mapping[str, Tensor]) -> dict[str, T
     return {names.get(name, name): tensor for name, tensor in plain_weights(weights).items()}
 
 
+def load_weights(path: StrPath, module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+    """Check a file's tensors against `module`, and copy them into it.
+
+    Of weights that are tied in the module, the file need hold only one, as `save_model` leaves it.
+    """
+    weights, wanted = weights_for(module, tensors), module.state_dict(keep_vars=True)
+    stored = {id(each): weights[name] for name, each in wanted.items() if name in weights}
+    weights = {
+        name: stored[id(each)] for name, each in wanted.items() if id(each) in stored
+    } | weights
+    check_weights(path, module, weights)
+    module.load_state_dict(weights)
+
+
 def _plain_name(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part != _COMPILED)
+    return ".".join(part for part in name.split(".") if part != COMPILED)
 
 
 def write_checkpoint(
@@ -146,17 +161,19 @@ def load_network(path: StrPath, network: Any = None) -> nn.Module:
             raise ValueError(f"{path} has damaged metadata: the network's size is missing")
         with torch.device("meta"):  # nothing is allocated for a size that the file only claims
             module = BUILT_IN[architecture.name](architecture.width, architecture.blocks)
-        check_weights(path, module, tensors)
-        module.load_state_dict({name: each.float() for name, each in tensors.items()}, assign=True)
-    elif network is None:
+        # Earlier releases wrote a built-in network's name even if its layers had been changed.
+        if network is None or tensors.keys() == module.state_dict().keys():
+            check_weights(path, module, tensors)
+            module.load_state_dict(
+                {name: each.float() for name, each in tensors.items()}, assign=True
+            )
+            return module.eval()
+    if network is None:
         raise ValueError(
             f"{path} holds a network of your own ({architecture.name}); "
             "name its class with --network module:Class, or network= in Python"
         )
-    else:
-        with torch.random.fork_rng(devices=[]):
-            module = build_network(network)
-        tensors = weights_for(module, tensors)
-        check_weights(path, module, tensors)
-        module.load_state_dict(tensors)
+    with torch.random.fork_rng(devices=[]):
+        module = build_network(network)
+    load_weights(path, module, tensors)
     return module.eval()

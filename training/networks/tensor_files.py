@@ -11,6 +11,7 @@ import pydantic
 import safetensors
 import safetensors.torch
 import torch
+from torch.nn.parameter import is_lazy
 
 from ten_chinese_env.support.files import StrPath, write_atomically
 from training.networks.foreign_files import explain_foreign_file
@@ -37,7 +38,7 @@ class FileHeader(pydantic.BaseModel):
 
 def write_tensors(path: StrPath, tensors: Mapping[str, torch.Tensor], header: FileHeader) -> None:
     metadata = {key: json.dumps(value) for key, value in header.model_dump(mode="json").items()}
-    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    copies = {name: _own_copy(tensor) for name, tensor in tensors.items()}
     if header.format in _FORMATS_WITH_CHECKSUM:
         content = _with_checksum(copies, metadata)
     else:
@@ -85,8 +86,11 @@ def read_tensors(path: StrPath) -> dict[str, torch.Tensor]:
 
 def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, Any]) -> None:
     """Refuse weights that do not fit `module`, which may be on the meta device."""
+    check_storable(module)
     wanted = module.state_dict()
     for name in sorted(wanted.keys() | tensors.keys()):
+        if name in wanted and name in tensors and (is_lazy(wanted[name]) or _is_extra_state(name)):
+            continue  # the module takes this one's shape from the file
         found, needed = (list(t[name].shape) if name in t else "missing" for t in (tensors, wanted))
         if found != needed:
             raise ValueError(
@@ -99,15 +103,42 @@ def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, 
         raise ValueError(f"{path} is damaged: {damaged!r} holds numbers that are not finite")
 
 
+def check_storable(module: torch.nn.Module) -> None:
+    """Refuse a module whose `state_dict` a safetensors file cannot hold."""
+    for name, state in module.state_dict().items():
+        if is_lazy(state) or getattr(state, "is_meta", False):
+            continue
+        try:
+            safetensors.torch.save({name: _own_copy(state)})
+        except (AttributeError, KeyError, RuntimeError, ValueError) as error:
+            kind = (
+                f"{state.layout} {state.dtype}" if torch.is_tensor(state) else type(state).__name__
+            )
+            raise ValueError(
+                f"{type(module).__name__}'s {name!r} is a {kind}, which a checkpoint cannot hold; "
+                "keep that state in dense tensors, such as buffers"
+            ) from error
+
+
 def first_not_finite(module: torch.nn.Module, tensors: Mapping[str, Any]) -> str | None:
     """The name of a tensor of `module` that holds NaN, or of a weight that holds infinity."""
     buffers = dict(module.named_buffers(remove_duplicate=False))
     for name in sorted(tensors):
-        numbers = tensors[name].float()
-        # A buffer may well be infinite: an attention mask is.
-        if (numbers.isnan() if name in buffers else ~numbers.isfinite()).any():
+        numbers = tensors[name] if tensors[name].itemsize > 1 else tensors[name].float()
+        may_be_infinite = name in buffers or _is_extra_state(name)  # as an attention mask is
+        if (numbers.isnan() if may_be_infinite else ~numbers.isfinite()).any():
             return name
     return None
+
+
+def _is_extra_state(name: str) -> bool:
+    """Whether an entry of a `state_dict` comes from a module's `get_extra_state`."""
+    return name.rpartition(".")[2] == "_extra_state"
+
+
+def _own_copy(tensor: torch.Tensor) -> torch.Tensor:
+    """safetensors refuses tensors that share memory, as tied weights do."""
+    return tensor.detach().cpu().contiguous().clone()
 
 
 def _with_checksum(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> bytes:

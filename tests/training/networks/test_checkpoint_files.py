@@ -36,7 +36,7 @@ def altered(path, tensors=None, **entries):
 def test_a_version_1_checkpoint_plays_as_it_did():
     expected = json.loads((RUN / "expected.json").read_text())
     agent, seen = training.load_agent(STORED), observed(random_positions())
-    assert agent.act(*seen).tolist() == expected["actions"]
+    assert agent.probabilities(*seen).argmax(1).tolist() == expected["actions"]
     assert agent.policy(*seen).max(axis=1) == pytest.approx(expected["confidence"], abs=1e-3)
     metadata = read_metadata(STORED)
     assert (metadata.format_version, metadata.env_version, metadata.rules) == (1, 0, [{}])

@@ -168,7 +168,9 @@ def test_a_hook_on_a_gradient_is_obeyed(tmp_path):
     network.embed.weight.register_hook(torch.zeros_like)
     before = network.embed.weight.clone()
     final = training.train(tiny(tmp_path, weight_decay=0), network=network)
-    assert torch.equal(training.load_agent(final).module.embed.weight, before)
+    assert torch.equal(
+        training.load_agent(final, network=training.RankNet).module.embed.weight, before
+    )
 
 
 def test_the_callers_grad_mode_and_autocast_make_no_difference(tmp_path):

@@ -282,7 +282,7 @@ def _logits_function(
     module: nn.Module, capture: str | None = None
 ) -> Iterator[Callable[..., torch.Tensor]]:
     """From observations, legal cards and any histories to logits. Threads may share it."""
-    if isinstance(module, RankNet) and is_built_in(module):
+    if is_built_in(module) and isinstance(module, RankNet):
         logits = logits_function(module)
         yield lambda rows, cards, *_: logits(rows, cards)
         return

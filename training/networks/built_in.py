@@ -26,7 +26,7 @@ def is_built_in(module: nn.Module) -> TypeGuard[BuiltIn]:
     """
     if not isinstance(module, BuiltIn) or type(module) not in BUILT_IN.values():
         return False
-    return _matches(module, _template(type(module), module.width, module.blocks), set())
+    return _matches(module, _template(type(module).__name__, module.width, module.blocks), set())
 
 
 def is_reader(module: nn.Module) -> TypeGuard[Reader]:
@@ -39,9 +39,9 @@ def samples_by_default(module: nn.Module) -> bool:
 
 
 @functools.cache
-def _template(kind: type[BuiltIn], width: int, blocks: int) -> nn.Module:
+def _template(name: str, width: int, blocks: int) -> nn.Module:
     with torch.device("meta"):
-        return kind(width, blocks)
+        return BUILT_IN[name](width, blocks)
 
 
 def _matches(module: nn.Module | None, template: nn.Module | None, seen: set[int]) -> bool:

@@ -95,7 +95,7 @@ def _live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
         for name, result in entry.get("evaluation", {}).items():
             interval = "" if result["margin_ci95"] is None else f" ± {result['margin_ci95']:.2f}"
             exact = result.get("exploitability")
-            audit = "" if exact is None else f"; exploitable by {exact:.3f}"
+            audit = "" if exact is None else f"; merged exploitability {exact:.3f}"
             console.print(
                 f"{entry['deals']:>11,} deals {entry['seconds']:>6.0f} s  "
                 f"{result['margin']:+6.2f}{interval} points {name}{audit}"

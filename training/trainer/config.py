@@ -78,7 +78,7 @@ class TrainConfig(pydantic.BaseModel):
 
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="auto takes bfloat16 where it is likely to be quicker."
+        "auto", description="auto takes bfloat16 for built-in networks, where it is quicker."
     )
     threads: int = Field(
         2, ge=1, le=1024, description="Cores for a lone CPU process; the result is the same."
@@ -136,8 +136,8 @@ class TrainConfig(pydantic.BaseModel):
         from ten_chinese_env.rules import Rules
         from ten_chinese_env.support import checks
 
-        settings = dict(given)
-        for key, value in given.items():
+        settings = {key: _without_numpy(value) for key, value in given.items()}
+        for key, value in settings.items():
             if key not in cls.model_fields:
                 raise checks.unknown("setting", key, cls.model_fields)
             if isinstance(value, bool):
@@ -193,3 +193,10 @@ class TrainConfig(pydantic.BaseModel):
             for rules in self.rules
             for players in self.players
         ]
+
+
+def _without_numpy(value: Any) -> Any:
+    """pydantic reads a NumPy integer through a float, which would round a large seed."""
+    if isinstance(value, list | tuple):
+        return [_without_numpy(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value

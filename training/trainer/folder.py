@@ -1,6 +1,7 @@
 """A run's folder: its lock, its settings, its checkpoints and its resume state."""
 
 import contextlib
+import errno
 import json
 import os
 import warnings
@@ -14,7 +15,7 @@ import torch
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from ten_chinese_env.support.files import write_atomically
-from training.networks.checkpoints import Architecture, versions
+from training.networks.checkpoints import Architecture, read_metadata, versions
 from training.networks.tensor_files import FileHeader, read_header, read_tensors, write_tensors
 from training.trainer.config import TrainConfig
 
@@ -56,7 +57,10 @@ class StateHeader(FileHeader):
     architecture: Architecture
     workers: pydantic.PositiveInt
     given_opponent: bool
-    loss: str | None = None  # the name of a user's own, for messages only
+    loss: str | None = None  # the `code_name` of a user's own
+    # Its `settings_digest` at the start and now. They differ for a loss that keeps state.
+    loss_digests: tuple[str, ...] = ()
+    names: dict[str, Any] = pydantic.Field(default_factory=dict)  # from `shared_names`
     clock: Clock
 
 
@@ -124,23 +128,43 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Keep other trainers out. The system frees the lock of a process that dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock: BaseFileLock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-            # On a disk without flock, filelock 3 falls back on a lock that is the file's mere
-            # existence, after deleting that file even if another trainer holds it.
-            if isinstance(lock, SoftFileLock):
-                lock.release()
-                lock = SoftFileLock(self.path / ".lock.soft")
-                lock.acquire(timeout=0.2)  # time enough to break a dead process's lock
-        except Timeout:
-            raise RuntimeError(f"another trainer is running in {self.path}") from None
+        lock = self._acquire_lock()
         try:
             for draft in (*self.path.glob(_DRAFT), *self.path.glob(f"snapshots/{_DRAFT}")):
                 draft.unlink()  # left by a trainer that was killed during a save
             yield
         finally:
             lock.release()
+
+    def _acquire_lock(self) -> BaseFileLock:
+        lock: BaseFileLock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+            if not isinstance(lock, SoftFileLock):
+                return lock
+            # On a disk without flock, filelock has fallen back on a lock that is the file's mere
+            # existence. It first deletes that file, even if another trainer holds it.
+            lock.release()
+        except Timeout:
+            raise RuntimeError(f"another trainer is running in {self.path}") from None
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+        lock = SoftFileLock(self.path / ".lock.soft")
+        try:
+            lock.acquire(timeout=0.2)  # time enough to break the lock of a dead local process
+        except Timeout:
+            raise RuntimeError(
+                f"another trainer is running in {self.path}, or was killed there on another "
+                f"machine; if none is running, delete {lock.lock_file}"
+            ) from None
+        return lock
+
+    def keep_earlier_final(self, deals: int) -> None:
+        """Before an extended run replaces `final` at `deals`, keep the old one as a snapshot."""
+        final = self.checkpoint("final")
+        if final.exists() and (earlier := read_metadata(final).made.deals) < deals:
+            write_atomically(self.snapshot(earlier), final.read_bytes())
 
     def write_config(self, config: TrainConfig) -> None:
         write_atomically(self.config_file, tomli_w.dumps(config.to_dict()))

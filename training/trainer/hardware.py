@@ -10,8 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 import torch.distributed as dist
+from torch import nn
 
 from ten_chinese_env.support.tasks import Task
+from training.networks.checkpoints import plain_module
+from training.networks.fused import fuse_rank_net
 from training.trainer.config import TrainConfig
 
 Value = TypeVar("Value")
@@ -33,8 +36,15 @@ class Hardware:
     def submit(self, function: Callable[..., Value], *arguments: Any) -> Task[Value]:
         return Task(self.helpers, function, *arguments)
 
-    def autocast(self) -> Any:
-        if self.dtype == torch.float32:
+    def seed(self, key: int) -> None:
+        """Unlike `torch.manual_seed`, this leaves the generators of other devices alone."""
+        torch.default_generator.manual_seed(key)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(key)
+
+    def autocast(self, *, built_in: bool = True) -> Any:
+        """A user's network gets bfloat16 only on request, because many operations fail in it."""
+        if self.dtype == torch.float32 or not (built_in or self.dtype_required):
             return contextlib.nullcontext()
         return torch.autocast(self.device.type, self.dtype)
 
@@ -65,15 +75,10 @@ def worker_rank() -> int:
 
 
 @contextlib.contextmanager
-def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
-    """Join the other workers, if any. torch's threads and random state are put back afterwards."""
+def join_workers(config: TrainConfig) -> Iterator[Hardware]:
+    """Join the other workers, on the CPU. torch's threads and random state are restored after."""
     workers = int(os.environ.get("WORLD_SIZE", 1))
-    device = choose_device(config.device, workers)
-    fast = config.precision == "auto" and _has_fast_bfloat16(device)
-    dtype = torch.bfloat16 if fast or config.precision == "bfloat16" else torch.float32
     with contextlib.ExitStack() as stack:
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         # Splitting such small operations gains little, and loses much on a busy machine.
         torch.set_num_threads(1)
@@ -85,26 +90,48 @@ def open_hardware(config: TrainConfig) -> Iterator[Hardware]:
         stack.enter_context(torch.autocast("cpu", enabled=False, cache_enabled=False))
         stack.enter_context(torch.random.fork_rng(devices=[]))
         if workers > 1 and not dist.is_initialized():
-            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+            # NCCL starts only when a CUDA tensor is first sent.
+            nccl = config.device != "cpu" and torch.cuda.is_available() and dist.is_nccl_available()
+            dist.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")
             stack.callback(dist.destroy_process_group)
+        yield Hardware(torch.device("cpu"), torch.float32, worker_rank(), workers)
+
+
+@contextlib.contextmanager
+def open_device(config: TrainConfig, joined: Hardware, module: nn.Module) -> Iterator[Hardware]:
+    """Add to what `join_workers` gave the device, precision and threads that suit `module`."""
+    required = config.precision == "bfloat16"
+    name = config.device
+    if name == "auto":  # never MPS, where older versions of torch lack what the critic needs
+        has_kernels = not required and fuse_rank_net(plain_module(module))
+        name = "cuda" if not has_kernels and all(joined.from_all(_has_working_gpu())) else "cpu"
+    device = named_device(name, joined.workers)
+    with contextlib.ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+        if device.type != "cpu":
+            stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
+        fast = config.precision == "auto" and _has_fast_bfloat16(device)
+        dtype = torch.bfloat16 if fast or required else torch.float32
         helpers = None
-        if config.threads > 1 and workers == 1 and device.type == "cpu":
+        if config.threads > 1 and joined.workers == 1 and device.type == "cpu":
             helpers = ThreadPoolExecutor(config.threads - 1, "", torch.set_num_threads, (1,))
             stack.callback(helpers.shutdown, cancel_futures=True)
-        yield Hardware(
-            device, dtype, worker_rank(), workers, helpers, config.precision == "bfloat16"
-        )
+        yield Hardware(device, dtype, joined.rank, joined.workers, helpers, required)
 
 
-def choose_device(name: str, workers: int) -> torch.device:
-    """`auto` is CUDA if each worker on this machine can have a GPU, and otherwise the CPU.
+def _has_working_gpu() -> bool:
+    """A GPU may be visible although this build of torch has no code for it, so try it once."""
+    try:
+        return bool(torch.ones(1, device=named_device("cuda", 1)).add(1).item())
+    except (ValueError, RuntimeError):
+        return False
 
-    It is never MPS, where older versions of torch lack operations that the critic needs.
-    """
+
+def named_device(name: str, workers: int) -> torch.device:
+    """This worker's device of that kind. Raises ValueError if the machine has none for it."""
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     local_workers = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    if name == "auto":
-        name = "cuda" if gpus >= local_workers else "cpu"
     if not {"cpu": True, "cuda": gpus, "mps": torch.backends.mps.is_available()}[name]:
         raise ValueError(f"device {name!r} is not available to torch {torch.__version__} here")
     if name == "mps" and workers > 1:

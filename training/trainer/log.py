@@ -80,7 +80,7 @@ class RunLog:
             axes.errorbar(deals, margins, intervals, capsize=2, **style)
             if name in exact:
                 lowest.plot(*zip(*exact[name], strict=True), **style)
-                lowest.set(ylabel="exact exploitability (points)")
+                lowest.set(ylabel="exploitability, like cards merged (points)")
         axes.set(ylabel="points over par (95% interval)")
         lowest.set(xlabel="deals played")
         if exact:
@@ -117,4 +117,4 @@ def _numbers(entry: Entry, prefix: str) -> Iterator[tuple[str, float]]:
         if isinstance(value, dict):
             yield from _numbers(value, f"{prefix}{key}/")
         elif isinstance(value, int | float) and key not in ("deals", "wall_time"):
-            yield prefix + key, value
+            yield prefix + ("merged_exploitability" if key == "exploitability" else key), value

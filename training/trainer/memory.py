@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torch import nn
 
-from training.networks.built_in import is_built_in
+from training.networks.built_in import is_built_in, is_reader
 from training.networks.checkpoints import plain_module
-from training.networks.reader import READER_TOKEN_SIZE, Reader
+from training.networks.reader import READER_TOKEN_SIZE
 from training.trainer.config import TrainConfig
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.fast_path import FastPath
@@ -29,7 +29,7 @@ def rollout_bytes(
     inputs, batch_row = 0, _PER_BATCH_ROW
     if FastPath.of(network, hardware) and on_cpu:
         inputs, batch_row = _FEATURES, own_loss * batch_row
-    if type(network) is Reader:
+    if is_reader(network):
         inputs = 13 * 4 * (READER_TOKEN_SIZE + 4)  # its tokens are kept, in float32
     if batch_row and is_built_in(network) and on_cpu:  # 13 tokens' activations
         batch_row += 13 * hardware.dtype.itemsize * (64 + network.width * (3 + 2 * network.blocks))

@@ -6,6 +6,7 @@ import copy
 import math
 import time
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -14,14 +15,16 @@ from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.network_agent import NetworkAgent
+from training.evaluation.estimators import choose_estimator
 from training.evaluation.evaluate import evaluate
 from training.evaluation.exploitability import WholeGame
 from training.networks.built_in import samples_by_default
-from training.networks.checkpoints import Made, versions, weights_for, write_checkpoint
-from training.networks.tensor_files import check_weights, read_tensors
+from training.networks.checkpoints import Made, load_weights, versions, write_checkpoint
+from training.networks.tensor_files import read_tensors
 from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.folder import Clock, RunFolder
 from training.trainer.log import Entry, RunLog, without_nan
+from training.trainer.names import file_name
 from training.trainer.preparation import Given
 
 # By default evaluations grow apart, and longer, so that they take a fixed share of a run.
@@ -29,8 +32,8 @@ _MIN_EVALUATION_GAP = 5_000  # deals
 _EVALUATION_SHARE = 1 / 10  # games played for each deal trained on
 _MAX_EVALUATION_GAMES = 40_000
 _MIN_LOG_GAP = 0.5  # seconds
-# Exact exploitability is logged for games of up to so many information states. It takes a few
-# per cent of a run's time if it waits for one deal of training for every few states.
+# Exploitability, with like cards merged, is logged for games of up to so many information states.
+# It takes a few per cent of a run's time if it waits for one deal for every few states.
 _MAX_AUDITED_STATES, _STATES_PER_DEAL = 3e6, 3
 _STATES_PER_READER_DEAL = 0.5  # a reader samples, so it reaches every state, and is slower to ask
 
@@ -45,12 +48,18 @@ class Monitor:
         module: nn.Module,
         clock: Clock,
         given: Given,
+        names: dict[str, Any],
     ) -> None:
+        """`names` replace or add to the settings that checkpoints hold."""
         self._config, self._folder, self._module, self._clock = config, folder, module, clock
-        self._network, self._loss = given.network, given.loss
+        self._network, self._names = given.network, names
         fixed = [name for name in config.opponents if name not in OWN_PAST]
         named = fixed[0] if len(config.opponents) == len(fixed) == 1 else "greedy"
         self._rival = config.eval_opponent or (named if given.opponent is None else given.opponent)
+        self._rival_name = (
+            file_name(self._rival) if isinstance(self._rival, str) else "the opponent"
+        )
+        self._estimators = {table: choose_estimator(None, table)[0] for table in config.tables()}
         self._versions, self._sample = versions(), samples_by_default(module)
         self._snapshots_due = int(clock.progress(config) * config.snapshots)
         self._sums: dict[str, float] = collections.defaultdict(float)
@@ -100,7 +109,7 @@ class Monitor:
 
     def made(self) -> Made:
         return Made(
-            config=self._config.to_dict() | ({"loss": self._loss.name} if self._loss else {}),
+            config=self._config.to_dict() | self._names,
             deals=self._clock.deals,
             seconds=self._clock.seconds,
             cpu_seconds=self._clock.cpu_seconds,
@@ -113,7 +122,7 @@ class Monitor:
 
     def _agent(self) -> NetworkAgent:
         """It plays as the run's checkpoints will."""
-        return NetworkAgent(self._module, sample=self._sample, seed=self._config.seed)
+        return NetworkAgent(self._module, sample=self._sample, capture=self._config.capture)
 
     def _evaluate(self, games: int) -> dict[str, Entry]:
         """`games` are shared among the tables, unless `eval_deals` is set. 0 is a short trial."""
@@ -129,7 +138,7 @@ class Monitor:
                 seed=self._config.seed,
                 rules=table.rules,
                 capture=table.capture,
-                estimator="duplicate",
+                estimator=self._estimators[table],
                 network=self._network,
                 _stream=Stream.MONITORING,
             )
@@ -142,15 +151,17 @@ class Monitor:
         return results
 
     def _add_exploitability(self, evaluation: dict[str, Entry]) -> None:
-        player = Player("the network", self._agent())
+        player = Player("the network", self._agent()).seeded(self._config.seed)
         for table, game in self._whole_games.items():
             found = game.audit(player, threads=self._config.threads)
-            evaluation[self._label(table)]["exploitability"] = found.exploitability
+            evaluation[self._label(table)] |= {
+                "exploitability": found.exploitability,
+                "like_cards": "merged",
+            }
 
     def _label(self, table: Table) -> str:
-        rival = self._rival if isinstance(self._rival, str) else "the opponent"
         rules = "" if table.rules == Rules() else f", {table.rules}"
-        return f"against {rival}, {table.num_players} players{rules}"
+        return f"against {self._rival_name}, {table.num_players} players{rules}"
 
     def _score(self, evaluation: dict[str, Entry]) -> float:
         """What the run maximises, averaged over its tables."""
@@ -168,14 +179,12 @@ class Monitor:
 
     def _score_of_saved_best(self, games: int) -> float:
         path, module = self._folder.checkpoint("best"), self._module
-        try:
-            weights = weights_for(module, read_tensors(path))
-            check_weights(path, module, weights)
-        except (OSError, ValueError):  # there is none yet, or none worth keeping
-            return -math.inf
         current = copy.deepcopy(module.state_dict())
         try:
-            module.load_state_dict(weights)
+            try:
+                load_weights(path, module, read_tensors(path))
+            except (OSError, ValueError):  # there is none yet, or none worth keeping
+                return -math.inf
             return self._score(self._evaluate(games))
         finally:
             module.load_state_dict(current)
@@ -209,7 +218,7 @@ def _auditable_games(config: TrainConfig) -> dict[Table, WholeGame]:
     found = {}
     for table in config.tables():
         with contextlib.suppress(ValueError):  # too large, not two players, or under such a rule
-            found[table] = WholeGame(table, max_size=_MAX_AUDITED_STATES)
+            found[table] = WholeGame(table, "merged", _MAX_AUDITED_STATES)
     return found
 
 

@@ -17,7 +17,7 @@ from training.networks.critic import save_critic
 from training.networks.tensor_files import first_not_finite
 from training.trainer.config import TrainConfig
 from training.trainer.folder import Clock, RunFolder, SavedState, StateHeader
-from training.trainer.hardware import Hardware, open_hardware, worker_rank
+from training.trainer.hardware import Hardware, join_workers, open_device, worker_rank
 from training.trainer.log import Entry
 from training.trainer.memory import require_memory
 from training.trainer.monitor import Monitor
@@ -31,6 +31,7 @@ from training.trainer.preparation import (
     refuse_changes,
     refuse_other_setup,
     saved_network,
+    shared_names,
     with_files_resolved,
 )
 
@@ -46,9 +47,10 @@ def start_run(config: TrainConfig, given: Given) -> Iterator["Run"]:
     if worker_rank() == 0:
         folder.require_unused(advise_resume=True)
     with contextlib.ExitStack() as stack:
-        hardware = stack.enter_context(open_hardware(config))
+        hardware = stack.enter_context(join_workers(config))
         check_opponents(config, given.network, given.opponent)
         module = new_network(config, given.network)
+        hardware = stack.enter_context(open_device(config, hardware, module))
         require_memory(config, hardware, module, own_loss=bool(given.loss))
         if hardware.rank == 0:
             stack.enter_context(folder.locked())
@@ -66,7 +68,7 @@ def reopen_run(path: StrPath, settings: dict[str, Any], given: Given) -> Iterato
         raise ValueError(f"cannot change out: a resumed run stays in {folder.path}")
     refuse_changes(stored.to_dict(), config.to_dict())
     with contextlib.ExitStack() as stack:
-        hardware = stack.enter_context(open_hardware(config))
+        hardware = stack.enter_context(join_workers(config))
         state = None
         if hardware.rank == 0:
             stack.enter_context(folder.locked())
@@ -79,6 +81,7 @@ def reopen_run(path: StrPath, settings: dict[str, Any], given: Given) -> Iterato
             module = saved_network(config, given.network, state, folder.state_file)
         else:
             module = new_network(config, given.network)
+        hardware = stack.enter_context(open_device(config, hardware, module))
         require_memory(config, hardware, module, own_loss=bool(given.loss))
         run = Run(config, folder, hardware, module, given, state)
         if hardware.rank == 0:
@@ -103,7 +106,8 @@ class Run:
     ) -> None:
         self.config, self.folder, self.hardware = config, folder, hardware
         self._given, (network, loss, opponent) = given, given
-        self._loss_name = loss.name if loss else None
+        # A resumed run keeps its names, although its files may be gone or its loss may keep state.
+        self._names = (state and state.header.names) or shared_names(config, given)
         self.clock = state.header.clock if state else Clock()
         self.stopped_by = 0  # the signal, if one came
         self.learner = Learner(
@@ -117,7 +121,7 @@ class Run:
         self.monitor = None
         if hardware.rank == 0:
             trained = self.learner.network
-            self.monitor = Monitor(config, folder, trained, self.clock, given)
+            self.monitor = Monitor(config, folder, trained, self.clock, given, self._names)
         self._saved_at = self.clock.seconds
         self._all_saved = self._mid_update = False
         self._ticked: NDArray[np.float64] | None = None  # when the clock last moved
@@ -138,7 +142,6 @@ class Run:
             raise RuntimeError("an update was cut short; resume the run from its last save")
         if self._ticked is not None:
             self._ticked += _now() - self._paused
-        self.learner.network.train()  # the caller may have changed either mode
         entry = None
         with torch.enable_grad():
             while not (entry or self.finished or self.stopped_by):
@@ -189,6 +192,7 @@ class Run:
             self._save()
         if self.monitor:
             if self.finished:
+                self.folder.keep_earlier_final(self.clock.deals)
                 save_critic(self.folder.critic_file, self.learner.critic, self.monitor.made())
                 self.monitor.save(self.folder.checkpoint("final"))
             with self.folder.tolerating_readers():
@@ -201,12 +205,18 @@ class Run:
             raise diverged(f"{type(network).__name__}'s {name!r} is not finite")
         started, tensors = time.perf_counter(), self.learner.save()
         if self.monitor:
+            loss, first_digest = (
+                self._given.loss,
+                "".join(self._names.get("loss", "").partition("#")[1:]),
+            )
             header = StateHeader(
                 config=self.config.to_dict(),
                 architecture=Architecture.of(network),
                 workers=self.hardware.workers,
                 given_opponent=self._given.opponent is not None,
-                loss=self._loss_name,
+                loss=loss.name if loss else None,
+                loss_digests=(first_digest, loss.digest()) if loss else (),
+                names=self._names,
                 clock=self.clock,
             )
             self.folder.write_state(SavedState(header, tensors))

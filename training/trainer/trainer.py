@@ -84,9 +84,9 @@ class Trainer:
     def agent(self, *, sample: bool | None = None, seed: int | None = None) -> NetworkAgent:
         """A player with a copy of the present weights. By default only a reader samples."""
         sample = samples_by_default(self.network) if sample is None else sample
-        agent = NetworkAgent(copy.deepcopy(self.network).eval(), sample=sample, seed=seed)
-        if self._started().config.reward != "margin":
-            vars(agent).pop("values", None)  # it has learned to value another payoff, not points
+        config, module = self._started().config, copy.deepcopy(self.network).eval()
+        agent = NetworkAgent(module, sample=sample, seed=seed, capture=config.capture)
+        agent._values_are_points = config.reward == "margin"
         return agent
 
     def __enter__(self) -> Self:
@@ -201,8 +201,9 @@ def resume(
 ) -> Path:
     """Go on with the run in a folder, as if it had never stopped.
 
-    Of the `settings`, only a larger `deals` or `seconds` may differ from the run's own. A run's
-    own `network`, `loss` and `opponent` are not stored, so give them again.
+    Of the `settings`, only `device`, `precision`, `threads` and a larger `deals` or `seconds` may
+    differ from the run's own. Its `network`, `loss` and `opponent` are code, which is not stored,
+    so give the same ones again.
     """
     trainer = Trainer.resume(run, network=network, loss=loss, opponent=opponent, **settings)
     with progress_callback(progress, _describe_progress) as report:

@@ -1,32 +1,50 @@
 """Devices other than the CPU, on machines that are only pretended."""
 
 import contextlib
+import errno
 
 import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import training
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
-from tests.training.trainer.runs import tiny
+from tests.training.trainer.runs import flags, same_weights, tiny
 from tests.training.trainer.test_update import CPU, played
 from training.networks import features
 from training.networks.critic import Critic
 from training.networks.rank_net import RankNet
 from training.networks.reader import Reader
-from training.trainer.hardware import Hardware, choose_device, open_hardware
+from training.trainer import hardware as machines
+from training.trainer.folder import RunFolder
+from training.trainer.hardware import Hardware, named_device, open_device
 from training.trainer.ppo import update
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.optimizer import Optimizer, gradient_of
 from training.trainer.ppo.own_loss import OwnLoss
 
 
+class OwnNetwork(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(OBSERVATION_SIZE, 52)
+
+
 @pytest.fixture
 def machine(monkeypatch):
-    def pretend(gpus=0, mps=False, workers=1):
+    def pretend(gpus=0, mps=False, workers=1, works=True):
+        def ones(size, device):
+            if not works:
+                raise RuntimeError("CUDA error: no kernel image is available for execution")
+            return torch.full((size,), 1.0)
+
         monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+        monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+        monkeypatch.setattr(torch.random, "fork_rng", lambda *_, **__: contextlib.nullcontext())
+        monkeypatch.setattr(torch, "ones", ones)
         monkeypatch.setenv("LOCAL_WORLD_SIZE", str(workers))
         monkeypatch.setenv("LOCAL_RANK", str(workers - 1))
         return workers
@@ -35,18 +53,25 @@ def machine(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "hardware", "expected"),
+    ("settings", "kind", "hardware", "expected"),
     [
-        ("auto", {}, "cpu"),
-        ("auto", {"mps": True}, "cpu"),
-        ("mps", {"mps": True}, "mps"),
-        ("auto", {"gpus": 1}, "cuda:0"),
-        ("auto", {"gpus": 2, "workers": 2}, "cuda:1"),
-        ("auto", {"gpus": 1, "workers": 8}, "cpu"),
+        ({}, OwnNetwork, {}, "cpu"),
+        ({}, OwnNetwork, {"mps": True}, "cpu"),
+        ({"device": "mps"}, RankNet, {"mps": True}, "mps"),
+        ({}, RankNet, {"gpus": 1}, "cpu"),
+        ({"device": "cuda"}, RankNet, {"gpus": 1}, "cuda:0"),
+        ({"precision": "bfloat16"}, RankNet, {"gpus": 1}, "cuda:0"),
+        ({}, Reader, {"gpus": 1}, "cuda:0"),
+        ({}, OwnNetwork, {"gpus": 1, "works": False}, "cpu"),
+        ({}, OwnNetwork, {"gpus": 2, "workers": 2}, "cuda:1"),
+        ({}, OwnNetwork, {"gpus": 1, "workers": 8}, "cpu"),
     ],
 )
-def test_the_device_suits_the_machine(machine, name, hardware, expected):
-    assert str(choose_device(name, machine(**hardware))) == expected
+def test_the_device_suits_the_machine_and_the_network(machine, settings, kind, hardware, expected):
+    config, network = training.TrainConfig(**settings), kind()
+    machine(**hardware)
+    with open_device(config, CPU, network) as found:
+        assert str(found.device) == expected
 
 
 @pytest.mark.parametrize(
@@ -60,17 +85,64 @@ def test_the_device_suits_the_machine(machine, name, hardware, expected):
 )
 def test_a_device_that_cannot_serve_is_refused(machine, name, hardware, message):
     with pytest.raises(ValueError, match=message):
-        choose_device(name, machine(**hardware))
+        named_device(name, machine(**hardware))
 
 
 def test_a_torch_that_cannot_say_what_the_cpu_has_trains_in_float32(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, raising=False)
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
-    with open_hardware(tiny(None, device="cpu")) as hardware:
+    with open_device(tiny(None), CPU, RankNet()) as hardware:
         assert hardware.dtype == torch.bfloat16
     monkeypatch.delattr(torch.cpu, "get_capabilities")
-    with open_hardware(tiny(None, device="cpu")) as hardware:
+    with open_device(tiny(None), CPU, RankNet()) as hardware:
         assert hardware.dtype == torch.float32
+
+
+@pytest.mark.parametrize(("precision", "dtype"), [("auto", "float32"), ("bfloat16", "bfloat16")])
+def test_an_own_network_gets_bfloat16_only_on_request(tmp_path, monkeypatch, precision, dtype):
+    monkeypatch.setattr(machines, "_has_fast_bfloat16", lambda _: True)
+    network, seen = OwnNetwork(), set()
+    network.register_forward_hook(
+        lambda _, inputs, logits: seen.add(logits.dtype) if logits.requires_grad else None
+    )
+    training.train(tiny(tmp_path, deals=5, precision=precision), network=network)
+    assert seen == {getattr(torch, dtype)}
+
+
+def test_a_run_on_the_cpu_leaves_every_generator_of_torch_alone(tmp_path, monkeypatch):
+    for name in ("manual_seed", "manual_seed_all"):
+        monkeypatch.setattr(torch.cuda, name, lambda _: pytest.fail("CUDA was seeded"))
+    before = torch.get_rng_state()
+    training.train(tiny(tmp_path, deals=5), network=OwnNetwork)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_run_goes_on_with_another_device_precision_and_threads(tmp_path):
+    settings = {"width": 32, "critic_width": 32, "eval_every": 10, "eval_deals": 2}
+    whole = training.train(tiny(tmp_path / "whole", **settings))
+    with training.Trainer(tiny(tmp_path / "parts", **settings)) as trainer:
+        next(trainer)
+    with training.Trainer.resume(trainer.folder, device="auto", threads=3) as trainer:
+        assert next(trainer)["progress"] < 1
+    assert same_weights(training.resume(trainer.folder, precision="float32"), whole)
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_without_flock_the_lock_of_a_run_killed_elsewhere_is_named(
+    tmp_path, cli, monkeypatch, number
+):
+    def unsupported(*_):
+        raise OSError(number, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+    lock = tmp_path / ".lock.soft"
+    with RunFolder(tmp_path).locked():
+        assert lock.exists()
+    lock.write_text("12345\nanother-machine\n")
+    assert f"delete {lock}" in cli("train", *flags(deals=5, out=tmp_path)).err
+    lock.unlink()
+    assert cli("train", *flags(deals=5, out=tmp_path)).code == 0
 
 
 def test_the_optimizer_avoids_what_mps_lacks():
@@ -87,11 +159,6 @@ def test_the_optimizer_avoids_what_mps_lacks():
         optimizer.step(gradient_of(layer(torch.ones(2, 16)).sum(), layer), 0.1)
     assert "baddbmm" in used
     assert not used & {"take", "put", "put_"}
-
-
-class OwnNetwork(torch.nn.Linear):
-    def __init__(self):
-        super().__init__(OBSERVATION_SIZE, 52)
 
 
 @pytest.mark.parametrize("kind", [RankNet, Reader, OwnNetwork])

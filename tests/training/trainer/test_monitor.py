@@ -71,6 +71,24 @@ def test_a_resumed_run_keeps_a_best_that_is_still_better(tmp_path, evaluations):
     assert same_weights(tmp_path / "best.safetensors", best)
 
 
+def test_progress_has_the_estimator_that_eval_would_use(tmp_path, evaluations):
+    training.train(tiny(tmp_path, deals=10, rules=["standard", "tiny"]))
+    expected = [training.evaluate("greedy", rules=each, deals=2) for each in ("standard", "tiny")]
+    assert [each.estimator for each in evaluations[-2:]] == [each.estimator for each in expected]
+    assert expected[0].estimator == "corrected"
+
+
+def test_the_exploitability_is_called_merged_wherever_it_is_shown(tmp_path, cli):
+    result = cli("train", *flags(deals=10, rules="tiny", capture="best", out=tmp_path))
+    (logged,) = log_of(tmp_path)[-1]["evaluation"].values()
+    settings = {"rules": "tiny", "capture": "best", "like_cards": "merged"}
+    expected = training.exploitability(tmp_path, **settings).exploitability
+    assert (logged["like_cards"], logged["exploitability"]) == ("merged", pytest.approx(expected))
+    assert f"merged exploitability {expected:.3f}" in result.err
+    tags = event_accumulator.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()
+    assert any(tag.endswith("/merged_exploitability") for tag in tags["scalars"])
+
+
 def test_a_withheld_interval_is_null_and_is_left_out_of_the_view(tmp_path, cli, monkeypatch):
     evaluate = monitor.evaluate
     withheld = dict.fromkeys(("margin_ci95", "win_rate_ci95", "par_rate_ci95"), math.nan)

@@ -133,7 +133,12 @@ def test_a_batch_has_the_history_of_each_decision(kind):
 
 @pytest.mark.parametrize("width", [16, 32], ids=["torch", "fused"])
 def test_a_bad_loss_is_named_and_the_last_save_stays(tmp_path, width):
-    training.train(tiny(tmp_path, deals=10, width=width), loss=mirror_descent)
+    def faulty(logits, batch):
+        faulty.calls += 1
+        return faulty.spoil(logits) if faulty.calls == 2 else mirror_descent(logits, batch)
+
+    faulty.calls = 2
+    training.train(tiny(tmp_path, deals=10, width=width), loss=faulty)
     before = (tmp_path / "resume.state").read_bytes()
     for spoil, words in [
         (lambda logits: logits.sum(1), "scalar tensor, not shape"),
@@ -142,12 +147,7 @@ def test_a_bad_loss_is_named_and_the_last_save_stays(tmp_path, width):
         (lambda logits: logits.sum() * torch.nan, "is not finite"),
         (lambda logits: (logits * 0).sqrt().sum(), "for the network RankNet is not finite"),
     ]:
-
-        def faulty(logits, batch, spoil=spoil, good_calls=[1]):  # noqa: B006
-            return (
-                mirror_descent(logits, batch) if good_calls and good_calls.pop() else spoil(logits)
-            )
-
+        faulty.calls, faulty.spoil = 0, spoil
         with pytest.raises((ValueError, RuntimeError), match=f"faulty.* {words}"):
             training.resume(tmp_path, loss=faulty, deals=100)
         assert (tmp_path / "resume.state").read_bytes() == before
@@ -158,9 +158,11 @@ def test_a_bad_loss_is_named_and_the_last_save_stays(tmp_path, width):
 def test_a_network_that_fails_in_training_is_named(tmp_path):
     class Fragile(Recall):
         def forward(self, observations, histories):
-            return super().forward(observations, histories) * (torch.nan if self.training else 1)
+            return super().forward(observations, histories) * (
+                torch.nan if len(histories) > 16 and torch.is_grad_enabled() else 1
+            )
 
-    with pytest.raises(RuntimeError, match="Fragile gave logits that are not finite"):
+    with pytest.raises(RuntimeError, match="Fragile is not finite"):
         training.train(tiny(tmp_path), network=Fragile)
     assert saved_deals(tmp_path) == 0
 
@@ -193,8 +195,9 @@ def test_records_hold_the_histories_that_the_agent_played_by(tmp_path, recall):
     assert "histories" not in ten_chinese_env.record_arrays(record)
     rows = ten_chinese_env.record_arrays(record, history=True)
     seen, histories = (rows["observations"], rows["action_masks"]), rows["histories"]
-    assert np.array_equal(agent.act(*seen, histories), rows["actions"])
-    assert not np.array_equal(agent.act(*seen, np.full_like(histories, -1)), rows["actions"])
+    played = np.arange(len(histories)), rows["actions"]
+    assert agent.probabilities(*seen, histories)[played].all()
+    assert not agent.probabilities(*seen, np.full_like(histories, -1))[played].all()
     with pytest.raises(ValueError, match="Recall reads the history"):
         agent.act(*seen)
     advice = training.advise(agent=recall, network=Recall, record=record, turn=1)

@@ -10,10 +10,13 @@ import torch
 from torch import nn
 
 import training
+from ten_chinese_env import Rules
 from tests.training.positions import observed, random_positions
-from tests.training.trainer.runs import Fuse, same_weights, tiny
+from tests.training.trainer.runs import Fuse, log_of, same_weights, tiny
+from training.agents.network_agent import try_network
 from training.networks.checkpoints import Architecture
 from training.networks.critic import load_critic, released_critic
+from training.networks.reader import Reader
 from training.trainer.folder import RunFolder, SavedState
 
 
@@ -145,6 +148,116 @@ def test_only_a_network_that_has_learned_points_gives_values(tmp_path):
     final = training.train(tiny(tmp_path, reward="win", deals=20))
     agents = training.load_agent(final), training.NetworkAgent(Mine())
     assert not any(hasattr(agent, "values") for agent in agents)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.read, self.logits = nn.LSTM(297, 8, 2, batch_first=True, dropout=0.5), nn.Linear(8, 52)
+
+    def forward(self, observations):
+        hidden = self.read(observations.view(-1, 2, 297))[0][:, -1]
+        return 5 * self.logits(nn.functional.dropout(hidden, 0.5, self.training))
+
+
+@pytest.mark.parametrize("kind", [Busy, Recurrent])
+def test_the_ratio_is_1_before_any_step_with_dropout_and_batch_norm(tmp_path, kind):
+    network = kind()
+    training.train(tiny(tmp_path, deals=40, learning_rate=1e-12), network=network)
+    assert all(abs(each["kl"]) < 1e-6 and not each["clip_fraction"] for each in log_of(tmp_path))
+    assert all(layer.training for layer in network.modules())
+    if kind is Busy:
+        assert network.body[1].num_batches_tracked > 0 and network.body[1].running_mean.any()
+    else:
+        assert network.read.dropout == 0.5
+
+
+class Lazy(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.LazyLinear(16), nn.LazyBatchNorm1d(), nn.LazyLinear(52))
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.read, self.write = nn.Embedding(52, 52, sparse=True), nn.Linear(52, 52)
+        self.again = nn.Linear(52, 52)
+        self.again.weight = self.write.weight
+
+    def forward(self, observations):
+        return self.again(self.write(self.read(observations[:, :52].argmax(1))))
+
+
+class ExtraState(nn.Linear):
+    def __init__(self, state=None):
+        super().__init__(594, 52)
+        self.state = torch.tensor(2.0) if state is None else state
+
+    def get_extra_state(self):
+        return self.state
+
+    def set_extra_state(self, state):
+        self.state = state
+
+
+def parametrised():
+    network = training.RankNet()
+    nn.utils.parametrizations.weight_norm(network.embed)
+    return network
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *(Lazy, Tied, ExtraState, parametrised),
+        *(lambda: Busy().double(), lambda: Busy().bfloat16()),
+        *(lambda: training.RankNet().double(), lambda: Reader(16).bfloat16()),
+    ],
+)
+def test_what_torch_can_save_serves_as_init_resumes_identically_and_loads(tmp_path, kind):
+    module, start = kind(), tmp_path / "start.safetensors"
+    try_network(module, Rules())  # lazy layers get their sizes
+    safetensors.torch.save_model(module, start)
+    settings = {"init": start, "deals": 40, "opponents": "past", "eval_every": 5, "eval_deals": 2}
+    whole = training.train(tiny(tmp_path / "whole", **settings), network=kind)
+    with training.Trainer(tiny(tmp_path / "parts", **settings), network=kind) as trainer:
+        assert next(trainer)["progress"] < 1
+    assert same_weights(training.resume(trainer.folder, network=kind), whole)
+    loaded = training.load_agent(whole, network=kind).module
+    assert not torch.equal(next(loaded.parameters()).double(), next(module.parameters()).double())
+
+
+@pytest.mark.parametrize(
+    ("network", "message"),
+    [
+        (ExtraState({"temperature": 2}), "extra_state"),
+        (nn.Sequential(nn.BatchNorm1d(594, track_running_stats=False), ExtraState()), "batch norm"),
+        (nn.Linear(594, 52, dtype=torch.cfloat), "complex"),
+    ],
+)
+def test_a_network_that_cannot_be_trained_or_saved_is_refused_at_once(tmp_path, network, message):
+    with pytest.raises(ValueError, match=message):
+        training.train(tiny(tmp_path / "run"), network=network)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("kind", [training.RankNet, Reader])
+def test_a_hook_that_is_added_during_a_run_is_obeyed(tmp_path, kind):
+    config = tiny(tmp_path, eval_every=1, eval_deals=2, weight_decay=0)
+    with training.Trainer(config, network=kind) as trainer:
+        next(trainer)
+        trainer.network.register_forward_hook(lambda _, inputs, heads: heads[0] * 0)
+        assert next(trainer)["kl"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_resume_refuses_another_class_with_the_same_weights(busy):
+    class Other(Busy):
+        pass
+
+    with pytest.raises(ValueError, match=r"trains a .*Busy"):
+        training.resume(busy.parent, network=Other, opponent=Fuse())
+    with pytest.raises(ValueError, match=r"opponent= .*Fuse"):
+        training.resume(busy.parent, network=Busy, opponent=training.load_agent("greedy"))
 
 
 def test_a_network_is_not_taken_for_an_agent():

@@ -12,7 +12,9 @@ import torch
 
 import training
 from tests.training.trainer.runs import Fuse, contents, flags, log_of, same_weights, tiny
+from training.agents.loading import checkpoint_path
 from training.networks.checkpoints import read_metadata
+from training.released import released_weights
 from training.trainer.folder import RunFolder
 
 BUSY = {"opponents": ["past", "random"], "self_play": 0.3, "players": [2, 3], "deals": 150}
@@ -129,6 +131,35 @@ def test_only_a_larger_budget_may_change(tmp_path, cli):
     config = tmp_path / "config.toml"
     config.write_text(config.read_text().replace("clip = 0.2", "clip = 0.3"))
     assert "cannot change clip" in cli("train", "--resume", tmp_path).err
+
+
+def test_an_extended_run_stands_for_its_newest_weights_and_keeps_its_old_final(tmp_path):
+    final = training.train(tiny(tmp_path, deals=20, snapshots=0, eval_every=10, eval_deals=2))
+    first, deals = final.read_bytes(), read_metadata(final).made.deals
+    with training.Trainer.resume(tmp_path, deals=100) as trainer:
+        next(trainer)
+    made = read_metadata(checkpoint_path(tmp_path)).made
+    assert deals < made.deals < made.config["deals"] == 100
+    assert final.read_bytes() == first
+    assert training.resume(tmp_path) == checkpoint_path(tmp_path) == final
+    assert [path.read_bytes() for path in tmp_path.glob("snapshots/*")] == [first]
+
+
+@pytest.mark.parametrize("given", ["name", "path", "object"])
+def test_the_seed_covers_an_opponents_draws_among_like_cards(tmp_path, given):
+    path = released_weights("pretrained", 2)
+    agent = training.NetworkAgent(training.load_agent(path).module)  # one object, and no seed
+    code = {"opponent": agent} if given == "object" else {}
+    opponents = {"name": ["pretrained"], "path": [path], "object": []}[given]
+    settings = {"opponents": opponents, "deals": 60, "eval_every": 10, "eval_deals": 2}
+    training.train(tiny(tmp_path / "whole", **settings), **code)
+    with training.Trainer(tiny(tmp_path / "parts", **settings), **code) as trainer:
+        assert next(trainer)["progress"] < 1
+    training.resume(tmp_path / "parts", **code)
+    whole, parts = (RunFolder(tmp_path / name) for name in ("whole", "parts"))
+    # The saved games show the suits, which the weights do not depend on.
+    torch.testing.assert_close(parts.read_state()[1], whole.read_state()[1], rtol=0, atol=0)
+    assert log_of(parts.path)[-1]["evaluation"] == log_of(whole.path)[-1]["evaluation"]
 
 
 def test_two_trainers_cannot_share_a_folder(unbroken):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from training import TrainConfig
         ({"players": []}, "players cannot be empty"),
         ({"deals": 0}, "deals: .* greater than or equal to 1"),
         ({"deals": True}, "deals cannot be true"),
+        ({"deals": np.True_}, "deals cannot be true"),
         ({"seconds": float("nan")}, "seconds: .* finite"),
         ({"deals": 5, "seconds": 5}, "not both"),
         ({"reward": "points"}, "reward: .*'margin'"),
@@ -27,6 +29,14 @@ def test_a_bad_setting_is_named_in_one_line(given_settings, message):
     with pytest.raises(ValueError, match=message) as caught:
         TrainConfig(**given_settings)
     assert "\n" not in str(caught.value)
+
+
+def test_numpy_numbers_are_kept_exactly():
+    large = 5874934615388537135
+    config = TrainConfig(
+        seed=np.int64(large), deals=np.uint64(large), players=np.arange(2, 4), clip=np.float32(0.5)
+    )
+    assert config == TrainConfig(seed=large, deals=large, players=[2, 3], clip=0.5)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

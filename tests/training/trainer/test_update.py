@@ -10,7 +10,7 @@ import torch
 import training
 from tests.training.trainer.runs import same_weights, tiny
 from training.networks.critic import Critic
-from training.trainer.hardware import Hardware, open_hardware
+from training.trainer.hardware import Hardware, join_workers
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
 from training.trainer.ppo.batch import Batch, make_batch
@@ -141,7 +141,8 @@ def test_rows_that_pad_a_bfloat16_batch_add_nothing_to_its_gradient():
 
 def test_bfloat16_products_use_the_latest_weights():
     layer, inputs = torch.nn.Linear(4, 4, bias=False), torch.ones(4)
-    with open_hardware(tiny(None, precision="bfloat16")) as hardware:
+    hardware = Hardware(CPU.device, torch.bfloat16)
+    with join_workers(tiny(None)):
         for value in (1, 2):
             torch.nn.init.constant_(layer.weight, value)
             with hardware.autocast():

@@ -1,6 +1,7 @@
 """The policy network in training, run by torch: a built-in one, or a user's own module."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,9 @@ from torch import Tensor, nn
 
 from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories
 from training.agents.network_agent import logits_of, not_finite, reads_history
-from training.networks.built_in import is_built_in
+from training.networks.built_in import is_built_in, is_reader
 from training.networks.checkpoints import plain_module
 from training.networks.devices import to_device
-from training.networks.reader import Reader
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.optimizer import diverged
 
@@ -39,15 +39,48 @@ class Actor:
         """Logits [B, 52], not masked. A built-in network also gives the rest of its `Heads`."""
         if is_built_in(self.network):
             return self.heads(*self.network.encode(*inputs))
-        with self._hardware.autocast():
+        with self._hardware.autocast(built_in=False):
             return (logits_of(self._module, *map(_padded, inputs)).float()[: len(inputs[0])],)
 
     def heads(self, tokens: Tensor, cheapness: Tensor) -> tuple[Tensor, ...]:
         """For a built-in network, from what its `encode` gave."""
         assert is_built_in(self.network)
+        dtype = next(self.network.parameters()).dtype
         with self._hardware.autocast():
-            heads = self.network.heads(_padded(tokens, dim=1), _padded(cheapness))
-        return tuple(each[: len(cheapness)] for each in heads)
+            heads = self.network.heads(
+                _padded(tokens.to(dtype), dim=1), _padded(cheapness.to(dtype))
+            )
+        return tuple(each[: len(cheapness)].float() for each in heads)
+
+    @contextlib.contextmanager
+    def eval_mode(self) -> Iterator[None]:
+        """Switch off dropout and hold running statistics still, for a rollout and its update.
+
+        PPO compares the update's probabilities with the rollout's, so only a gradient step may
+        change them.
+        """
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.network.train)
+            for layer in self.network.eval().modules():
+                if isinstance(layer, nn.RNNBase):  # cuDNN has its gradient only in training mode
+                    stack.callback(setattr, layer, "dropout", layer.dropout)
+                    layer.train().dropout = 0.0
+            yield
+
+    @torch.no_grad()
+    def update_running_statistics(self, batches: Iterable[list[Tensor]]) -> None:
+        """Show inputs to the layers that keep buffers, such as batch norm, in training mode."""
+        if not list(self.network.buffers()):
+            return
+        for layer in self.network.train().modules():
+            layer.training &= any(True for _ in layer.buffers(recurse=False))
+        for inputs in batches:
+            self(*inputs)
+        self.network.train()
+        if self._hardware.workers > 1:  # only the leader's are saved
+            leaders = self._hardware.from_leader([each.cpu() for each in self.network.buffers()])
+            for mine, theirs in zip(self.network.buffers(), leaders, strict=True):
+                mine.copy_(theirs)
 
     @torch.no_grad()
     def decide(
@@ -61,9 +94,9 @@ class Actor:
         inputs = [to_device(each, self._hardware.device) for each in arrays]
         kept: Inputs = ()
         # A CPU reads the hands too slowly to do so again in the update.
-        if type(self.network) is Reader and inputs[0].is_cpu:
+        if is_reader(self.network) and inputs[0].is_cpu:
             tokens, cheapness = self.network.encode(*inputs)
-            kept = tokens.numpy().swapaxes(0, 1), cheapness.numpy()
+            kept = tokens.float().numpy().swapaxes(0, 1), cheapness.float().numpy()
             outputs = self.heads(tokens, cheapness)
         else:
             outputs = self(*inputs)

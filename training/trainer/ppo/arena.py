@@ -1,6 +1,7 @@
 """The games that one worker plays, and who sits where."""
 
 import copy
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -85,10 +86,7 @@ class Arena:
                 self._pool[stage] = copy.deepcopy(plain_weights(self._module.state_dict()))
             weights = self._pool[generator.choice(sorted(self._pool))]
             self._past.load_state_dict(weights_for(self._past, weights))
-        for player in self._players:
-            agent: Any = player.agent
-            if isinstance(getattr(agent, "generator", None), np.random.Generator):
-                agent.generator = generator
+        self._players = [dataclasses.replace(each, generator=generator) for each in self._players]
 
     def deal_finished(self) -> int:
         """Deal again where a game is over, and return how many were."""

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from ten_chinese_env.agents.protocol import Agent
@@ -21,6 +20,7 @@ from training.trainer.config import TrainConfig
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
+from training.trainer.ppo.fast_path import FastPath
 from training.trainer.ppo.optimizer import diverged
 from training.trainer.ppo.own_loss import OwnLoss
 from training.trainer.ppo.rollout import (
@@ -70,14 +70,17 @@ class Learner:
         config, started = self._config, time.perf_counter()
         key = stream_key(config.seed, Stream.TRAINING, self._hardware.rank, iteration)
         generator = np.random.default_rng(key)
-        torch.manual_seed(key)  # for a user's dropout
+        self._hardware.seed(key)  # for a user's loss or opponent
         self._arena.begin(generator, progress)
 
-        steps, evaluated, deals = self._play(generator)
-        played = time.perf_counter()
-        rollout = assemble(steps, evaluated, config.gae_lambda)
-        assembled = time.perf_counter()
-        statistics = self._update(rollout, progress, generator) | {
+        with self._actor.eval_mode():
+            steps, evaluated, deals = self._play(generator)
+            played = time.perf_counter()
+            rollout = assemble(steps, evaluated, config.gae_lambda)
+            assembled = time.perf_counter()
+            statistics = self._update(rollout, progress, generator)
+        self._update.update_running_statistics(rollout, generator)
+        statistics |= {
             "time/rollout": played - started,
             "time/advantages": assembled - played,
             "time/update": time.perf_counter() - assembled,
@@ -118,9 +121,9 @@ class Learner:
 
     def _play(self, generator: np.random.Generator) -> tuple[list[Step], list[EvaluatedStep], int]:
         """The steps of a rollout, the critic's values for each, and how many deals ended."""
-        config, size, fast_path = self._config, len(self._arena.games), self._update.fast_path
-        if fast_path:
-            fast_path.refresh()
+        config, size = self._config, len(self._arena.games)
+        # The caller may have changed the network since the last iteration, as by adding a hook.
+        fast_path = self._update.fast_path = FastPath.of(self.network, self._hardware)
         decide = (fast_path or self._actor).decide
         # The critic learns from this many games of each step: enough to fill every minibatch.
         wanted = max(config.critic_share * size, config.minibatches / config.rollout_steps)

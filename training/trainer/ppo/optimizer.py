@@ -55,7 +55,7 @@ class Optimizer:
         """Descend a gradient. A worker with no data passes none, and still follows the others."""
         with torch.no_grad():
             for part, each in zip(self._updates, map(gradient.get, self._weights), strict=True):
-                part.zero_() if each is None else part.copy_(each)
+                part.zero_() if each is None else part.copy_(each.to_dense())
             flat = self._hardware.sum_(self._update).div_(self._hardware.workers)
             self._finite &= flat.square().sum().isfinite()
             if flat.is_cpu:

@@ -1,11 +1,11 @@
 """A user's loss function: its name, and the checks on what it returns."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
+from training.trainer.names import code_name, settings_digest
 from training.trainer.ppo.batch import Batch
 from training.trainer.ppo.optimizer import diverged
 
@@ -18,11 +18,10 @@ class OwnLoss:
     def __init__(self, function: Any) -> None:
         if not callable(function) or isinstance(function, type):
             raise ValueError(f"loss must be a function of logits and a batch, not {function!r:.60}")
-        self._function = named = function
-        while isinstance(named, functools.partial):
-            named = named.func
-        named = named if hasattr(named, "__qualname__") else type(named)
-        self.name = f"{named.__module__}:{named.__qualname__}"
+        self._function, self.name = function, code_name(function)
+
+    def digest(self) -> str:
+        return settings_digest(self._function)
 
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         loss = self._function(logits.clone(), batch)  # it may mask them in place

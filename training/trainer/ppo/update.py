@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from training.networks.built_in import is_reader
 from training.networks.critic import Critic
 from training.networks.reader import Reader
 from training.trainer.config import TrainConfig
@@ -135,7 +136,7 @@ class Update:
         self._own_loss = own_loss
         loss = f"the loss {own_loss.name}" if own_loss else "the loss"
         blamed = f"{loss} for the network {type(actor.network).__name__}"
-        self._reader = actor.network if type(actor.network) is Reader else None
+        self._reader = actor.network if is_reader(actor.network) else None
         policy = self._reader.policy if self._reader else actor.network
         self.optimizers = {
             "policy": Optimizer(policy, hardware, blamed),
@@ -173,6 +174,15 @@ class Update:
             optimizer.require_finite()
         return _means(reports) | {"learning_rate": learning_rate}
 
+    def update_running_statistics(self, rollout: Rollout, generator: np.random.Generator) -> None:
+        """Between updates, a layer such as batch norm learns from the last rollout."""
+        sizes, device = [len(rows) for rows in rollout.rows], self._hardware.device
+        parts = filter(None, minibatches(sizes, self._config, generator))
+        batches = (make_batch(rollout, part, 0, 0, device) for part in parts)
+        self._actor.update_running_statistics(
+            [each.observations, each.histories][: 1 + self._actor.reads_history] for each in batches
+        )
+
     def _update_policy(
         self,
         rollout: Rollout,
@@ -199,7 +209,7 @@ class Update:
         """The policy's gradient, by autograd or, where they serve the network, by kernels."""
         own_loss, data = self._own_loss, (rollout, minibatch, self._config.clip, entropy_bonus)
         if not self.fast_path:
-            kept = self._reader and self._hardware.device.type == "cpu"
+            kept = is_reader(self._actor.network) and self._hardware.device.type == "cpu"
             encoded = rollout.reader_inputs(minibatch) if kept else None
             batch = make_batch(*data, self._hardware.device)
             return policy_gradient(self._actor, batch, own_loss, encoded)

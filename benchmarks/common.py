@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import psutil
+
 Work = Callable[[], int]
 """Does a little work, a few milliseconds' worth or more, and returns how many units it did."""
 
@@ -56,10 +58,5 @@ def compare(works: Mapping[str, Work], seconds: float = 1.0, rounds: int = 5) ->
 
 
 def resident_bytes() -> int:
-    """Memory that this process holds now on Linux, and at its peak so far on macOS."""
-    statm = Path("/proc/self/statm")
-    if statm.exists():
-        return int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """The memory that this process holds now."""
+    return psutil.Process().memory_info().rss

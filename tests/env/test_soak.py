@@ -2,6 +2,8 @@
 
 import importlib
 import itertools
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +58,16 @@ def test_equal_seeds_give_each_purpose_its_own_key_and_no_seed_gives_fresh_deals
     keys = [stream_key(seed, stream) for seed in (0, 1, 2, 2**64) for stream in Stream]
     assert len(set(keys)) == len(keys)
     assert not np.array_equal(BatchEnv(1).reset().observation, BatchEnv(1).reset().observation)
+
+
+def test_the_benchmarks_that_tests_use_need_no_posix_module():
+    """As on Windows, which lacks `resource` and /proc."""
+    program = """if True:
+        import pathlib, sys
+        sys.modules.update(dict.fromkeys(["resource"]))
+        sys.path.insert(0, "benchmarks")
+        import common, soak
+        pathlib.Path.exists = lambda path: False
+        assert common.resident_bytes() > 1e6 and common.cpu_name()
+    """
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)

@@ -17,8 +17,9 @@ from training.advice.familiarity import training_of
 from training.advice.histories import complete
 from training.advice.opinion import Move, ask
 from training.advice.position import Cards, Position, possible_seats, read_position
+from training.advice.text import LEGEND
 from training.agents.loading import AgentLike, load_player
-from training.agents.named import PRETRAINED
+from training.agents.named import READER
 from training.evaluation.display import Row, Tabular
 
 
@@ -39,7 +40,7 @@ class Advice(Tabular):
             vars(move) | {"captures": list(move.captures), "choices": list(move.choices)}
             for move in self.moves
         ]
-        return vars(self) | {"moves": moves, "assumptions": list(self.assumptions)}
+        return super().to_dict() | {"moves": moves, "assumptions": list(self.assumptions)}
 
     def to_rows(self) -> list[Row]:
         return [
@@ -51,16 +52,17 @@ class Advice(Tabular):
         return f"{self.agent}, turn {self.turn}, seat {self.seat}, {self.num_players} players"
 
     def _footnotes(self) -> tuple[str, ...]:
-        return ("Expected points are the final margin over par.", *self.assumptions)
+        return (*LEGEND, *self.assumptions)
 
 
 def advise(
     hand: Cards | None = None,
     layout: Cards | None = None,
     *,
-    agent: AgentLike = PRETRAINED,
+    agent: AgentLike = READER,
     num_players: int | None = None,
     rules: RulesLike = None,
+    capture: str | None = None,
     piles: Sequence[Cards | None] = (),
     seat: int | None = None,
     played: str | None = None,
@@ -78,6 +80,7 @@ def advise(
 
     Args:
         num_players: 2 by default.
+        capture: "choose" by default; under "best" a card takes its richest match unasked.
         piles: whole piles of captured cards: yours, then the next players'. None skips one.
         seat: from 0; by default the first seat that fits the cards.
         played: your card that can capture several, to ask which one it should take.
@@ -89,7 +92,7 @@ def advise(
         network: the class, or its `module:Class`, for a checkpoint of a network of your own.
     """
     if record is not None:
-        described = (hand, layout, num_players, rules, seat, played, flipped, bottom)
+        described = (hand, layout, num_players, rules, capture, seat, played, flipped, bottom)
         if piles or any(part is not None for part in described):
             raise ValueError("a record gives the cards, players and rules: add only game and turn")
         games, assumptions, level, guessed = _recorded(record, game, turn), [], False, False
@@ -98,7 +101,8 @@ def advise(
     elif hand is None or layout is None:
         raise ValueError("give a hand and a layout (which may be empty), or a record and a turn")
     else:
-        table = Table(2 if num_players is None else num_players, rules)
+        players = 2 if num_players is None else num_players
+        table = Table(players, rules, capture="choose" if capture is None else capture)
         position = read_position(table, hand, layout, piles, played, flipped, bottom)
         seats = possible_seats(position, seat)
         games = complete(position, seats)

@@ -1,6 +1,7 @@
 """Asking an agent about positions. It is shown observations only, so no hidden card can count."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,8 @@ class Method:
     has_probabilities: bool
     worlds: int  # the playouts behind the expected points; 0 if the agent gave them
     unfamiliar: tuple[str, ...] = ()  # from `Training.lacks`
+    reader: str | None = None  # the agent whose beliefs are shown, if the adviser has none
+    reader_unfamiliar: tuple[str, ...] = ()
 
     def notes(self) -> list[str]:
         notes = [
@@ -99,7 +102,8 @@ def legal_moves(game: Game) -> dict[int, tuple[tuple[str, ...], tuple[str, ...]]
     options = {}
     for card in cards_in(legal(game)):
         if game["pending"] == NO_CARD:
-            captures, choices = best_capture(game, card), matches(card, game["layout"])
+            captures = best_capture(game, card)
+            choices = captures if game["take_best"] else matches(card, game["layout"])
         else:
             captures = choices = 0 if card == game["pending"] else 1 << card
         options[card] = tuple(card_names(cards_in(captures))), tuple(card_names(cards_in(choices)))
@@ -140,12 +144,17 @@ def ask(
     return Opinion(probabilities, preference, points, exact, how)
 
 
-def ask_beliefs(agent: Agent, games: Games) -> list[Beliefs]:
+def reads_hands(agent: Agent) -> bool:
+    """Whether the agent is one of our networks, and has beliefs about the hidden hands."""
+    return getattr(agent, "policy_is_distribution", False) and hasattr(agent, "beliefs")
+
+
+def ask_beliefs(agent: Any, games: Games) -> list[Beliefs]:
     """What the seat to move in each game should believe; empty unless the agent reads hands."""
-    is_network = getattr(agent, "policy_is_distribution", False)
-    if not is_network or (beliefs := getattr(agent, "beliefs", None)) is None:
+    if not reads_hands(agent):
         return [{} for _ in games]
-    chances = beliefs(*agent_inputs(agent, games, all_rows(games))).astype(np.float64).round(3)
+    inputs = agent_inputs(agent, games, all_rows(games))
+    chances = agent.beliefs(*inputs).astype(np.float64).round(3)
     return [
         {
             int(game["seat"] + place) % int(game["players"]): by_place[place - 1].tolist()

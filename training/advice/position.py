@@ -220,6 +220,8 @@ def _check_piles(position: Position) -> None:
 def _check_choice(position: Position) -> None:
     may_leave = bool(position.played) and may_decline(position.table)
     for card in position.played + position.flipped:
+        if position.table.capture == "best":
+            raise ValueError('under capture="best" the richest card is taken, without a choice')
         found = partners(card, position.layout)
         if len(found) + may_leave < 2:
             can = f"can only capture {_names(found)}" if found else "captures nothing"

@@ -69,9 +69,12 @@ class Review:
 
 
 def review(
-    record: Record, seat: int, agent: Agent, critic: LuckMeter, unfamiliar: tuple[str, ...] = ()
+    record: Record, seat: int, agent: Agent, critic: LuckMeter, reader: Agent | None = None
 ) -> Review:
-    """Moves are judged on what the seat could see at the time; only the luck uses all hands."""
+    """Moves are judged on what the seat could see at the time; only the luck uses all hands.
+
+    The beliefs are those of `reader`, or by default of the agent itself.
+    """
     seat = checks.whole_number("seat", seat, 0, record.num_players - 1)
     moments, actions = timeline(record.games)
     turns = (moments["turn"] - moments["first_turn"]).tolist()
@@ -79,8 +82,8 @@ def review(
     own = np.flatnonzero((moments["seat"] == seat) & (actions != NO_CARD))
     decisions, method = [], Method(has_probabilities=True, worlds=0)
     if len(own):  # a forfeit can come before a seat's first move
-        opinion = ask(agent, moments[own], unfamiliar=unfamiliar)
-        method, beliefs = opinion.method, ask_beliefs(agent, moments[own])
+        opinion = ask(agent, moments[own])
+        method, beliefs = opinion.method, ask_beliefs(reader or agent, moments[own])
         for row, moment in enumerate(own.tolist()):
             moves, action = opinion.moves(moments[moment], row), actions[moment]
             cost = max(moves[0].expected_points - float(opinion.points[row, action]), 0.0)

@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Sequence
 
 from ten_chinese_env.cards import card_label, parse_card
-from training.advice.opinion import Beliefs, Move
+from training.advice.opinion import Beliefs, Method, Move
 from training.advice.review import Decision, Review
 
+LEGEND = (
+    "The percentages say how strongly the agent favours each move, and are no chance of winning.",
+    "Expected points are the final margin over par.",
+)
 _LIKELIEST = 8  # cards named for each opponent
 
 
 def describe_moves(moves: Iterable[Move]) -> str:
-    rows = [("Card", "Captures", "Probability", "Expected points")]
+    rows = [("Card", "Captures", "Preference", "Expected points")]
     remarks = [""]
     for move in moves:
         others = [card for card in move.choices if card not in move.captures]
@@ -20,18 +24,21 @@ def describe_moves(moves: Iterable[Move]) -> str:
         remarks.append("  certain" * move.exact)
     width = max(len(row[1]) for row in rows)
     return "\n".join(
-        f"{card:<4}  {captures:<{width}}  {probability:>11}  {points:>15}{remark}"
+        f"{card:<4}  {captures:<{width}}  {probability:>10}  {points:>15}{remark}"
         for (card, captures, probability, points), remark in zip(rows, remarks, strict=True)
     )
 
 
-def describe_beliefs(beliefs: Beliefs, names: Sequence[str]) -> list[str]:
+def describe_beliefs(beliefs: Beliefs, names: Sequence[str], method: Method) -> list[str]:
     lines = []
     for seat, chances in beliefs.items():
         likeliest = sorted(enumerate(chances), key=lambda pair: -pair[1])[:_LIKELIEST]
         cards = [f"{card_label(card)} {chance:.0%}" for card, chance in likeliest if chance]
         if cards:
             lines.append(f"{names[seat]} most likely holds: {', '.join(cards)}")
+    if lines and method.reader:
+        doubt = ", which was not trained for this game" if method.reader_unfamiliar else ""
+        lines.append(f"These beliefs are those of {method.reader}{doubt}.")
     return lines
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from training.agents.named import PRETRAINED
+from training.agents.named import READER
 from training.cli import options
 
 
@@ -26,6 +26,7 @@ def command(
     ] = None,
     players: Annotated[int | None, _position("Players at the table; 2 by default.")] = None,
     rules: Annotated[str | None, _position("House rules: a preset or a TOML file.")] = None,
+    capture: Annotated[str | None, _position("choose, the default, or best.")] = None,
     seat: Annotated[int | None, _position("Your seat, from 0; else the first that fits.")] = None,
     played: Annotated[str | None, _position("Ask what this card, just played, takes.")] = None,
     flipped: Annotated[str | None, _position("Ask what this card, just flipped, takes.")] = None,
@@ -33,13 +34,13 @@ def command(
     record: Annotated[Path | None, _recorded("A record file.")] = None,
     game: Annotated[int | None, _recorded("Which of its games; the first by default.")] = None,
     turn: Annotated[int | None, _recorded("The turn, counted from 1.")] = None,
-    agent: Annotated[str, typer.Option(help=options.AGENT_HELP)] = PRETRAINED,
+    agent: Annotated[str, typer.Option(help=options.AGENT_HELP)] = READER,
     network: options.Network = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Ask an agent about a position: its legal moves, best first."""
     from training.advice.advise import advise
-    from training.advice.text import describe_moves
+    from training.advice.text import LEGEND, describe_moves
 
     advice = advise(
         hand,
@@ -47,6 +48,7 @@ def command(
         agent=agent,
         num_players=players,
         rules=rules,
+        capture=capture,
         piles=[None if pile.strip() == "?" else pile for pile in piles or ()],
         seat=seat,
         played=played,
@@ -62,4 +64,4 @@ def command(
         return
     print(f"{advice.agent}, turn {advice.turn}, seat {advice.seat}, {advice.num_players} players\n")
     print(describe_moves(advice.moves))
-    print("\nExpected points are the final margin over par.", *advice.assumptions, sep="\n")
+    print("", *LEGEND, *advice.assumptions, sep="\n")

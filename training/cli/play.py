@@ -24,6 +24,7 @@ def command(
     players: options.Players = 2,
     seat: Annotated[int | None, typer.Option(help="Your seat, from 0; drawn by default.")] = None,
     rules: options.RulesName = "standard",
+    capture: options.Capture = "choose",
     adviser: Annotated[
         str | None,
         typer.Option(help="Who gives hints; by default the first agent of your own, or reader."),
@@ -57,6 +58,7 @@ def command(
         num_players=players,
         seat=seat,
         rules=rules,
+        capture=capture,
         match=Terms(**terms) if terms else None,
         adviser=adviser,
         seed=seed,

@@ -30,6 +30,7 @@ class Hint(NamedTuple):
 class TableAgent:
     player: Player
     training: Training
+    reader: "TableAgent | None" = None  # gives the beliefs, for an adviser that has none
     _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def choose(self, games: Games, rows: Rows, add_standings: AddStandings) -> NDArray[np.int64]:
@@ -40,15 +41,24 @@ class TableAgent:
                 raise AgentError(str(error)) from error
 
     def hint(self, table: Table, games: Games, add_standings: AddStandings) -> Hint:
-        agent, strange = self.player.agent, self.training.lacks(table)
         with self._lock:
-            opinion = ask(agent, games, add_standings=add_standings, unfamiliar=strange)
-            return Hint(opinion.moves(games[0], 0), opinion.method, ask_beliefs(agent, games)[0])
+            opinion = ask(self.player.agent, games, add_standings=add_standings)
+            beliefs = ask_beliefs((self.reader or self).player.agent, games)[0]
+        return Hint(opinion.moves(games[0], 0), self._with_caveats(opinion.method, table), beliefs)
 
     def review(self, record: Record, seat: int) -> Review:
         from training.networks.critic import released_critic  # baselines play without torch
 
         critic = released_critic(record.num_players)
-        strange = self.training.lacks(record.table)
         with self._lock:
-            return review(record, seat, self.player.agent, critic, strange)
+            reader = (self.reader or self).player.agent
+            found = review(record, seat, self.player.agent, critic, reader)
+        return dataclasses.replace(found, method=self._with_caveats(found.method, record.table))
+
+    def _with_caveats(self, method: Method, table: Table) -> Method:
+        return dataclasses.replace(
+            method,
+            unfamiliar=self.training.lacks(table),
+            reader=self.reader.player.name if self.reader else None,
+            reader_unfamiliar=self.reader.training.lacks(table) if self.reader else (),
+        )

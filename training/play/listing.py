@@ -14,7 +14,7 @@ _MAX_NAMES = 200  # offered as filters
 
 
 class Query(BaseModel):
-    """A margin is that of `player`, or with no such filter, of each game's own seat."""
+    """The list has a row for each seat of `player`, or with no such filter, for each game."""
 
     player: str | None = None  # a label
     players: int | None = None
@@ -50,7 +50,8 @@ def list_games(archive: Archive, query: Query) -> dict[str, Any]:
     names = dict.fromkeys(name for seating, _ in seatings.most_common() for name in seating)
     return {
         "games": [_describe(archive, row) for row in rows[page * PAGE_SIZE :][:PAGE_SIZE]],
-        "count": len(rows),
+        "count": len({row.entry.number for row in rows}),
+        "seats": len(rows),
         "page": page,
         "pages": pages,
         "names": sorted(map(label, list(names)[:_MAX_NAMES])),
@@ -70,10 +71,10 @@ def nearby_games(archive: Archive, number: int) -> list[dict[str, Any]]:
 def _rows(archive: Archive, player: str | None) -> Iterable[_Row]:
     name = next((name for name, label in archive.labels.items() if label == player), None)
     for entry in archive.entries.values():
-        if player is None or entry.names[entry.seat] == name:
+        if player is None:
             yield _row(entry, entry.seat)
-        elif name in entry.names:
-            yield _row(entry, entry.names.index(name))
+        else:
+            yield from (_row(entry, seat) for seat, own in enumerate(entry.names) if own == name)
 
 
 def _row(entry: Entry, seat: int) -> _Row:

@@ -27,6 +27,7 @@ from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, next_key, stream_key
 from ten_chinese_env.table import Table
 from training.advice.familiarity import training_of
+from training.advice.opinion import reads_hands
 from training.advice.review import Review
 from training.agents.loading import load_player
 from training.agents.named import PRETRAINED, READER
@@ -68,6 +69,7 @@ class Lobby:
         num_players: int = 2,
         seat: int | None = None,
         rules: RulesLike = None,
+        capture: str = "choose",
         match: Terms | None = None,
         adviser: str | None = None,
         seed: int | None = None,
@@ -77,21 +79,26 @@ class Lobby:
         self.agents = list(dict.fromkeys([*agents, *USUAL_AGENTS]))
         own = (name for name in agents if not is_baseline(name) and name != PRETRAINED)
         self.adviser = adviser or next(own, READER)
-        table, self.rules = Table(num_players, rules), Rules.presets()
+        table, self.rules = Table(num_players, rules, capture=capture), Rules.presets()
         self.rules |= {name: Rules.preset(name) for name in SMALL_DECKS}
         self.rules[chosen := rules_name(table.rules)] = table.rules
         opponents = list(
             itertools.islice(itertools.cycle(agents or self.agents[:1]), num_players - 1)
         )
         self.setup = Setup(
-            players=num_players, opponents=opponents, seat=seat, rules=chosen, match=match
+            players=num_players,
+            opponents=opponents,
+            seat=seat,
+            rules=chosen,
+            capture=capture,
+            match=match,
         )
         self._record, self._network = record, network
         self._key, self._dealt = stream_key(seed, Stream.ENVIRONMENT), itertools.count()
         self._chance = np.random.default_rng(stream_key(seed, Stream.AGENT))
         self._loaded: dict[tuple[str, int, bool], TableAgent] = {}
         self._open: OrderedDict[str, OpenGame] = OrderedDict()
-        self._loading, self._keeping = threading.Lock(), threading.Lock()
+        self._loading, self._keeping = threading.RLock(), threading.Lock()
         for name in agents:  # a bad name or file is reported now, not in the middle of a game
             self._player(name, num_players)
         if record is not None:
@@ -101,7 +108,9 @@ class Lobby:
         rules = self.rules[checks.one_of("rules", setup.rules, self.rules)]
         last = checks.whole_number("players", setup.players, 2, MAX_PLAYERS) - 1
         with refusing("bad_deck", players=setup.players):
-            table = Table(setup.players, rules)
+            Table(setup.players, rules)
+        with refusing("bad_capture"):
+            table = Table(setup.players, rules, capture=setup.capture)
         if setup.match:
             with refusing("bad_match"):
                 setup.match.match()
@@ -162,7 +171,9 @@ class Lobby:
             if key not in self._loaded:
                 seed = 0 if advises else next_key(self._chance)
                 player = load_player(name, num_players, seed, network=self._network_for(name))
-                self._loaded[key] = TableAgent(player, training_of(name, num_players))
+                lacks_beliefs = advises and not reads_hands(player.agent)
+                reader = self._player(READER, num_players, advises=True) if lacks_beliefs else None
+                self._loaded[key] = TableAgent(player, training_of(name, num_players), reader)
             return self._loaded[key]
 
     def _network_for(self, name: str) -> Any:

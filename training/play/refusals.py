@@ -12,6 +12,7 @@ STATUS = {
     "other_site": 403,
     "malformed": 422,
     "bad_deck": 422,
+    "bad_capture": 422,
     "bad_match": 422,
     "not_legal": 422,
     "not_finished": 422,

@@ -78,7 +78,7 @@ class Routes:
                 "players": list(range(2, MAX_PLAYERS + 1)),
                 "agents": self._lobby.agents,
                 "labels": short_names(self._lobby.agents),
-                "rules": list(self._lobby.rules),
+                "rules": {name: rules.to_dict() for name, rules in self._lobby.rules.items()},
                 "setup": self._lobby.setup.model_dump(),
                 "limits": limits | {"record_bytes": MAX_RECORD_BYTES},
             }
@@ -145,7 +145,7 @@ class Routes:
             _finished(opened, 1)
             records = iter(list(opened.game.records))
         lines = (f"{record.to_json()}\n" for record in records)
-        headers = {"Content-Disposition": 'attachment; filename="chinese-ten.jsonl"'}
+        headers = {"Content-Disposition": "attachment"}  # the page names the file
         return StreamingResponse(lines, media_type="application/jsonl", headers=headers)
 
     def deals(self, key: str, query: Annotated[Query, fastapi.Query()]) -> Response:

@@ -26,6 +26,7 @@ class Setup(Strict):
     opponents: list[str]  # in playing order after the person
     seat: int | None = None  # in the first deal; None draws for it
     rules: str = "standard"
+    capture: str = "choose"
     match: Terms | None = None  # None is a single deal
 
 

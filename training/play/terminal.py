@@ -4,7 +4,7 @@ from ten_chinese_env.cards import card_label, cards_in, parse_card
 from ten_chinese_env.core import NO_CARD, Game, legal
 from ten_chinese_env.display.text import describe_play, plays_shown, render_text
 from training.advice.opinion import legal_moves
-from training.advice.text import describe_beliefs, describe_moves, describe_review
+from training.advice.text import LEGEND, describe_beliefs, describe_moves, describe_review
 from training.play.bonus import red_fives_bonus
 from training.play.lobby import Lobby
 from training.play.names import labels_of
@@ -57,8 +57,8 @@ def _take_move(sitting: Sitting) -> None:
         try:
             if answer in ("hint", "h", "?"):
                 moves, method, beliefs = sitting.hint()
-                believed = describe_beliefs(beliefs, _names(sitting))
-                print(describe_moves(moves), *believed, *method.notes(), sep="\n")
+                believed = describe_beliefs(beliefs, _names(sitting), method)
+                print(describe_moves(moves), *believed, *LEGEND, *method.notes(), sep="\n")
             elif answer:
                 sitting.move(parse_card(answer))
                 return

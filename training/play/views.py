@@ -94,6 +94,8 @@ def overview(view: Json) -> Json:
 def _table(table: Table) -> Json:
     return {
         "rules": rules_name(table.rules),
+        "house_rules": table.rules.to_dict(),
+        "capture": table.capture,
         "par": table.rules.par(table.num_players),
         "values": table.rules.values(table.num_players),  # by card index, so no card is named
         "turns": num_turns(table.rules),

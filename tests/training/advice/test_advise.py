@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from ten_chinese_env.core.arrays import all_rows
 from ten_chinese_env.core.state import PLAY
 from ten_chinese_env.table import Table
 from tests.training.advice.played import dealt, describe, play, recorded
+from training.play.lobby import Lobby
 
 FILLERS = ["2C", "3C", "4S", "6C", "QC", "KS", "JS", "TS", "2S", "3S", "4C"]
 
@@ -67,8 +70,9 @@ def test_every_spelling_gets_the_same_answer(cli, agent):
     assert answers[0]["moves"][0]["card"] == "9S"
 
 
-def test_hand_and_layout_alone_lose_little_against_the_true_position():
-    agent = training.load_agent("pretrained")
+@pytest.mark.parametrize("name", ["pretrained", "reader"])
+def test_hand_and_layout_alone_lose_little_against_the_true_position(name):
+    agent = training.load_agent(name, seed=0)
     positions = play(dealt(Table(), 4), agent)
     positions = positions[(positions["phase"] == PLAY) & (positions["turn"] < 22)][::3]
     inputs = agent_inputs(agent, positions, all_rows(positions))
@@ -132,6 +136,20 @@ def test_capture_choices():
     assert [(move.card, move.captures) for move in optional.moves] == [("AH", ("AH",)), ("9S", ())]
 
 
+def test_the_agent_is_told_when_the_richest_card_is_taken_unasked(cli):
+    agent = Opinionated()
+    training.advise("9S 3C", "AH AC", agent=agent, capture="best")
+    assert agent.seen["capture_best"].all()
+    advice = cli("advise", "--hand", "9S 3C", "--layout", "AH AC", "--capture", "best", "--json")
+    assert advice.json()["moves"][0]["choices"] == ["AH"]
+
+
+def test_the_default_adviser_is_the_pages(cli):
+    advice = cli("advise", "--hand", "9S 3C", "--layout", "AH AC", "--json").json()
+    assert advice["agent"] == training.advise("9S 3C", "AH AC").agent == Lobby().adviser
+    assert (advice["package_version"], advice["env_version"]) == (version("ten-chinese-env"), 0)
+
+
 FIRST_ROUND = {"hand": "2C 3C 4C 6C 7C 8C", "num_players": 4}
 
 
@@ -161,6 +179,8 @@ FIRST_ROUND = {"hand": "2C 3C 4C 6C 7C 8C", "num_players": 4}
         ({"layout": "KC KD KH 2C", "played": "KS"}, "takes all of KC KD KH"),
         (FIRST_ROUND | {"seat": 0}, "the layout is too small"),
         (FIRST_ROUND | {"layout": "AH 9C 2D 8D", "piles": ["", "", "", "AS 9D"]}, "no order of"),
+        ({"layout": "AH AC", "played": "9C", "capture": "best"}, "without a choice"),
+        ({"capture": "any"}, "capture"),
         ({"bottom": "2C"}, "only under peek_bottom"),
         ({"turn": 3}, "go with a record"),
         ({"record": "games.jsonl", "turn": 3}, "add only game and turn"),

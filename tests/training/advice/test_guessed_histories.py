@@ -12,10 +12,18 @@ from training.advice.position import possible_seats, read_position
 
 
 @pytest.mark.parametrize("players", [2, 3, 4])
-@pytest.mark.parametrize("rules", ["standard", "optional_capture", "any_four_to_dealer"])
-def test_every_real_position_is_completed_to_real_games(players, rules, monkeypatch):
+@pytest.mark.parametrize(
+    ("rules", "capture"),
+    [
+        ("standard", "best"),
+        ("standard", "choose"),
+        ("optional_capture", "choose"),
+        ("any_four_to_dealer", "choose"),
+    ],
+)
+def test_every_real_position_is_completed_to_real_games(players, rules, capture, monkeypatch):
     monkeypatch.setattr(histories, "GUESSES", 2)
-    table = Table(players, rules)
+    table = Table(players, rules, capture=capture)
     games = dealt(table, 4)
     for deck, opening in zip(
         games["deck"], ("KC KD KH 2S", "5C 5D 5H 5S", "3C 3D 3H 3S"), strict=False

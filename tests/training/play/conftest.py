@@ -38,7 +38,7 @@ PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-e
 
 @pytest.fixture
 def serve():
-    """serve(lobby) starts a table on a free loopback port, and returns its address."""
+    """serve(lobby) starts a table on loopback, and returns its address; `.stop()` ends it."""
     pytest.importorskip("fastapi", reason="the table needs the play extra")
     from training.play.server import Server
 
@@ -52,6 +52,7 @@ def serve():
             stack.callback(server.stop)
             return server.address
 
+        start.stop = stack.close
         yield start
 
 

@@ -1,12 +1,13 @@
 """A game on the page, played by clicking."""
 
+import dataclasses
 import json
 import re
 import shutil
 
 import pytest
 
-from ten_chinese_env import CARD_NAMES, read_records
+from ten_chinese_env import CARD_NAMES, Rules, read_records
 from ten_chinese_env.table import Table
 from tests.training.advice.played import recorded
 from tests.training.play.pages import (
@@ -95,7 +96,7 @@ def test_a_match_goes_on_to_its_winner(visit):
     play_on(page, sitting)
     page.click("#go-on")
     expect(settled(page).locator("#status")).to_contain_text("Deal 2 of 2")
-    expect(page.locator("#own .order")).to_have_text("dealer")
+    expect(page.locator("#own .order")).to_have_text("dealer, plays last")
     play_on(page, sitting)
     expect(page.locator("#result h2")).to_contain_text("the match")
 
@@ -172,6 +173,7 @@ def test_both_languages_have_every_word(visit):
     )
     assert english == chinese
     assert {f"presets.{name}" for name in Table().rules.presets()} <= set(english)
+    assert {f"houseRules.{rule.name}" for rule in dataclasses.fields(Rules)} <= set(english)
     assert {f"refused.{code}" for code in STATUS} <= set(english)
     page.click("#language")
     page.reload()
@@ -290,3 +292,66 @@ def test_refusals_are_said_in_chinese(visit, tmp_path):
     assert len(set(said)) == 5
     page.click("#language")
     expect(page.locator("#error")).to_have_text("That game is no longer open.")
+
+
+@pytest.mark.parametrize(
+    ("locale", "seats", "rules", "hint"),
+    [
+        (
+            "en-US",
+            ["plays second", "dealer, plays last", "plays first"],
+            ["ace of spades 25", "sees the bottom card", "gets 15 from each opponent"],
+            ["Preference", "not a chance of winning"],
+        ),
+        (
+            "zh-TW",
+            ["第二個出牌", "尾家，最後出牌", "第一個出牌"],
+            ["黑桃A 算 25 分", "牌堆最底下", "向每家收 15 分"],
+            ["偏好", "不是獲勝的機率"],
+        ),
+    ],
+)
+def test_seats_house_rules_and_hints_are_in_plain_words(visit, locale, seats, rules, hint):
+    house = {"card_values": {"AS": 25}, "peek_bottom": True, "red_fives_capture": 15}
+    page = visit(locale=locale, adviser="greedy", num_players=3, rules=house)
+    expect(page.locator(".plate .order")).to_have_text(seats)
+    expect(page.locator("#status .house-rule")).to_contain_text(rules)
+    page.click("#hint")
+    expect(page.locator("#advice th").nth(1)).to_have_text(hint[0])
+    expect(page.locator("#advice")).to_contain_text(hint[1])
+    page.click("#new")
+    expect(page.locator("#setup .house-rule")).to_contain_text(rules)
+    page.select_option("#choose-rules", "standard")
+    expect(page.locator("#setup .house-rule")).to_have_count(0)
+
+
+def test_the_richest_card_is_taken_unasked_under_that_option(visit, monkeypatch):
+    deal = dealing(hands=[["9S"], ["9C", "9D"]], layout=["AH", "AC"], stock=["KS"], avoid="A9K")
+    monkeypatch.setattr(Lobby, "_deal", deal)
+    page = visit(adviser="greedy", capture="best")
+    expect(page.locator("#status")).to_contain_text("takes the richest")
+    page.hover("#pick-9S")
+    assert cards(page, "#layout .aimed-at") == ["AH"]
+    page.click("#pick-9S")
+    assert {"9S", "AH"} <= set(cards(settled(page), "#own .pile .chip"))
+    assert skip_to(page).records[0].capture == "best"
+    assert new_game(page).table.capture == "best"
+    assert new_game(page, capture="choose").table.capture == "choose"
+
+
+@pytest.mark.parametrize(
+    ("choices", "cause"),
+    [
+        ({"players": "4", "rules": "small", "length": "deals"}, "cannot be dealt evenly"),
+        ({"rules": "optional_capture", "capture": "best", "seat": "1"}, "capturing is optional"),
+    ],
+)
+def test_a_refused_new_game_keeps_its_form(visit, choices, cause):
+    page = visit(adviser="greedy")
+    page.click("#new")
+    for name, value in choices.items():
+        page.select_option(f"#choose-{name}", value)
+    page.click("#deal")
+    assert cause in refused(page, 422)
+    page.click("#new")
+    assert {name: page.input_value(f"#choose-{name}") for name in choices} == choices

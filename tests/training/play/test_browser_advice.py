@@ -26,6 +26,7 @@ def test_under_house_rules_a_hint_warns_until_the_ending_is_certain(visit):
     page = visit(rules="red_fives", seat=1)
     page.click("#hint")
     expect(page.locator("#advice .warning")).to_contain_text("not trained under these rules")
+    expect(page.locator("#beliefs .warning")).to_have_count(0)  # it would say the same again
     sitting = skip_to(page, 23)
     page.click("#hint")
     shown = page.inner_text("#advice .exact").replace("−", "-")
@@ -40,7 +41,7 @@ def test_a_hint_warns_of_a_checkpoint_for_another_player_count(visit):
     page = visit(adviser=str(released_weights("pretrained", 2)))
     page.click("#hint")
     expect(page.locator("#advice .share")).to_have_count(12)
-    assert page.locator(".warning").count() == 0 and not page.is_visible("#beliefs")
+    assert page.locator(".warning").count() == 0
     new_game(page, players=3)
     page.click("#hint")
     expect(page.locator("#advice .warning")).to_contain_text("for this number of players")
@@ -64,15 +65,19 @@ def test_a_costly_choice_of_captures_is_labelled_as_a_capture(visit, monkeypatch
     expect(page.locator("#layout .slot:has([data-card=AC]) .chosen")).to_have_text("taken")
 
 
-@pytest.mark.parametrize("engine", ["chromium", "firefox"])
-def test_beliefs_are_shown_with_a_hint_and_beside_the_real_hands_in_a_review(visit, engine):
-    page = visit(agents=["reader"], num_players=3, seat=1, engine=engine)
+@pytest.mark.parametrize(("engine", "adviser"), [("chromium", "pretrained"), ("firefox", "reader")])
+def test_readers_beliefs_are_shown_with_any_hint_and_beside_the_real_hands_in_a_review(
+    visit, engine, adviser
+):
+    page = visit(adviser=adviser, num_players=3, seat=1, engine=engine)
     games = skip_to(page, 7).games.copy()
     reader = load_agent("reader", 3)
     chances = reader.beliefs(*agent_inputs(reader, games, all_rows(games)))[0]
 
     def expect_beliefs():
         expect(page.locator("#beliefs table")).to_have_count(2)
+        expect(page.locator("#beliefs h2")).to_have_text("What reader believes")
+        expect(page.locator("#advice h2")).to_have_text(f"What {adviser} thinks")
         for seat, expected in zip((2, 0), chances, strict=False):
             cells = page.locator(f'.beliefs[data-seat="{seat}"] [data-belief]')
             shown = dict(cells.evaluate_all("all => all.map(n => [n.dataset.belief, n.innerText])"))
@@ -81,7 +86,7 @@ def test_beliefs_are_shown_with_a_hint_and_beside_the_real_hands_in_a_review(vis
 
     page.click("#hint")
     expect_beliefs()
-    assert page.locator("#beliefs :is(.is-held, .really)").count() == 0
+    assert page.locator("#beliefs .is-held").count() == 0
     step = page.evaluate(
         "async id => (await (await fetch(`api/games/${id}`)).json()).frames.length - 1",
         where(page)["game"],
@@ -93,3 +98,17 @@ def test_beliefs_are_shown_with_a_hint_and_beside_the_real_hands_in_a_review(vis
         ringed = page.locator(f'.beliefs[data-seat="{seat}"] .is-held')
         held = card_names(cards_in(games["hands"][0, seat]))
         assert set(ringed.evaluate_all("all => all.map(n => n.dataset.belief)")) == set(held)
+
+
+@pytest.mark.parametrize(("players", "locale"), [(2, "zh-TW"), (4, "en-US")])
+def test_beliefs_are_in_view_on_a_laptop(visit, players, locale):
+    laptop = {"width": 1280, "height": 800}
+    page = visit(laptop, locale, adviser="pretrained", num_players=players, rules="taiwan")
+    page.click("#hint")
+    expect(page.locator("#beliefs")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#beliefs .warning")).to_contain_text("reader")
+    expect(page.locator("#advice .share").first).to_be_in_viewport(ratio=1)
+    skip_to(page)
+    page.click("#start-review")
+    for part in ("#beliefs", "#final-margin", "#total-cost"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)

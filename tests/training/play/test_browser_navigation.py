@@ -149,7 +149,8 @@ def test_an_opponents_move_leaves_the_focus_in_a_menu(visit, hold, control):
     page = visit(adviser="greedy")
     gate = hold(page.sitting().players[1].player.agent, "act")
     while not gate.reached.is_set():
-        page.locator("button.card").first.press("Enter")
+        page.keyboard.press("ArrowRight")
+        page.keyboard.press("Enter")
         page.wait_for_selector('#prompt .thinking, #table[aria-busy="false"]')
     if control != "#pace":
         page.press("#new", "Enter")
@@ -213,3 +214,81 @@ def test_the_last_choice_in_a_selector_wins(visit, tmp_path):
     assert set(cards(page, "#hand .card")) == set(records[2].deal["hands"][2])
     shown = page.inner_text("#final-margin b").replace("−", "-")
     assert float(shown) == records[2].scores[2] - 80 != records[2].scores[1] - 80
+
+
+def test_games_shows_a_matchs_standings_and_not_its_last_deal(visit):
+    page = visit(adviser="greedy")
+    for _ in range(30):
+        sitting = new_game(page, length="deals", deals=2, seat=0)
+        skip_to(page).next_deal()
+        first, last = (record.scores for record in skip_to(page).records)
+        mine, theirs = first[0] + last[1], first[1] + last[0]
+        if (mine - theirs) * (last[1] - last[0]) < 0:
+            break
+    else:
+        pytest.fail("no match's winner lost its last deal")
+    assert sitting.is_over
+    page.click("#recent")
+    entry = page.locator("#recent-list li").first
+    expect(entry).to_contain_text(f"greedy: {theirs} · You: {mine}")
+    expect(entry).to_contain_text("You win the match" if mine > theirs else "greedy wins the match")
+    expect(entry.locator("button").last).to_have_text("Save all 2 deals")
+
+
+@pytest.mark.parametrize("engine", ["chromium", "firefox"])
+def test_a_repeated_key_plays_nothing(visit, engine):
+    page = visit(adviser="greedy", engine=engine)
+    skip_to(page)
+    page.press("#go-on", "Enter")
+    expect(page.locator("#last-deal")).to_be_visible()
+    sitting = settled(page).sitting()
+
+    def set_clock(seconds):
+        page.evaluate("now => void (Date.now = () => now)", 1000 * seconds)
+
+    def moves_after(press):
+        before = sitting.version
+        press("Enter")
+        settled(page)
+        return sitting.version - before
+
+    set_clock(1)
+    assert moves_after(page.keyboard.press) == 0  # the second press on Play again
+    page.keyboard.press("ArrowRight")
+    assert moves_after(page.keyboard.press) == 1
+    assert moves_after(page.keyboard.press) == 0  # twice on a card
+    set_clock(2)
+    assert moves_after(page.keyboard.down) == 1
+    set_clock(3)
+    assert moves_after(page.keyboard.down) == 0  # held down
+
+
+def test_games_returns_to_where_a_record_was_left(visit, tmp_path):
+    page = visit(adviser="greedy")
+    open_record(page, tmp_path / "a.jsonl", [recorded(Table(), key=k).to_json() for k in range(3)])
+    page.select_option("#deal-number", "3")
+    page.wait_for_url(lambda address: "deal=3" in address)
+    settled(page).select_option("#reviewed", "1")
+    settled(page).click("#next")
+    left = where(page)
+    assert (left["deal"], left["seat"], left["step"]) == ("3", "1", "1")
+    new_game(page)
+    page.click("#recent")
+    page.locator("#recent-list .return", has_text="a.jsonl").click()
+    expect(page.locator("#deal-number")).to_be_visible()
+    assert where(settled(page)) == left
+
+
+@pytest.mark.parametrize("save", ["#save", "#recent-list li:first-child button:last-child"])
+def test_saving_after_the_server_has_stopped_shows_the_banner(visit, serve, save):
+    page = visit(adviser="greedy")
+    skip_to(page)
+    if "recent" in save:
+        page.click("#recent")
+    expect(page.locator(save)).to_be_visible()
+    page.wait_for_load_state("networkidle")
+    serve.stop()
+    page.click(save)
+    expect(page.locator("#error")).to_contain_text("does not answer")
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    page.problems[:] = [line for line in page.problems if "net::ERR_" not in line]

@@ -57,8 +57,10 @@ def test_an_evaluations_record_is_opened_sorted_and_filtered(visit, cli, tmp_pat
     page.click("#all-games")
     expect(page.locator("#listing[open] #filter-deal")).to_have_value("800")
     page.keyboard.press("Escape")
+    expect(page.locator("#save")).to_have_text("Save this game")
     with page.expect_download() as download:
         page.click("#save")
+    assert download.value.suggested_filename == "games-game-1600.jsonl"
     assert [record.to_dict() for record in read_records(download.value.path())] == games[-1:]
 
 
@@ -99,3 +101,21 @@ def test_a_saved_game_is_reviewed_from_your_seat(visit, tmp_path):
     assert set(cards(page, "#hand .card")) == set(record.deal["hands"][2])
     shown = page.inner_text("#final-margin b").replace("−", "-")
     assert float(shown) == record.scores[2] - 80
+
+
+def test_a_filter_counts_every_seat_of_its_player(visit, cli, tmp_path):
+    path, against = tmp_path / "games.jsonl", ("--against", "random", "--players", 3)
+    assert cli("eval", "greedy", *against, "--deals", 4, "--record", path).code == 0
+    margins = [
+        score - 80
+        for record in read_records(path)
+        for name, score in zip(record.names, record.scores, strict=True)
+        if name == "random"
+    ]
+    page = open_record(visit(adviser="greedy"), path)
+    page.click("#all-games")
+    page.select_option("#filter-player", "random")
+    assert listed(page, 4) == margins
+    expect(page.locator("#pages")).to_contain_text("12 games · 24 seats")
+    page.fill("#filter-lowest", "0")
+    assert listed(page, 4) == [margin for margin in margins if margin >= 0]

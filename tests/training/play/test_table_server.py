@@ -120,7 +120,7 @@ def test_replies_and_hints_do_not_change_with_the_hidden_cards(table, adviser):
         pages = [client.get(f"games/{state['id']}{page}") for page in ("", "/hint", "/hint")]
         assert [page.status_code for page in pages] == [200] * 3
         assert pages[1].text == pages[2].text
-        assert list(pages[1].json()["beliefs"]) == ["1"] * (adviser == "reader")
+        assert list(pages[1].json()["beliefs"]) == ["1"]
         answers.append([page.text.replace(state["id"], "") for page in pages])
     assert answers[0] == answers[1]
 

@@ -45,7 +45,7 @@ def test_a_whole_deal_without_the_extra(cli, follow_hints, monkeypatch, tmp_path
     (record,) = read_records(tmp_path / "game.jsonl")
     margin = record.scores[0] - record.rules.par(players)
     assert f"Your margin of {margin:+.1f} is" in run.out and "luck of the flips" in run.out
-    text = "".join(follow_hints) + run.out
+    text = re.sub("most likely holds: .*", "", "".join(follow_hints) + run.out)  # only guesses
     assert "playing on" in text
     for play in record.plays:
         verb = "plays" if play["from"] == "hand" else "flips"
@@ -79,6 +79,7 @@ def test_mistakes_are_explained_and_asked_again(cli, monkeypatch, ending):
         (["greedy", "--terminal", "--adviser", "nobody"], "unknown agent"),
         (["greedy", "--terminal", "--seat", 2], "seat must be"),
         (["greedy", "--terminal", "--match-by", "luck"], "by must be"),
+        (["--terminal", "--capture", "best", "--rules", "optional_capture"], "cannot go with"),
         (["--terminal", "--open", "game.jsonl"], "chinese-ten replay"),
         (["greedy"], 'pip install ".[play]"'),
     ],
@@ -106,4 +107,19 @@ def test_a_hint_has_beliefs_and_warnings_and_a_match_its_cap(cli, monkeypatch):
     match = ("--match-target", 300, "--match-deals", 5)
     run = cli("play", "greedy", "--terminal", "--rules", "thai", "--seed", 0, *match)
     assert re.search(r"greedy most likely holds: \S+ \d+%", run.out)
+    assert "no chance of winning" in run.out
     assert "not trained under these rules" in run.out and "at most 5 deals" in run.out
+
+
+def test_a_seed_repeats_a_game_against_networks_with_its_hints(cli, follow_hints, tmp_path):
+    shown = []
+    for _ in range(2):
+        table = ("--players", 3, "--capture", "best", "--record", tmp_path / "games.jsonl")
+        opponents = ("pretrained", "reader", "--adviser", "pretrained")
+        run = cli("play", *opponents, "--terminal", "--seed", 5, *table)
+        shown.append("".join(follow_hints) + run.out)
+        follow_hints.clear()
+    first, again = read_records(tmp_path / "games.jsonl")
+    assert first == again and first.capture == "best" and shown[0] == shown[1]
+    assert "These beliefs are those of reader." in shown[0]
+    assert "your moves gave away 0.0 points" in shown[0]

@@ -55,7 +55,7 @@ function tableCard(deal, scene, name, { moves, pick, advice, chosen }) {
     card(name, worth(deal, name), { class: classes.filter(Boolean).join(" "), ...controls }),
     scene.taker && scene.taking[0] === name && card(scene.taker, worth(deal, scene.taker), { class: "taker" }),
     opinion && html("span", { class: `tag ${opinion === advice[0] ? "best" : ""}` },
-      html("b", {}, percent(opinion.probability)), html("span", {}, signed(opinion.expected_points))),
+      html("b", { title: text.preferenceNote }, percent(opinion.probability)), html("span", { title: text.expectedNote }, signed(opinion.expected_points))),
     name === chosen && html("span", { class: "tag chosen" }, chosenAs(name, scene.pending)));
 }
 

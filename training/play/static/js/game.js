@@ -67,10 +67,12 @@ export class Game {
     Object.assign(this, { busy: false, shown: frames.length - 1, scene: frames.at(-1) });
     gliding(() => this.draw());
     if (this.state.result) byId("result").scrollIntoView({ block: "nearest" });
-    this.offerFocus();
   }
 
-  /** Only if nothing else has it. At the end it goes to no button, so that one more Enter does nothing. */
+  /**
+   * After a move, give the keyboard's focus to the next card, unless something else has it. It goes to no
+   * button at the start or the end of a deal, so that one more Enter does nothing there.
+   */
   offerFocus() {
     const free = document.activeElement === document.body && !document.querySelector("dialog[open]");
     if (free && this.app.usesKeyboard) (byId("table").querySelector("button.card") ?? byId("result")).focus({ preventScroll: true });
@@ -110,6 +112,7 @@ export class Game {
     if (this.busy) return;
     Object.assign(this, { hint: null, scene: { ...this.scene, play: null, taking: [card] } });
     await this.send(() => api.move(this.state, card), this.shown);
+    if (this.open) this.offerFocus();
   });
 
   nextDeal = reporting(() => this.busy || this.send(() => api.nextDeal(this.state), 0));
@@ -157,7 +160,7 @@ export class Game {
       fill(byId("actions"), !ended && button("hint", text.hint, this.askHint, { disabled: !moves.length, "aria-pressed": String(Boolean(hint)) }));
       fill(byId("status"), panels.status(state, scene), !ended && this.lastDeal());
       show("advice", hint && panels.advice(state, hint.moves, hint.method, scene.pending));
-      show("beliefs", hint && beliefsPanel(state, hint.beliefs, scene, state.you));
+      show("beliefs", hint && beliefsPanel(state, hint.beliefs, hint.method, scene, state.you));
       for (const id of ["selectors", "review", "bad-lines"]) show(id, null);
       show("log", panels.log(state, state.frames.slice(0, this.shown + 1)));
       show("result", ended && panels.result(state, this.endButtons()));
@@ -183,7 +186,7 @@ export class Game {
 
   reviewAndSave = ({ id, finished }) => [
     button("start-review", text.review, () => this.app.replay({ game: id, deal: finished })),
-    panels.saveLink("save", id),
+    panels.saveButton("save", { id, finished }),
   ];
 
   endButtons() {

@@ -32,7 +32,6 @@ export async function browse(deal, open) {
       const list = await fetchList();
       if (isLast()) draw(list);
     } catch (error) {
-      byId("listing").close();
       showRefusal(error);
     }
   }
@@ -88,8 +87,8 @@ function rows(list, query, current, change, pick) {
   ];
 }
 
-const pages = ({ count, page, pages: last }, change) => [
+const pages = ({ count, seats, page, pages: last }, change) => [
   button("page-back", "‹", () => change({ page: page - 1 }), { disabled: page === 0, "aria-label": text.previousPage }),
   button("page-on", "›", () => change({ page: page + 1 }), { disabled: page + 1 === last, "aria-label": text.nextPage }),
-  note(`${text.games(count)} · ${page + 1}/${last}`),
+  note([text.games(count), seats > count && text.seats(seats), `${page + 1}/${last}`].filter(Boolean).join(" · ")),
 ];

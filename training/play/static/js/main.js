@@ -5,16 +5,19 @@ import { byId, fill, lastWins } from "./dom.js";
 import { Game } from "./game.js";
 import { switchLanguage, text, useSavedLanguage } from "./language.js";
 import { drawRefusal, reporting, waitingFor } from "./notices.js";
-import { noteVisit, showRecent } from "./recent.js";
+import { arriveAt, noteVisit, showRecent } from "./recent.js";
 import { Replay } from "./replay.js";
 import { place, prefer, preference, remember } from "./settings.js";
 import { askSetup } from "./setup.js";
+
+const DOUBLE_PRESS = 400; // milliseconds
 
 const app = {
   screen: null,
   leaving: false, // another screen has been asked for
   options: null,
   setup: null,
+  draft: null, // the choices of a new game that has not started, which the form offers again
   usesKeyboard: false,
   start: reporting(start),
   resume: reporting((game) => go(() => screenAt({ game }))),
@@ -38,8 +41,8 @@ async function go(load, { step = true, fromStart = false, doing = "loading" } = 
   }
   if (!isLast()) return;
   Object.assign(app, { screen, leaving: false, setup: screen.state?.setup ?? app.setup });
-  remember(screen.place, { step });
-  noteVisit(screen.place.game);
+  if (screen.state) app.draft = null;
+  arriveAt(screen.place, { step });
   await screen.begin({ fromStart });
 }
 
@@ -75,7 +78,7 @@ async function openRecord({ target }) {
   if (file.size > limit) throw new Refusal("too_large", { limit });
   const upload = async () => {
     const { id, file: { first } } = await api.upload(file);
-    noteVisit(id);
+    noteVisit({ game: id });
     return screenAt({ game: id, deal: first });
   };
   await go(upload, { doing: "opening" });
@@ -86,17 +89,26 @@ function showHelp() {
   byId("rules").showModal();
 }
 
+let lastPress = {};
+
+/** Enter or the space bar, held down or pressed twice, would act on whatever the first press brought up. */
+function isRepeated({ key, repeat, target }) {
+  const twice = key === lastPress.key && Date.now() - lastPress.time < DOUBLE_PRESS;
+  lastPress = { key, time: Date.now() };
+  return (repeat || twice) && ["Enter", " "].includes(key) && target.matches("button:not(#actions *, #pages *)");
+}
+
 /** A menu outside a dialog keeps the up and down arrows; the screen gets the keys that it uses. */
 function press(event) {
   app.usesKeyboard = true;
   const taken = event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]");
-  if (!taken && app.screen?.press(event.key)) event.preventDefault();
+  if (isRepeated(event) || (!taken && app.screen?.press(event.key))) event.preventDefault();
 }
 
 useSavedLanguage();
 byId("pace").value = preference("pace", "1");
 byId("pace").onchange = ({ target }) => prefer("pace", target.value);
-byId("new").onclick = () => app.options && askSetup(app.options, app.setup, app.start);
+byId("new").onclick = () => app.options && askSetup(app.options, app.draft ?? app.setup, (setup) => app.start((app.draft = setup)));
 byId("cancel").onclick = () => byId("setup").close();
 byId("recent").onclick = reporting(() => showRecent(app));
 byId("help").onclick = showHelp;

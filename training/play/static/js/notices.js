@@ -25,7 +25,9 @@ export function showRefusal(error) {
   if (error && !(error instanceof Refusal)) throw error;
   refusal = error;
   drawRefusal();
-  if (error) scrollTo(0, 0);
+  if (!error) return;
+  document.querySelector("dialog[open]")?.close(); // it would cover the banner
+  scrollTo(0, 0);
 }
 
 /** An event handler that shows a refusal to the player. */

@@ -3,8 +3,9 @@
 import { api } from "./api.js";
 import { nameOf } from "./board.js";
 import { chip } from "./cards.js";
-import { heading, html, margin, note, percent, row, short, signed } from "./dom.js";
+import { button, heading, html, margin, note, percent, row, short, signed } from "./dom.js";
 import { text } from "./language.js";
+import { reporting } from "./notices.js";
 
 const RED_FIVES = ["5D", "5H"];
 
@@ -12,10 +13,21 @@ const chips = (names) => names.map((name) => chip(name));
 
 export const verb = (words) => html("span", { class: "verb" }, words);
 
-export const saveLink = (id, game, number) =>
-  html("a", { id, class: "button", href: api.recordAddress(game, number), download: true }, text.saveRecord);
+/** It saves the game on show from a record `file`, or else all the `finished` deals of a game that is being played. */
+export function saveButton(id, { id: game, finished, file, number }) {
+  const name = file ? `${file.name.replace(/\.[^.]*$/, "")}-game-${number}` : "chinese-ten";
+  return button(id, file ? text.saveGame : text.saveDeals(finished), reporting(async () => {
+    await api.game(game); // a download that fails would not tell the page
+    html("a", { href: api.recordAddress(game, file && number), download: `${name}.jsonl` }).click();
+  }));
+}
 
 export const rulesName = (rules) => (Object.hasOwn(text.presets, rules) ? text.presets[rules] : rules);
+
+/** A sentence for each way in which the rules differ from the standard game's. */
+export const houseRules = (rules, capture) =>
+  Object.entries(capture === "best" ? { ...rules, capture } : rules).map(([rule, setting]) =>
+    html("p", { class: "note house-rule" }, text.houseRules[rule]?.(setting) ?? rule));
 
 export const announce = (deal, { seat, card, flipped }) => [
   (flipped ? text.flips : text.plays)(nameOf(deal, seat), seat === deal.you), " ", chip(card),
@@ -28,6 +40,7 @@ export function status(deal, scene) {
   return [
     heading(progress),
     note(rulesName(deal.rules)),
+    houseRules(deal.house_rules, deal.capture),
     match && note([text.dealOf(match.deal, match.deals), text.scoring[match.by], match.target && text.firstTo(match.target, match.cap)].filter(Boolean).join(" · ")),
     match && html("table", { id: "standings" },
       standings.map((standing, seat) => row("td", nameOf(deal, seat), short(standing)))),
@@ -62,8 +75,8 @@ export const methodNotes = ({ has_probabilities, worlds }) => [
   worlds > 0 && note(text.playedOn(worlds)),
 ];
 
-export const warnings = (deal, { unfamiliar }) =>
-  unfamiliar.map((what) => html("p", { class: "warning" }, text.unfamiliar[what](deal.adviser_label)));
+export const warnings = (agent, unfamiliar) =>
+  unfamiliar.map((what) => html("p", { class: "warning" }, text.unfamiliar[what](agent)));
 
 function describe({ card, captures }, pending) {
   if (pending) return card === pending ? text.leave : [verb(text.takes), chip(card)];
@@ -74,15 +87,15 @@ export function advice(deal, moves, method, pending) {
   const estimates = moves.some(({ exact }) => !exact);
   return [
     heading(text.adviceOf(deal.adviser_label)),
-    estimates && warnings(deal, method),
+    estimates && warnings(deal.adviser_label, method.unfamiliar),
     html("table", { class: "moves" },
-      row("th", text.move, text.probability, text.expected),
+      row("th", text.move, text.preference, text.expected),
       moves.map((move) =>
         row("td",
           describe(move, pending),
           html("span", { class: "share", "--share": move.probability }, percent(move.probability)),
           move.exact ? html("span", { class: "exact" }, margin(move.expected_points), " ", verb(text.certain)) : signed(move.expected_points)))),
-    note(text.expectedNote),
+    note(text.preferenceNote, text.expectedNote),
     methodNotes({ ...method, worlds: estimates ? method.worlds : 0 }),
   ];
 }

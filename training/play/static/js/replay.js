@@ -9,8 +9,8 @@ import { browse } from "./listing.js";
 import { gliding } from "./motion.js";
 import { badLines, reporting, showRefusal } from "./notices.js";
 import * as panels from "./panels.js";
+import { arriveAt } from "./recent.js";
 import { reviewPanel } from "./review.js";
-import { remember } from "./settings.js";
 
 const within = (value, last) => Math.max(0, Math.min(Math.trunc(Number(value)) || 0, last));
 
@@ -114,13 +114,13 @@ export class Replay {
     const { deal, review, seat, step } = this;
     const frame = deal.frames[step];
     const decision = review?.decisions.find((candidate) => candidate.moment === step);
-    if (!this.app.leaving) remember(this.place);
+    if (!this.app.leaving) arriveAt(this.place);
     byId("position").value = step;
     drawBoard(deal, frame, seat, { moves: decision?.moves, advice: decision?.moves, chosen: decision?.card });
     fill(byId("prompt"), frame.play ? panels.announce(deal, frame.play) : text.toMove(nameOf(deal, frame.seat)));
     fill(byId("status"), panels.status(deal, frame));
     show("advice", decision && panels.advice(deal, decision.moves, review.method, frame.pending));
-    show("beliefs", decision && beliefsPanel(deal, decision.beliefs, frame, seat));
+    show("beliefs", decision && beliefsPanel(deal, decision.beliefs, review.method, frame, seat));
     show("log", panels.log(deal, deal.frames.slice(0, step + 1), this.costOfFrame));
     show("result", frame.seat === null && panels.result(deal));
   }
@@ -149,7 +149,7 @@ export class Replay {
         deal.file
           ? button("all-games", null, reporting(() => browse(deal, (number, seat) => open(number, { seat }))))
           : button("back", text.backToGame, () => app.resume(deal.id)),
-        panels.saveLink("save", deal.id, deal.file && deal.number)),
+        panels.saveButton("save", deal)),
     ];
   }
 }

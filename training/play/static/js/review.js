@@ -28,7 +28,7 @@ export function reviewPanel(deal, review, goTo) {
     line("luck", text.luck, review.luck, "part"),
     line("without-luck", text.withoutLuck, review.margin - review.luck, "part"),
     line("total-cost", text.totalCost(deal.adviser_label), -review.cost),
-    warnings(deal, review.method),
+    warnings(deal.adviser_label, review.method.unfamiliar),
     html("h3", {}, text.costliest),
     costly.length === 0 && note(text.noMistakes),
     html("ol", { id: "costly" },

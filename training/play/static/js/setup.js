@@ -3,7 +3,7 @@
 import { orderOf } from "./board.js";
 import { byId, field, fill, html, keepingFocus, select } from "./dom.js";
 import { text } from "./language.js";
-import { rulesName } from "./panels.js";
+import { houseRules, rulesName } from "./panels.js";
 
 const USUAL_TARGET = { points: 500, deals: 3 };
 
@@ -26,9 +26,9 @@ export function askSetup(options, previous, start) {
   byId("setup").showModal();
 }
 
-function asSetup({ players, seat, rules, opponents, length, by, deals, target, cap }) {
+function asSetup({ players, seat, rules, capture, opponents, length, by, deals, target, cap }) {
   const match = { one: null, deals: { by, deals }, target: { by, target, deals: cap } }[length];
-  return { players, seat, rules, opponents, match };
+  return { players, seat, rules, capture, opponents, match };
 }
 
 function drawChoices(options, choice) {
@@ -55,7 +55,9 @@ function drawChoices(options, choice) {
     setting("seat", text.yourSeat, [null, ...upTo(choice.players)], (seat) => (seat === null ? text.anySeat : orderOf(seat, choice.players))),
     choice.opponents.map((name, index) =>
       menu(`opponent-${index}`, text.opponent(index + 1), agents, (agent) => options.labels[agent], name, (value) => (choice.opponents[index] = value))),
-    setting("rules", text.rules, options.rules, rulesName),
+    setting("rules", text.rules, Object.keys(options.rules), rulesName),
+    houseRules(options.rules[choice.rules]),
+    setting("capture", text.capture, Object.keys(text.captures), (capture) => text.captures[capture]),
     setting("length", text.length, Object.keys(text.lengths), (length) => text.lengths[length]),
     choice.length !== "one" && [
       setting("by", text.decidedBy, Object.keys(text.scoring), (by) => text.scoring[by], (by) => (choice.target = USUAL_TARGET[by])),

@@ -1,18 +1,20 @@
 const RANKS = { A: "ace", T: "10", J: "jack", Q: "queen", K: "king" };
 const SUITS = { C: "clubs", D: "diamonds", H: "hearts", S: "spades" };
 
+const card = ([rank, suit]) => `${RANKS[rank] ?? rank} of ${SUITS[suit]}`;
 const count = (number) => number.toLocaleString("en");
 const some = (number, thing) => `${count(number)} ${thing}${number === 1 ? "" : "s"}`;
 
 export default {
   code: "en",
   otherLanguage: "中文",
-  card: ([rank, suit]) => `${RANKS[rank] ?? rank} of ${SUITS[suit]}`,
+  card,
   worth: (points) => `${points} points`,
 
   newGame: "New game",
   openRecord: "Open record",
-  saveRecord: "Save record",
+  saveDeals: (number) => (number === 1 ? "Save record" : `Save all ${count(number)} deals`),
+  saveGame: "Save this game",
   yourGames: "Games",
   gamesLast: "Games stay here until chinese-ten play is closed. Save a record to keep one.",
   howToPlay: "How to play",
@@ -28,8 +30,8 @@ export default {
   players: "Players",
   yourSeat: "Your seat",
   anySeat: "Draw for it",
-  order: (seat) => ["1st", "2nd", "3rd", "4th"][seat],
-  dealer: "dealer",
+  order: (seat) => `plays ${["first", "second", "third"][seat]}`,
+  dealer: "dealer, plays last",
   opponent: (number) => `Opponent ${number}`,
   rules: "Rules",
   presets: {
@@ -48,6 +50,23 @@ export default {
     medium: "Medium deck: A, 9, 5, K",
     custom: "House rules",
   },
+  houseRules: {
+    card_values: (values) => {
+      const cards = Object.entries(values).map(([name, points]) => `${card(name)} ${points}`);
+      return cards.length > 6 ? "Many cards score other points than usual, as their coins show." : `Changed points: ${cards.join(", ")}.`;
+    },
+    optional_capture: () => "A card from your hand may be laid down although it could capture.",
+    peek_bottom: () => "The dealer, who plays last, sees the bottom card of the stock.",
+    red_fives_bonus: (points) => `Whoever has captured both red fives by the end gets ${points} from each opponent.`,
+    any_four_to_dealer: () => "If the four opening cards are of one rank, the dealer takes them.",
+    red_fives_capture: (points) => `Whoever captures one red five with the other gets ${points} from each opponent.`,
+    redeal: () => "The cards are dealt again if the table opens with three 5s, 10s, Js, Qs or Ks, or four of a rank.",
+    ranks: (ranks) => `The deck has only these ranks: ${[...ranks].join(", ").replace("T", "10")}.`,
+    layout_size: () => "No cards lie on the table at the start.",
+    capture: () => "A card that matches several takes the richest, without asking.",
+  },
+  capture: "Several matches",
+  captures: { choose: "The player picks one", best: "The richest is taken" },
   length: "Play",
   lengths: { one: "One deal", deals: "A match of several deals", target: "A match to a target" },
   decidedBy: "Decided by",
@@ -101,7 +120,8 @@ export default {
   hint: "Hint",
   adviceOf: (agent) => `What ${agent} thinks`,
   move: "Move",
-  probability: "Probability",
+  preference: "Preference",
+  preferenceNote: "Preference: how strongly the adviser favours the move. It is not a chance of winning. ",
   expected: "Expected",
   expectedNote: "Expected: the final margin after the move.",
   certain: "certain",
@@ -112,7 +132,6 @@ export default {
   beliefsOf: (agent) => `What ${agent} believes`,
   beliefsNote: "The chance in percent that the player holds each card.",
   ringsNote: " Those really held are ringed.",
-  reallyHeld: "Really held:",
   noProbabilities: "This agent gives no probabilities, so all weight is on its choice.",
   playedOn: (worlds) =>
     `This agent gives no values: points are estimated by playing on greedily in ${worlds} deals of the unseen cards.`,
@@ -141,6 +160,7 @@ export default {
 
   game: "Game",
   games: (number) => some(number, "game"),
+  seats: (number) => some(number, "seat"),
   gameOf: (number, deal) => `Game ${number}, deal ${deal}`,
   allGames: (number) => `List ${some(number, "game")}`,
   checking: (done, all) => `(checked ${count(done)} of ${count(all)})`,
@@ -181,6 +201,7 @@ export default {
     other_site: () => "The table answers only its own page. Use the address that chinese-ten play printed.",
     malformed: () => "The server did not understand the request. Try reloading the page.",
     bad_deck: ({ players }) => `That deck cannot be dealt evenly to ${players} players. Choose other rules, or another number of players.`,
+    bad_capture: () => "Where capturing is optional, the player must be the one who picks. Change one of the two.",
     bad_match: () => "A match cannot be that long. Choose fewer deals, or a lower target.",
     not_legal: () => "That move cannot be made now.",
     not_finished: () => "There is no finished deal with that number.",

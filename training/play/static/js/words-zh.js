@@ -12,17 +12,19 @@ const PROBLEMS = {
   fields: "欄位缺漏，或內容無效",
 };
 
+const card = ([rank, suit]) => SUITS[suit] + rank.replace("T", "10");
 const count = (number) => number.toLocaleString("zh-Hant");
 
 export default {
   code: "zh-Hant",
   otherLanguage: "English",
-  card: ([rank, suit]) => SUITS[suit] + rank.replace("T", "10"),
+  card,
   worth: (points) => `${points} 分`,
 
   newGame: "新牌局",
   openRecord: "開啟牌譜",
-  saveRecord: "儲存牌譜",
+  saveDeals: (number) => (number === 1 ? "儲存牌譜" : `儲存全部 ${count(number)} 局`),
+  saveGame: "只儲存這一場",
   yourGames: "我的牌局",
   gamesLast: "牌局會保留到 chinese-ten play 結束為止；想留下來，請儲存牌譜。",
   howToPlay: "玩法",
@@ -38,8 +40,8 @@ export default {
   players: "人數",
   yourSeat: "你的座位",
   anySeat: "抽籤決定",
-  order: (seat) => ["頭家", "二家", "三家", "四家"][seat],
-  dealer: "尾家",
+  order: (seat) => `第${"一二三"[seat]}個出牌`,
+  dealer: "尾家，最後出牌",
   opponent: (number) => `對手 ${number}`,
   rules: "規則",
   presets: {
@@ -58,6 +60,23 @@ export default {
     medium: "中牌組：A、9、5、K",
     custom: "自訂規則",
   },
+  houseRules: {
+    card_values: (values) => {
+      const cards = Object.entries(values).map(([name, points]) => `${card(name)} 算 ${points} 分`);
+      return cards.length > 6 ? "許多牌的分數與標準規則不同，請看牌上的金幣。" : `分數不同的牌：${cards.join("、")}。`;
+    },
+    optional_capture: () => "手上的牌即使能吃，也可以不吃而留在桌上。",
+    peek_bottom: () => "最後出牌的尾家，可以看牌堆最底下的那張牌。",
+    red_fives_bonus: (points) => `終局時吃到兩張紅 5 的人，向每家收 ${points} 分。`,
+    any_four_to_dealer: () => "開局時桌上四張牌的點數都相同，就歸尾家。",
+    red_fives_capture: (points) => `用一張紅 5 吃下另一張紅 5 的人，向每家收 ${points} 分。`,
+    redeal: () => "開局時桌上有三張 5、10、J、Q 或 K，或四張同點數的牌，就重新發牌。",
+    ranks: (ranks) => `這副牌只有這些點數：${[...ranks].join("、").replace("T", "10")}。`,
+    layout_size: () => "開局時桌上沒有牌。",
+    capture: () => "有好幾張可吃時，自動吃分數最高的一張。",
+  },
+  capture: "多張可吃時",
+  captures: { choose: "由玩家選一張", best: "自動吃分數最高的" },
   length: "賽制",
   lengths: { one: "單局", deals: "固定局數", target: "先達目標者勝" },
   decidedBy: "勝負依據",
@@ -111,7 +130,8 @@ export default {
   hint: "提示",
   adviceOf: (agent) => `${agent} 的看法`,
   move: "打法",
-  probability: "機率",
+  preference: "偏好",
+  preferenceNote: "偏好：AI 有多想這樣打，不是獲勝的機率。",
   expected: "預期",
   expectedNote: "預期：這樣打之後，終局的輸贏。",
   certain: "確定",
@@ -122,7 +142,6 @@ export default {
   beliefsOf: (agent) => `${agent} 推測的對手手牌`,
   beliefsNote: "數字是這位玩家持有該張牌的機率（%）。",
   ringsNote: "加框的是實際持有的牌。",
-  reallyHeld: "實際手牌：",
   noProbabilities: "這個 AI 不提供機率，所以只標出它選的那一手。",
   playedOn: (worlds) =>
     `這個 AI 不提供估值：分數是把未見的牌重發 ${worlds} 次，再以貪心打法打完估算的。`,
@@ -151,6 +170,7 @@ export default {
 
   game: "場次",
   games: (number) => `共 ${count(number)} 場`,
+  seats: (number) => `${count(number)} 個座位`,
   gameOf: (number, deal) => `第 ${number} 場，牌型 ${deal}`,
   allGames: (number) => `全部 ${count(number)} 場`,
   checking: (done, all) => `（已檢查 ${count(done)}／${count(all)}）`,
@@ -188,6 +208,7 @@ export default {
     other_site: () => "牌桌只回應自己的頁面，請使用 chinese-ten play 顯示的網址。",
     malformed: () => "伺服器無法解讀這項要求，請重新整理頁面。",
     bad_deck: ({ players }) => `這副牌無法平均發給 ${players} 個人，請改選規則或人數。`,
+    bad_capture: () => "「可以不吃牌」必須由玩家選牌，請更改其中一項。",
     bad_match: () => "比賽不能這麼長，請減少局數或降低目標。",
     not_legal: () => "現在不能這樣打。",
     not_finished: () => "找不到這個編號的已完成牌局。",

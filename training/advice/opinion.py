@@ -125,7 +125,10 @@ def ask(
         add_standings: writes a match's standings into the observations.
         unfamiliar: what the agent was not trained with, for the opinion's `method`.
     """
-    player, rows = Player(type(agent).__name__, agent, wraps_errors=False), all_rows(games)
+    player, rows = (
+        Player(type(agent).__name__, agent, wraps_errors=False).seeded(0),
+        all_rows(games),
+    )
     # A user's attribute of this name could be anything, such as a network that gives logits.
     method = "policy" if getattr(agent, "policy_is_distribution", False) else "probabilities"
     probabilities = preference = player.probabilities(games, rows, add_standings, method=method)

@@ -144,6 +144,22 @@ def test_the_agent_is_told_when_the_richest_card_is_taken_unasked(cli):
     assert advice.json()["moves"][0]["choices"] == ["AH"]
 
 
+def test_a_network_that_never_chose_a_capture_advises_the_richest_card():
+    agent = training.NetworkAgent(training.RankNet(), capture="best")
+    for layout in ("AH AC", "AD AS"):
+        red, black = training.advise("3C", layout, played="9S", agent=agent).moves
+        assert (red.card, red.probability, black.probability) == (layout[:2], 1, 0)
+        assert red.expected_points - black.expected_points == pytest.approx(10, abs=1e-3)
+
+
+def test_advice_repeats_for_an_agent_that_wraps_a_network():
+    class Wrapper:
+        act = training.load_agent("pretrained", sample=True).act
+
+    first, again = (training.advise("7S 7C 3C 3S", "KH QD", agent=Wrapper()) for _ in range(2))
+    assert first == again and first.moves[0].probability < 1
+
+
 def test_the_default_adviser_is_the_pages(cli):
     advice = cli("advise", "--hand", "9S 3C", "--layout", "AH AC", "--json").json()
     assert advice["agent"] == training.advise("9S 3C", "AH AC").agent == Lobby().adviser

@@ -46,6 +46,11 @@ def labels_of(names: Sequence[str], short: dict[str, str] | None = None) -> list
     return numbered([short[name] for name in names])
 
 
+def without_folders(names: Sequence[str]) -> list[str]:
+    """Names for a record, which people share: an absolute path keeps only its run or file."""
+    return numbered([_path(n).rpartition("/")[2] if os.path.isabs(n) else n for n in names])
+
+
 def _path(name: str, keep_file: bool = False) -> str:
     """A path less the file name that every run has. A seat's number stays at the end."""
     number = name[-2:] if re.fullmatch(r" \d", name[-2:]) else ""

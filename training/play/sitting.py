@@ -11,7 +11,7 @@ from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.table import Table
 from training.play.agents import Hint, TableAgent
-from training.play.names import HUMAN, numbered
+from training.play.names import HUMAN, numbered, without_folders
 from training.play.refusals import Refusal
 from training.play.setup import Setup
 
@@ -70,8 +70,11 @@ class Sitting:
     @property
     def names(self) -> list[str]:
         """By seat. Opponents of one name are numbered, and keep their numbers through a match."""
+        return self._by_seat(numbered)
+
+    def _by_seat(self, rename: Callable[[list[str]], list[str]]) -> list[str]:
         # The person is counted too, so that no opponent goes by the person's name in a record.
-        names = numbered([*(each.player.name for each in self.players if each), HUMAN])[:-1]
+        names = rename([*(each.player.name for each in self.players if each), HUMAN])[:-1]
         names.insert(self.players.index(None), HUMAN)
         return [names[number] for number in self.seating]
 
@@ -91,7 +94,7 @@ class Sitting:
         self._play_opponents(games, self.seating)
         self._commit(games)
         if self.deal_is_over:
-            self.records.append(Record(self.table, games, self.names))
+            self.records.append(Record(self.table, games, self._by_seat(without_folders)))
             self.board.add(games["scores"], 0)
             self._on_finish(self.records[-1])
 

@@ -1,5 +1,6 @@
 import io
 import re
+import shutil
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ from ten_chinese_env import read_records, views
 from ten_chinese_env.cards import card_label, parse_card
 from training.play.lobby import Lobby
 from training.play.setup import Terms
+from training.released import released_weights
 
 GREEDY = ("play", "greedy", "--terminal", "--adviser", "greedy", "--seed", 0)
 SEEN = []
@@ -123,3 +125,11 @@ def test_a_seed_repeats_a_game_against_networks_with_its_hints(cli, follow_hints
     assert first == again and first.capture == "best" and shown[0] == shown[1]
     assert "These beliefs are those of reader." in shown[0]
     assert "your moves gave away 0.0 points" in shown[0]
+
+
+def test_a_record_names_no_folder_of_the_machine(cli, follow_hints, tmp_path):
+    (run := tmp_path / "wide").mkdir()
+    shutil.copy(released_weights("pretrained", 3), run / "final.safetensors")
+    table = ("--players", 3, "--seat", 0, "--record", tmp_path / "game.jsonl")
+    assert cli("play", run, "--terminal", *table).code == 0
+    assert list(next(read_records(tmp_path / "game.jsonl")).names) == ["human", "wide 1", "wide 2"]

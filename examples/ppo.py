@@ -153,7 +153,8 @@ def train(config: Config) -> list[Path]:
         done = deals / config.deals if config.deals else seconds / config.seconds
         if done >= (len(paths) + 1) / config.checkpoints:
             paths.append(Path(config.out, f"{deals:010}.safetensors"))
-            made = {"seed": config.seed, "deals": deals, "seconds": seconds, "rules": config.rules}
+            made = {"seed": config.seed, "deals": deals, "seconds": seconds}
+            made |= {"rules": config.rules, "capture": config.capture}
             training.save_checkpoint(network, paths[-1], group=group, sample=True, **made)
             print(f"{paths[-1]}: {deals:,} deals, {seconds:.0f} s", flush=True)
     return paths

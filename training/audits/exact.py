@@ -24,6 +24,7 @@ from training.evaluation.statistics import (
     half_width,
     skew_factor,
 )
+from training.evaluation.trials import acts_as_stated
 from training.planning.beliefs import certainty, ending_start, possible_worlds, weigh
 from training.planning.ending import Response, best_response, expected_margins, set_names
 from training.planning.lookahead import TOLERANCE, is_best
@@ -34,13 +35,9 @@ from training.planning.policies import Policy, policy_of
 _SEATS = np.array([0, 1, 1, 1, 1])
 MIN_DEALS = 2 * len(_SEATS)  # so that each seat has two
 _LARGEST_BATCH = 160  # deals
-_PILOT_DEALS = 200
 # Gains have a skewness of about 5, which a few dozen endings seldom show. This much of its term in
 # `skew_factor` is added whatever they show.
 _UNSEEN_SKEW = 10
-# The share of pilot deals with a move that the agent's policy rules out. It is not zero, because
-# rounding can break a network's near tie either way.
-_MAX_UNEXPLAINED = 0.02
 # Beliefs about an agent whose moves cannot be predicted: the weight of a uniform policy that is
 # mixed into its own, and the weight below which a hand is dropped.
 _UNIFORM_SHARE, _LEAST_WEIGHT = 0.25, 0.05
@@ -84,7 +81,7 @@ def audit_endgame(
     player: Player, table: Table, *, deals: int, turns: int, seed: int
 ) -> Iterator[EndgameAudit]:
     """The result so far, after each batch. Each deal is one ending, and each seat counts half."""
-    method = _choose_method(player, table, turns, seed)
+    method = _choose_method(player, table)
     policy = policy_of(player, stated=method == "probabilities")
     measure = sampled_gains if method == "sampled" else exact_gains
     key = stream_key(seed, Stream.AUDIT)
@@ -190,13 +187,8 @@ def following(plan: Response, policy: Policy) -> Policy:
     return responding
 
 
-def _choose_method(player: Player, table: Table, turns: int, seed: int) -> str:
-    """Try, on deals of its own, whether the agent's answers explain the moves that it makes."""
-    stated = player.has("probabilities")
-    key = stream_key(seed, Stream.AUDIT, 0)
-    numbers = np.arange(_PILOT_DEALS)
-    positions = ending_positions(player, table, key, numbers, numbers % 2, turns)
-    policy = policy_of(player)
-    if np.mean(weigh(certainty(positions), policy)[1] == 0) > _MAX_UNEXPLAINED:
+def _choose_method(player: Player, table: Table) -> str:
+    """An audit of `probabilities` that `act` does not follow would be that of another agent."""
+    if not acts_as_stated(player, table):
         return "sampled"
-    return "probabilities" if stated else "actions"
+    return "probabilities" if player.has("probabilities") else "actions"

@@ -19,4 +19,4 @@ SNAPSHOTS = 3  # of each run in a tournament
 RESPONSE_DEALS = 50_000  # that a learned response trains for
 ENDGAMES = 2_000
 ENDGAME_TURNS = 3
-LIKE_CARDS = "merged"
+LIKE_CARDS = None  # The agent is measured as it plays.

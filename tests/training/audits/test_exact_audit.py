@@ -135,6 +135,14 @@ def test_an_agent_without_probabilities_is_taken_at_its_action():
     assert silent.deals == 200
 
 
+def test_probabilities_that_the_agent_does_not_follow_are_not_audited():
+    class FirstCardSaysOtherwise(FirstCard):
+        def probabilities(self, observations, masks):
+            return masks / masks.sum(axis=1, keepdims=True)
+
+    assert audit(FirstCardSaysOtherwise(), 10).method == "sampled"
+
+
 def test_unstated_randomness_is_not_mistaken_for_a_weakness():
     class RandomInSilence:
         act = staticmethod(baseline("random", 0).act)

@@ -96,7 +96,7 @@ def test_the_default_equals_a_plain_enumeration(monkeypatch, salt, suits_in, gam
     assert (found.like_cards, found.suit_trial) == ("apart", False)
 
     with monkeypatch.context() as patch:  # The trial decides, as it does in a larger deck.
-        patch.setattr(exploitability, "_SMALL_TREE", 0)
+        patch.setattr(exploitability, "_SMALL_TREE", -1)
         found = training.exploitability(agent, rules=rules, capture=capture)
     assert found.by_seat == pytest.approx(truth, abs=1e-9)
     assert found.suit_trial or suits_in
@@ -110,7 +110,7 @@ def test_our_agents_pass_the_trial_and_have_the_same_figure_in_both_trees(
 ):
     options = {"rules": "tiny", "capture": "choose", "sample": sample}
     apart = training.exploitability(agent, **options)
-    monkeypatch.setattr(exploitability, "_SMALL_TREE", 0)
+    monkeypatch.setattr(exploitability, "_SMALL_TREE", -1)
     merged = training.exploitability(agent, **options)
     assert (merged.like_cards, merged.suit_trial) == ("merged", True)
     assert "trial" in str(merged) and "apart" in str(apart)

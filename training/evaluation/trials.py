@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.player import Player
+from ten_chinese_env.agents.protocol import quantiles
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core import (
     NO_CARD,
@@ -18,7 +19,6 @@ from ten_chinese_env.core import (
 )
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.planning.policies import draw_actions
 
 _ACTION_DEALS, _SUIT_DEALS = 200, 3000
 # Rounding depends on the batch, and can break a network's near tie either way. This many of the
@@ -78,7 +78,7 @@ def ignores_suits(player: Player, table: Table, kinds: NDArray[np.int64]) -> boo
             ]
             if max(np.max(spreads), abs(stated - in_twin).max()) > _ROUNDING:
                 return False
-        actions = draw_actions(policy, generator)
+        actions = quantiles(policy, generator.random(len(rows)))
         step_rows(games, rows, actions)
         step_rows(twins, rows, relabelled[rows, actions])
     return True

@@ -126,6 +126,8 @@ def test_the_command_measures_an_agent_as_it_plays(cli):
     agent = "tests.training.evaluation.test_exploitability:Highest"
     printed = cli("exploit", agent, "--rules", "tiny", "--capture", "best").out
     assert "2.3254" in printed and "like cards apart" in printed
+    found = cli("exploit", agent, "--rules", "tiny", "--json").json()
+    assert found["env_version"] == 0 and "package_version" in found
 
 
 @pytest.mark.parametrize("agent", [Highest(), GreedyPlayingTheLowerOfLikeCards()])

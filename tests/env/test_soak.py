@@ -63,7 +63,7 @@ def test_equal_seeds_give_each_purpose_its_own_key_and_no_seed_gives_fresh_deals
 def test_the_benchmarks_that_tests_use_need_no_posix_module():
     """As on Windows, which lacks `resource` and /proc."""
     program = """if True:
-        import pathlib, sys
+        import pathlib, psutil, sys  # psutil picks its own means for each system
         sys.modules.update(dict.fromkeys(["resource"]))
         sys.path.insert(0, "benchmarks")
         import common, soak

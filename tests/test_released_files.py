@@ -73,16 +73,24 @@ def test_kept_pairings_in_format_2(folder):
     settings = {"deals": 300, "estimator": "duplicate", "out": "sampled"}
     standings = training.tournament(["greedy", "random"], **TINY, **settings)
     assert (standings.played, standings.kept) == (0, 1)
-    for pairing in standings.pairings:
-        assert vars(pairing) in before["pairings"]
+    for pairing in standings.to_dict()["pairings"]:
+        assert any(each.items() <= pairing.items() for each in before["pairings"])
+    # The network then played the lowest of like cards, so its pairings no longer hold.
+    standings = training.tournament(["greedy", "random", "own_loss_run"], **TINY, **settings)
+    assert (standings.played, standings.kept) == (2, 1)
 
 
-def test_kept_exact_results_in_format_1(folder):
-    before = stored("exact/tournament.json")
-    standings = training.tournament(["greedy"], against="best response", out="exact", **TINY)
-    assert (standings.played, standings.kept) == (0, 1)
-    ratings = {each["name"]: each["rating"] for each in before["ratings"]}
-    assert standings.ratings[0].rating == ratings["greedy"]
+def test_kept_exact_results_in_format_1_are_merged_ones(folder):
+    before = {each["name"]: each["rating"] for each in stored("exact/tournament.json")["ratings"]}
+    field = ["greedy", "own.safetensors"]
+    settings = TINY | {"against": "best response", "network": Narrow, "out": "exact"}
+    merged = training.tournament(field, like_cards="merged", **settings)
+    assert {each.name: each.rating for each in merged.ratings} == pytest.approx(
+        {name: before[name] for name in field}
+    )
+    assert merged.kept >= 1  # on another processor, the own network's policy may round otherwise
+    assert {each.like_cards for each in merged.pairings} == {"merged"}
+    assert training.tournament(field, **settings).kept == 0
 
 
 def test_records_of_a_small_deck():

@@ -31,6 +31,10 @@ def command(
         Path, typer.Option(help="The folder for JSON, CSV, the plots and the finished pairings.")
     ] = Path("tournament"),
     estimator: figures.Estimator = None,
+    like_cards: Annotated[
+        str | None,
+        typer.Option(help="Against a best response: merged or apart.", show_default="as it plays"),
+    ] = defaults.LIKE_CARDS,
     rules: options.RulesName = "standard",
     capture: options.Capture = defaults.CAPTURE,
     sample: figures.Sample = None,
@@ -60,6 +64,7 @@ def command(
                 rules=rules,
                 capture=capture,
                 estimator=estimator,
+                like_cards=like_cards,
                 snapshots=snapshots,
                 out=out,
                 sample=sample,
@@ -96,7 +101,7 @@ def _print_report(standings: Any, out: Path) -> None:
 
     print(figures.describe_table(standings))
     if exact:
-        print("Ratings are exact margins against a best response: minus the exploitability.")
+        print(f"Ratings are margins against a best response: minus the exact {standings.measure}.")
     else:
         zero = standings.anchor or "the mean"
         print(f"Estimator {standings.estimator}, {standings.deals:,} deals in each pairing.")

@@ -21,7 +21,7 @@ from training.evaluation.exploitability import WholeGame
 from training.evaluation.pairings import kept_file, read_kept
 
 BEST_RESPONSE = "best response"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 always merged like cards
 _PROBE_DEALS = 256
 
 
@@ -33,6 +33,8 @@ class Audited(pydantic.BaseModel):
     format_version: int = FORMAT_VERSION
     key: dict[str, Any]
     exploitability: float
+    like_cards: str = "merged"  # the tree that was walked
+    suit_trial: bool = False
 
 
 @dataclasses.dataclass
@@ -40,18 +42,19 @@ class Auditor:
     """Computes exact exploitability. With a `folder`, it audits no checkpoint twice."""
 
     table: Table
+    like_cards: str | None
     folder: Path | None
     played: int = 0
     kept: int = 0
 
     def __post_init__(self) -> None:
-        self._game = WholeGame(self.table)
+        self._game = WholeGame(self.table, self.like_cards)
         if self.folder:
             self.folder.mkdir(parents=True, exist_ok=True)
 
-    def exploitability(self, entrant: Entrant, advance: Callable[[float], None]) -> float:
+    def result(self, entrant: Entrant, advance: Callable[[float], None]) -> Audited:
         """`advance` is told what share of the audit is done."""
-        player, path = entrant.player(0), None
+        player, path = Player(entrant.name, entrant.agent).seeded(0), None
         key = {
             "env_version": ENV_VERSION,
             "rules": self.table.rules.to_dict(),
@@ -59,6 +62,8 @@ class Auditor:
             "agent": entrant.identity,
             "against": BEST_RESPONSE,
         }
+        if self.like_cards != "merged":  # a key without this entry is that of a merged result
+            key["like_cards"] = self.like_cards
         if self.folder and entrant.run and not entrant.identity:
             key["agent"] = self._identity_of_own_network(player)
         if self.folder and key["agent"]:
@@ -66,13 +71,18 @@ class Auditor:
             if (found := read_kept(path, Audited)) and found.key == key:
                 self.kept += 1
                 advance(1)
-                return found.exploitability
+                return found
         result = self._game.audit(player, lambda done, total: advance(done / total))
+        audited = Audited(
+            key=key,
+            exploitability=result.exploitability,
+            like_cards=result.like_cards,
+            suit_trial=result.suit_trial,
+        )
         if path:
-            audited = Audited(key=key, exploitability=result.exploitability)
             write_atomically(path, audited.model_dump_json() + "\n")
         self.played += 1
-        return result.exploitability
+        return audited
 
     def _identity_of_own_network(self, player: Player) -> str:
         """Its code may have been edited, so its policy in some fixed positions counts too."""

@@ -12,6 +12,7 @@ from ten_chinese_env.core import MAX_MATCH_DEALS, Games, Rows, all_rows, deal_nu
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.table import Table
+from training.evaluation.display import without_folders
 from training.evaluation.games import LuckMeter, play_out, read_results
 
 
@@ -74,7 +75,8 @@ class Contest:
         seating = np.minimum((np.arange(n) - seats[:, None]) % n, len(self.players) - 1)
         luck = play_out(games, self.players, seating, self.critic, add_standings)
         if self.writer:
-            names = [[self.players[index].name for index in row] for row in seating]
+            shown = [without_folders(player.name) for player in self.players]
+            names = [[shown[index] for index in row] for row in seating]
             infos = [
                 {"deal": int(number), "agent_seat": int(seat)}
                 for number, seat in zip(numbers, seats, strict=True)

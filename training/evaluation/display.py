@@ -10,6 +10,7 @@ import importlib.metadata
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import PureWindowsPath
 from typing import Any
 
 Row = dict[str, Any]
@@ -130,6 +131,15 @@ def _plus_or_minus(ci95: float, digits: int) -> str:
     if math.isnan(ci95):
         return ""
     return f" ± {max(ci95, 10**-digits) if ci95 else 0:.{digits}f}"
+
+
+def without_folders(name: str) -> str:
+    """Shorten an absolute path to its file or run, for something that people may share."""
+    path = PureWindowsPath(name)  # which understands both kinds of slash
+    if not path.root:
+        return name
+    in_a_run = path.stem in ("final", "latest", "best")
+    return f"{path.parent.name}/{path.name}" if in_a_run else path.name
 
 
 def describe_table(result: Any) -> str:

@@ -7,37 +7,36 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ten_chinese_env.agents.baselines import is_baseline
-from ten_chinese_env.agents.player import Player
-from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import AgentLike, checkpoint_path, load_player
 from training.agents.named import NAMED_AGENTS
 
 Field = Sequence[AgentLike] | Mapping[str, AgentLike]
+Method = dict[str, Any]  # the settings that decide what a run learns, apart from its seed
 
-_NOT_OF_THE_METHOD = ("seed", "eval_opponent", "eval_deals", "eval_every")
+BUDGETS = ("deals", "seconds")
+_NOT_OF_THE_METHOD = (
+    *("seed", "architecture"),  # the method names the network that the file really holds
+    *("eval_opponent", "eval_deals", "eval_every", "save_every", "snapshots"),
+    *("device", "threads", "precision"),  # these may change when a run is resumed
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Entrant:
+    """An agent in a tournament. The fields from `run` on describe a checkpoint's training."""
+
     name: str
     agent: Any
-    identity: str | None = None  # fixes its play; None where that rests on a user's code
-    seeded: bool = False  # whether we made it, and so may restart its random stream
+    identity: str | None = None  # equal for agents that play alike; None for a user's code
     run: str | None = None  # the name of the last checkpoint of its learning curve
-    deals: int | None = None  # of training
+    deals: int | None = None
     seconds: float | None = None
-    method: dict[str, Any] | None = None  # what the seeds of a group share; only on a curve's end
+    method: Method | None = None  # None unless it may stand for its seed in a group
     training_seed: Any = None
     group: str | None = None  # the name that its owner gave its method
-
-    def player(self, seed: int) -> Player:
-        """As if just loaded with `seed`, so that no pairing depends on those played before it."""
-        if self.seeded:
-            self.agent.generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
-        return Player(self.name, self.agent)
+    finished: bool | None = None  # whether it reached its run's budget, if that is known
+    folder: Path | None = None  # its run's folder, if it lies in one
 
 
 def load_entrants(
@@ -52,29 +51,29 @@ def load_entrants(
         player = load_player(spec, num_players, 0, sample, network)
         name = player.name if label is None else str(label)
         path = checkpoint_path(spec, num_players)
-        if isinstance(spec, str) and is_baseline(spec):
-            entrants.append(Entrant(name, player.agent, player.name, seeded=True))
+        if path is None:
+            identity = spec if isinstance(spec, str) and is_baseline(spec) else None
+            entrants.append(Entrant(name, player.agent, identity))
         elif isinstance(spec, str) and spec in NAMED_AGENTS:
-            identity = _identity(player.agent) if path else None
-            entrants.append(Entrant(name, player.agent, identity, seeded=True))
-        elif path is None:
-            entrants.append(Entrant(name, player.agent))
+            entrants.append(Entrant(name, player.agent, _identity(player.agent)))
         else:
             name = os.path.normpath(name) if label is None else name
-            last = _from_checkpoint(name, name, path, player.agent)
+            last = _from_checkpoint(name, path, player.agent)
             if Path(str(spec)).is_dir():
                 for file in _spaced_snapshots(path.parent, last.deals, snapshots):
                     agent = load_player(file, num_players, 0, sample, network).agent
-                    entrants.append(_from_checkpoint(None, name, file, agent))
+                    early = _from_checkpoint(name, file, agent)
+                    label = f"{name}@{early.deals}"
+                    entrants.append(dataclasses.replace(early, name=label, method=None))
             entrants.append(last)
     names = [entrant.name for entrant in entrants]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise ValueError(f"two agents are named {twice}; in Python, a dict gives them other names")
-    return _join_curves(entrants)
+    return entrants
 
 
 def weights_hash(module: Any) -> str:
-    """Of a torch module's tensors alone, so that a copy under any name is the same player."""
+    """A digest of a torch module's tensors alone, so that a copy under any name has the same."""
     digest = hashlib.sha256()
     for name, tensor in sorted(module.state_dict().items()):
         digest.update(f"{name}{list(tensor.shape)}".encode())
@@ -83,52 +82,51 @@ def weights_hash(module: Any) -> str:
 
 
 def _identity(agent: Any) -> str | None:
+    """Describe all that decides how a network plays, so that its results can be kept under it.
+
+    When a change to the code makes the same weights play differently, these words must change too.
+    """
     from training.networks.built_in import is_built_in
 
     if not is_built_in(agent.module):
         return None
-    return weights_hash(agent.module) + (" sampled" if agent.sample else "")
+    moves = "sampled" if agent.sample else "best action, even among like cards"
+    captures = ", richest capture" if agent.capture == "best" else ""
+    return f"{weights_hash(agent.module)} {moves}{captures}"
 
 
-def _from_checkpoint(name: str | None, run: str, path: Path, agent: Any) -> Entrant:
+def _from_checkpoint(name: str, path: Path, agent: Any) -> Entrant:
     from training.networks.checkpoints import read_metadata  # baselines alone need no torch
 
     metadata = read_metadata(path)
-    made = metadata.made
+    made, architecture = metadata.made, metadata.architecture.model_dump(exclude_none=True)
     method = {key: value for key, value in made.config.items() if key not in _NOT_OF_THE_METHOD}
-    method["network"] = metadata.architecture.name
-    finished = any(
-        isinstance(method.get(budget), int | float) and getattr(made, budget) >= method[budget]
-        for budget in ("deals", "seconds")
-    )
+    method |= {"network": architecture.pop("name")} | architecture
+    parent = path.resolve().parent
+    folder = parent.parent if parent.name == "snapshots" else parent
+    in_a_run = (folder / "config.toml").is_file()
+    # A run's best checkpoint was picked from the whole run, so the run's end counts for it.
+    end = checkpoint_path(folder) if in_a_run and path.name == "best.safetensors" else None
     return Entrant(
-        name=f"{run}@{made.deals}" if name is None else name,
+        name=name,
         agent=agent,
         identity=_identity(agent),
-        seeded=True,
-        run=run,
+        run=name,
         deals=made.deals,
         seconds=made.seconds or (None if made.deals else 0),  # `save_checkpoint` may not be told
+        method=method,
         training_seed=made.config.get("seed"),
-        method=method if finished and name is not None else None,
         group=made.group,
+        finished=_reached_budget(read_metadata(end).made if end else made),
+        folder=folder if in_a_run else None,
     )
 
 
-def _join_curves(entrants: list[Entrant]) -> list[Entrant]:
-    """Checkpoints that share a named group and a seed are one run, which ends at the most deals."""
-
-    def curve(entrant: Entrant) -> tuple[str | None, str]:
-        return entrant.group, str(entrant.training_seed)
-
-    in_order = sorted(entrants, key=lambda each: (each.deals or 0, each.seconds or 0, each.name))
-    ends, joined = {curve(each): each for each in in_order if each.group}, []
-    for entrant in entrants:
-        if end := ends.get(curve(entrant)):
-            method = {"group": entrant.group} if entrant is end else None
-            entrant = dataclasses.replace(entrant, run=end.name, method=method)
-        joined.append(entrant)
-    return joined
+def _reached_budget(made: Any) -> bool | None:
+    for unit in BUDGETS:
+        if isinstance(budget := made.config.get(unit), int | float):
+            return bool(getattr(made, unit) >= budget)
+    return None
 
 
 def _spaced_snapshots(folder: Path, last_deals: int | None, count: int) -> list[Path]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import pydantic
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.support.files import write_atomically
 from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import ENV_VERSION, Table
@@ -85,8 +86,8 @@ class Referee:
                 advance(1)
                 return found
         players = [
-            entrant.player(player_seed(self.seed, Stream.EVALUATION, place))
-            for place, entrant in enumerate((agent, other))
+            Player(each.name, each.agent).seeded(player_seed(self.seed, Stream.EVALUATION, place))
+            for place, each in enumerate((agent, other))
         ]
         measurement = Measurement(
             self.table, players, str(self.estimator), self._critic, seed=self.seed

@@ -38,18 +38,25 @@ def draw(
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.add_subplot(xlabel=f"{amount} of training")
     axes.set_ylabel(label, parse_math=False)
-    group_of = {member: group.name for group in groups for member in group.members}
+    # An agent or a run may have a group's name, so the keys hold the kind too.
+    group_of = {member: ("group", group.name) for group in groups for member in group.members}
     line_of = {each.run: group_of[each.name] for each in ratings if each.name in group_of}
-    lines: dict[str, dict[str | None, list[Rating]]] = {group.name: {} for group in groups}
+    lines: dict[tuple[str, str], dict[str | None, list[Rating]]] = {
+        key: {} for key in group_of.values()
+    }
     for rating in ratings:
-        runs = lines.setdefault(line_of.get(rating.run, rating.run or rating.name), {})
+        runs = lines.setdefault(line_of.get(rating.run, ("agent", rating.run or rating.name)), {})
         runs.setdefault(rating.run, []).append(rating)
 
     legend, amounts = {}, []
-    for index, (name, runs) in enumerate(lines.items()):
+    for index, ((kind, name), runs) in enumerate(lines.items()):
         colour = f"C{index}"
         curves = [each for run in runs.values() if (each := _curve(run, amount, sign)).size]
         amounts += [spent for curve in curves for spent in curve[0]]
+        if kind == "agent" and ("group", name) in lines:
+            name += " (not the group)"
+        elif kind == "group" and len(curves) < len(runs):
+            name += f" ({len(curves)} of {len(runs)} seeds)"
         if len(curves) > 1:
             legend[name] = _draw_seeds(axes, curves, colour)
         elif curves:

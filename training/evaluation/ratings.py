@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from training.evaluation.entrants import Entrant
-from training.evaluation.group_names import group_names
+from training.evaluation.groups import group_names
 from training.evaluation.pairings import Played
 from training.evaluation.results import block_sizes
 from training.evaluation.statistics import MIN_NONZERO, Estimate, RunningMean, half_width
@@ -94,12 +94,11 @@ class Ranking:
         return tuple(notes)
 
     def groups(self) -> tuple[Group, ...]:
-        by_method: dict[str, dict[str, int]] = {}
+        by_method: dict[str, list[int]] = {}
         for index, entrant in enumerate(self.entrants):
             if entrant.method is not None:
-                seeds = by_method.setdefault(json.dumps(entrant.method, sort_keys=True), {})
-                seeds.setdefault(str(entrant.training_seed), index)
-        groups = [list(seeds.values()) for seeds in by_method.values()]
+                by_method.setdefault(json.dumps(entrant.method, sort_keys=True), []).append(index)
+        groups = list(by_method.values())
         groups = [members for members in groups if members[1:] or self.entrants[members[0]].group]
         groups.sort(key=lambda members: -self._means[members].mean())
         labels = group_names([self.entrants[members[0]].method or {} for members in groups])

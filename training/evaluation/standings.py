@@ -35,6 +35,8 @@ class Pairing:
     margin_ci95: float
     win_rate: float
     win_rate_ci95: float
+    like_cards: str | None = None  # against a best response, as in `Exploitability`
+    suit_trial: bool | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,7 @@ class Standings(Tabular):
     capture: str
     seed: int
     against: str | None = None  # the one opponent; None where all pairs played
+    like_cards: str | None = None  # as it was asked for; None measures agents as they play
 
     _digits = 3
 
@@ -77,9 +80,18 @@ class Standings(Tabular):
             for each in ranking
         ]
 
+    @property
+    def measure(self) -> str:
+        """What the figures of the ratings are, in words."""
+        if self.against != BEST_RESPONSE:
+            return f"points per game over {self.anchor or 'the mean'}"
+        if self.like_cards == "merged":
+            return "exploitability with like cards merged"
+        return "exploitability as played"
+
     def _heading(self) -> str:
-        zero = self.anchor or "the mean"
-        return f"Points per game over {zero}, with 95% intervals; {describe_table(self)}"
+        minus = "minus the exact " if self.against == BEST_RESPONSE else ""
+        return f"Ratings are {minus}{self.measure}, with 95% intervals; {describe_table(self)}"
 
 
 def save(standings: Standings, folder: Path) -> None:
@@ -94,11 +106,8 @@ def save(standings: Standings, folder: Path) -> None:
     rows = [[name, *row] for name, row in zip(names, margins, strict=True)]
     columns = [standings.against] if standings.against else names
     _write_csv(folder / "cross_table.csv", [["agent", *columns], *rows])
-    label, sign = f"rating in points over {standings.anchor or 'the mean'} (95% interval)", 1
-    if standings.against == BEST_RESPONSE:
-        label, sign = "exact exploitability in points (95% interval over seeds)", -1
-    elif standings.against:
-        label = f"points against {standings.against} (95% interval)"
+    label = f"{standings.measure} (95% interval)"
+    sign = -1 if standings.against == BEST_RESPONSE else 1
     plot_strength(standings.ratings, standings.groups, folder, label, sign)
 
 

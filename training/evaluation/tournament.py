@@ -17,6 +17,7 @@ from training.agents.loading import AgentLike
 from training.evaluation import defaults
 from training.evaluation.best_responses import BEST_RESPONSE, Auditor
 from training.evaluation.entrants import Entrant, Field, load_entrants
+from training.evaluation.groups import join_runs
 from training.evaluation.pairings import Played, Referee
 from training.evaluation.ratings import ExactMargins, Margins, Ranking, Ratings
 from training.evaluation.results import BLOCKS
@@ -42,6 +43,7 @@ def tournament(
     rules: RulesLike = None,
     capture: str = defaults.CAPTURE,
     estimator: str | None = None,
+    like_cards: str | None = defaults.LIKE_CARDS,
     snapshots: int = defaults.SNAPSHOTS,
     out: StrPath | None = None,
     sample: bool | None = None,
@@ -56,6 +58,7 @@ def tournament(
         against: in place of all pairs, rate each agent by its margin against this one. On a small
             deck it may be "best response": that margin is minus the exact exploitability.
         deals: for each pairing.
+        like_cards: against a best response, as for `exploitability`.
         snapshots: how many of a run folder's snapshots play, beside its last checkpoint.
         out: a folder for the results, in which finished pairings are kept for the next call.
         progress: called with how many pairings are done, and how many there are.
@@ -65,7 +68,12 @@ def tournament(
     table = Table(num_players, rules, capture=capture)
     deals, seed = checks.whole_number("deals", deals, 2), checks.whole_number("seed", seed, 0)
     snapshots = checks.whole_number("snapshots", snapshots, 0)
-    entrants = load_entrants(agents, table.num_players, snapshots, sample, network)
+    exact = isinstance(against, str) and against == BEST_RESPONSE
+    if like_cards is not None and not exact:
+        raise ValueError(f"like_cards needs against={BEST_RESPONSE!r}")
+    entrants, notes = join_runs(
+        load_entrants(agents, table.num_players, snapshots, sample, network)
+    )
     if len(entrants) < (2 if against is None else 1):
         raise ValueError("a tournament needs at least two agents, or one and an opponent `against`")
     # The order of the arguments decides nothing. Pairings that cannot be kept come last, so that
@@ -77,8 +85,8 @@ def tournament(
     judge: Auditor | Referee
     opponent_name = None
     with using_threads(threads):
-        if isinstance(against, str) and against == BEST_RESPONSE:
-            judge, opponent_name = Auditor(table, folder), BEST_RESPONSE
+        if exact:
+            judge, opponent_name = Auditor(table, like_cards, folder), BEST_RESPONSE
             ranking, pairings, withheld = _against_best_responses(entrants, judge, report)
             deals, estimator = 0, "exact"
         elif against is None:
@@ -94,7 +102,7 @@ def tournament(
         anchor=opponent_name or ranking.anchor,
         groups=ranking.groups(),
         pairings=tuple(pairings),
-        notes=(*ranking.notes(), *withheld, *ranking.withheld_notes()),
+        notes=(*notes, *ranking.notes(), *withheld, *ranking.withheld_notes()),
         played=judge.played,
         kept=judge.kept,
         deals=deals,
@@ -104,6 +112,7 @@ def tournament(
         capture=table.capture,
         seed=seed,
         against=opponent_name,
+        like_cards=like_cards,
     )
     if out is not None:
         save(standings, Path(out))
@@ -141,9 +150,14 @@ def _against_best_responses(
     pairings = []
     for done, entrant in enumerate(entrants):
         advance = functools.partial(_advance, progress, done, len(entrants))
-        margin = -auditor.exploitability(entrant, advance)
-        pairings.append(Pairing(entrant.name, BEST_RESPONSE, margin, 0.0, math.nan, math.nan))
-    return _Outcome(ExactMargins(entrants, [each.margin for each in pairings]), pairings, [])
+        found = auditor.result(entrant, advance)
+        figures = -found.exploitability, 0.0, math.nan, math.nan
+        pairings.append(
+            Pairing(entrant.name, BEST_RESPONSE, *figures, found.like_cards, found.suit_trial)
+        )
+    tried = ", ".join(each.agent for each in pairings if each.suit_trial)
+    notes = [f"A trial found that the suits of like cards do not matter to {tried}."] * bool(tried)
+    return _Outcome(ExactMargins(entrants, [each.margin for each in pairings]), pairings, notes)
 
 
 def _play(

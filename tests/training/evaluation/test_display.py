@@ -42,7 +42,7 @@ def test_text_html_and_rows_show_one_table(kind):
     assert repr(result).startswith(f"{type(result).__name__}(")
 
 
-@pytest.mark.parametrize("kind", ["evaluate", "compare", "tournament"])
+@pytest.mark.parametrize("kind", RESULTS)
 def test_a_result_names_the_versions_that_computed_it(kind):
     found = RESULTS[kind]().to_dict()
     assert found["package_version"] == importlib.metadata.version("ten-chinese-env")

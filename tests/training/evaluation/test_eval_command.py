@@ -43,6 +43,12 @@ def test_the_report_names_the_table_and_the_estimator(cli, tmp_path):
     assert [str(record.rules) for record in read_records(tmp_path / "g")] == ["thai"] * 240
 
 
+def test_a_record_names_no_folder_of_the_machine(cli, tmp_path):
+    path = training.save_checkpoint(training.RankNet(4), tmp_path / "a" / "final.safetensors")
+    cli("eval", path, "--against", path.parent, "--record", tmp_path / "games", *QUICK)
+    assert next(read_records(tmp_path / "games")).names == ["a/final.safetensors", "a"]
+
+
 def test_matches_and_stopping_rules_have_flags(cli):
     base = ("eval", "greedy", "--against", "random", "--estimator", "duplicate")
     found = cli(*base, "--match-deals", 4, "--match-by", "deals", "--deals", 80, "--json").json()

@@ -8,8 +8,9 @@ from torch import nn
 
 import training
 from ten_chinese_env import BatchEnv, Rules
+from tests.training.evaluation import players
 from training.evaluation import plots
-from training.evaluation.group_names import group_names
+from training.evaluation.groups import group_names
 
 SIZE = BatchEnv(1, seed=0).reset().observation.shape[1]
 SMALL = {"rules": "tiny", "capture": "best"}
@@ -131,6 +132,35 @@ def test_best_responses_are_exact_and_kept_until_the_code_changes(
     with pytest.raises(ValueError, match="exact exploitability"):
         training.tournament(["greedy"], against="best response", out=tmp_path / "full")
     assert not (tmp_path / "full").exists()
+
+
+def test_the_exact_figure_is_the_agents_own_unless_like_cards_are_merged(
+    tmp_path, monkeypatch, cli
+):
+    labels = []
+    monkeypatch.setattr(
+        "training.evaluation.standings.plot_strength", lambda *given: labels.append(given[3])
+    )
+    name = f"{players.__name__}:First"  # to which suits matter
+    flags = ("--against", "best response", "--rules=tiny", "--capture=best", "--out", tmp_path)
+    figures = []
+    for tree, more in (("apart", ()), ("merged", ("--like-cards", "merged"))):
+        (pairing,) = cli("tournament", name, *flags, *more, "--json").json()["pairings"]
+        figures.append(training.exploitability(name, like_cards=tree, **SMALL).exploitability)
+        assert (pairing["margin"], pairing["like_cards"]) == (-figures[-1], tree)
+        text = cli("tournament", name, *flags, *more).out
+        assert ("merged" in text) == ("merged" in labels[-1]) == (tree == "merged")
+    assert abs(figures[0] - figures[1]) > 0.01
+    with pytest.raises(ValueError, match="like_cards needs"):
+        training.tournament(["greedy", "random"], like_cards="merged")
+
+
+def test_a_kept_figure_still_says_that_it_rests_on_a_trial(tmp_path, no_plot):
+    settings = {"against": "best response", "rules": "small", "capture": "best", "out": tmp_path}
+    for kept in (0, 1):
+        standings = training.tournament(["greedy"], **settings)
+        assert (standings.kept, standings.pairings[0].suit_trial) == (kept, True)
+        assert "do not matter to greedy" in str(standings)
 
 
 def test_default_names_are_short_and_distinct():

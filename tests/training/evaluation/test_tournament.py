@@ -12,7 +12,7 @@ import training
 from ten_chinese_env import Rules
 from tests.training.evaluation import players
 from training.evaluation import pairings
-from training.evaluation.entrants import Entrant, load_entrants
+from training.evaluation.entrants import Entrant
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
 from training.networks import checkpoints
@@ -237,8 +237,20 @@ def test_a_bad_field_is_refused_before_anything_is_written(tmp_path, agents, wor
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["random", "planner"])
-def test_a_built_in_agent_draws_afresh_in_each_pairing(name):
-    entrant = load_entrants([name, "greedy"], 2, 0, False, None)[0]
-    draws = [entrant.player(seed).agent.generator.random() for seed in (1, 2, 1)]
-    assert draws[0] == draws[2] != draws[1]
+@pytest.mark.parametrize("kind", ["evaluate", "compare", "tournament"])
+def test_the_seed_covers_the_draws_of_agent_objects_with_any_threads(kind):
+    agents = training.load_agent("pretrained", sample=True), training.load_agent("random")
+
+    def result(seed, threads):
+        settings = {"deals": 20, "estimator": "duplicate", "seed": seed, "threads": threads}
+        if kind == "tournament":
+            return repr(training.tournament([*agents, "greedy"], **settings).pairings)
+        return repr(getattr(training, kind)(*agents, **settings).by_seat)
+
+    assert result(1, None) == result(1, 1) == result(1, 3) != result(2, None)
+
+
+def test_a_network_that_takes_the_richest_capture_is_another_player(tmp_path, no_plot):
+    for capture, played in [("choose", 1), ("best", 1), ("best", 0)]:
+        path = write_checkpoint(tmp_path / "a.safetensors", 1, capture=capture)
+        assert tournament([path, "greedy"], sample=True, out=tmp_path).played == played

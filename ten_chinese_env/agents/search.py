@@ -1,6 +1,5 @@
 """The `search:N` baseline: greedy playouts of every action, in N guesses at the unseen cards."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ from ten_chinese_env.core.worlds import rebuild
 from ten_chinese_env.observation import checked_batch, impossible
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.seeds import next_key
-from ten_chinese_env.support.tasks import available_threads
+from ten_chinese_env.support.tasks import available_threads, map_in_threads
 
 MAX_WORLDS = 1 << 20
 _WORLDS_PER_TASK = 1 << 13  # some milliseconds: threads stay balanced, and Ctrl-C is heard
@@ -71,11 +70,7 @@ class SearchAgent(Randomised):
 
         firsts = range(0, len(masks), size)
         threads = min(self.threads or available_threads(), len(firsts))
-        if threads <= 1:
-            list(map(task, firsts))
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(task, firsts))
+        list(map_in_threads(task, firsts, threads))
         return actions, values
 
 

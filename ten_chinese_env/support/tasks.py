@@ -1,15 +1,18 @@
-"""Work shared between the caller and helper threads.
+"""All of the project's thread pools.
 
-With a thread more than there are cores, one that holds the GIL is often put to sleep. So the caller
-does not wait for a pool: it takes back whatever no helper has begun.
+Short tasks are shared between the caller and helper threads. With more threads than cores, the one
+that holds the GIL is often put to sleep, so the caller does not wait for a pool: it takes back
+whatever no helper has begun. Long tasks go through `map_in_threads`.
 """
 
+import collections
 import contextlib
 import contextvars
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import numba
@@ -17,12 +20,65 @@ import numba
 Value = TypeVar("Value")
 
 MAX_THREADS = 1024
-_ROWS_PER_THREAD = 1024  # at least: waking a thread takes about as long as stepping so many games
+_ROWS_PER_THREAD = 1024  # the fewest: waking a thread takes as long as stepping so many games
 
 # How many threads the caller may use, and the helpers among them. A helper sees the default.
 _SHARING: contextvars.ContextVar[tuple[int | None, ThreadPoolExecutor | None]] = (
     contextvars.ContextVar("sharing", default=(None, None))
 )
+_CANCELLED: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("cancelled")
+
+
+@contextlib.contextmanager
+def thread_pool(
+    size: int, prepare: Callable[[], object] | None = None
+) -> Iterator[ThreadPoolExecutor | None]:
+    """A pool whose threads each call `prepare` first, or None for a size of 0.
+
+    Leaving the block drops the tasks that have not begun, and waits for the others.
+    """
+    pool = ThreadPoolExecutor(size, initializer=prepare) if size else None
+    try:
+        yield pool
+    finally:
+        if pool:
+            pool.shutdown(cancel_futures=True)
+
+
+def map_in_threads(
+    function: Callable[[Any], Value], items: Iterable[Any], threads: int
+) -> Generator[Value, None, None]:
+    """Yield `function` of each item in order, working at most `2 * threads` items ahead.
+
+    With one thread this is `map`, on the caller's own. Closing the generator, an error or a Ctrl-C
+    cancels the rest of the work: a running call then ends at its next `raise_if_cancelled`.
+    """
+    if threads <= 1:
+        yield from map(function, items)
+        return
+    cancelled, ahead = threading.Event(), collections.deque[Future[Value]]()
+
+    def prepare() -> None:
+        _CANCELLED.set(cancelled)
+        _SHARING.set((1, None))  # so that `function` starts no threads of its own
+
+    with thread_pool(threads, prepare) as pool:
+        assert pool
+        try:
+            for item in items:
+                ahead.append(pool.submit(function, item))
+                if len(ahead) == 2 * threads:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            cancelled.set()
+
+
+def raise_if_cancelled() -> None:
+    """Let a long call of `map_in_threads` end early. Anywhere else it does nothing."""
+    if (cancelled := _CANCELLED.get(None)) and cancelled.is_set():
+        raise CancelledError
 
 
 class Task(Generic[Value]):
@@ -54,18 +110,16 @@ def results(tasks: Sequence[Task[Value]]) -> list[Value]:
 @contextlib.contextmanager
 def sharing(threads: int, prepare_helper: Callable[[], None]) -> Iterator[None]:
     """Within this block, `share` and `available_threads` go by `threads`."""
-    helpers = ThreadPoolExecutor(threads - 1, initializer=prepare_helper) if threads > 1 else None
-    token = _SHARING.set((threads, helpers))
-    try:
-        yield
-    finally:
-        _SHARING.reset(token)
-        if helpers:
-            helpers.shutdown(cancel_futures=True)
+    with thread_pool(threads - 1, prepare_helper) as helpers:
+        token = _SHARING.set((threads, helpers))
+        try:
+            yield
+        finally:
+            _SHARING.reset(token)
 
 
 def available_threads() -> int:
-    """For work that by default takes every core."""
+    """The number given to `sharing`, or else the number of cores."""
     return _SHARING.get()[0] or int(numba.config.NUMBA_NUM_THREADS)
 
 
@@ -90,7 +144,7 @@ def share_rows(work: Callable[[slice], Value], size: int, threads: int) -> list[
 
 @functools.cache
 def _helpers(count: int) -> ThreadPoolExecutor:
-    """The process owns them, so that an env holds no thread and can be copied and pickled."""
+    """The process owns this pool, so that an env holds no thread and can be copied and pickled."""
     return ThreadPoolExecutor(count)
 
 

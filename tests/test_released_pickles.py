@@ -12,7 +12,6 @@ import pytest
 import torch
 
 from ten_chinese_env import BatchEnv, Match, Rules
-from training import TrainConfig
 
 FOLDER = Path(__file__).parent / "data" / "pickles_44ccf20"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -30,11 +29,6 @@ def test_rules_are_equal_to_new_ones_and_can_be_played():
 
 def test_a_match():
     assert load("match") == Match(5, target=3, by="deals")
-
-
-def test_a_train_config():
-    new = TrainConfig(players=[2, 3], rules=["thai", "red_fives"], deals=1234, width=16, seed=7)
-    assert load("train_config") == new and load("train_config").to_dict() == new.to_dict()
 
 
 def test_a_network_gives_the_same_logits():

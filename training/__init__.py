@@ -19,7 +19,7 @@ _HOMES = {
     "load_agent": "training.agents.loading",
     "ppo_loss": "training.trainer.ppo.update",
     "resume": "training.trainer.trainer",
-    "save_checkpoint": "training.agents.saving",
+    "save_checkpoint": "training.agents.checkpoints",
     "solve": "training.planning.whole_game.solution",
     "tournament": "training.evaluation.tournament",
     "train": "training.trainer.trainer",

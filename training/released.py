@@ -1,6 +1,13 @@
-"""Where the weights that ship with the package are."""
+"""The names of the released agents, and where their weights are.
+
+The command line reads this for its help, so it imports nothing heavy.
+"""
 
 from pathlib import Path
+
+PRETRAINED, READER, PLANNER = "pretrained", "reader", "planner"
+RELEASED_NETWORKS = (PRETRAINED, READER)
+NAMED_AGENTS = (*RELEASED_NETWORKS, PLANNER)
 
 
 def released_file(name: str) -> Path:
@@ -11,5 +18,5 @@ def released_file(name: str) -> Path:
 
 
 def released_weights(kind: str, num_players: int) -> Path:
-    """A named policy, or the "critic", for a table. Three and four players share theirs."""
+    """The file of a released network, or of the "critic". Three and four players share one."""
     return released_file(f"{kind}-{'2p' if num_players == 2 else '3p4p'}.safetensors")

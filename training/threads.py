@@ -10,7 +10,7 @@ from ten_chinese_env.support.tasks import MAX_THREADS, sharing
 
 @contextlib.contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
-    """Share out the work of built-in networks and searches. None changes nothing.
+    """Run built-in networks and searches on this many threads. None leaves things as they are.
 
     Each thread takes whole chunks of positions, and torch splits no operation, so the number of
     threads cannot change even the rounding.

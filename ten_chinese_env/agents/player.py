@@ -1,4 +1,4 @@
-"""The one way to ask an agent about games, and to check what it answers."""
+"""`Player`, through which all our code asks an agent about games and checks its answers."""
 
 import dataclasses
 from collections.abc import Callable
@@ -57,8 +57,9 @@ class Player:
         return callable(getattr(self.agent, method, None))
 
     def promises(self, trait: str) -> bool:
-        """Whether the agent's own class sets a flag. A subclass may change anything, so it must
-        say so again.
+        """Whether the agent's own class sets one of these flags.
+
+        A subclass may change the behaviour, so it does not inherit the promise.
 
         - `skips_forced_moves`: it need not be asked where there is one legal action.
         - `thread_safe`: several threads may call `probabilities` at once.

@@ -1,6 +1,6 @@
 """One seat in each of many games, with the other seats played for it.
 
-The single and the vector Gymnasium envs are both thin covers for this.
+The single and the vector Gymnasium envs are both thin wrappers around `Seats`.
 """
 
 import warnings
@@ -84,7 +84,7 @@ class Seats:
         self._pool.replace(opponent, playing=self._learners["opponents"])
 
     def reset(self, rows: Rows, seed: Any, options: dict[str, Any] | None) -> None:
-        """Deal `rows`. A seed is one for all, each row with deals of its own, or one a row."""
+        """Deal `rows`. The seed is one number for all of them, or a list with one for each."""
         options = checked_options(options)
         for key in options.keys() - {"deal"}:
             warnings.warn(f"reset() ignores the option {key!r}; it knows 'deal'", stacklevel=3)

@@ -19,8 +19,8 @@ from training.advice.opinion import Move, ask
 from training.advice.position import Cards, Position, possible_seats, read_position
 from training.advice.text import LEGEND
 from training.agents.loading import AgentLike, load_player
-from training.agents.named import READER
 from training.evaluation.display import Row, Tabular
+from training.released import READER
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,7 @@ import dataclasses
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike, checkpoint_path
-from training.agents.named import NAMED_AGENTS
+from training.released import NAMED_AGENTS
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,14 @@ from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.core import MAX_PLAYERS
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
-from training.agents.named import NAMED_AGENTS
+from training.released import (
+    NAMED_AGENTS,
+    PLANNER,
+    PRETRAINED,
+    READER,
+    RELEASED_NETWORKS,
+    released_weights,
+)
 
 AgentLike = Agent | StrPath
 
@@ -49,11 +56,11 @@ def load_agent(
         return _as_agent(spec, " ".join(repr(spec).split())[:60])
     if isinstance(spec, str) and is_baseline(spec):
         return baseline(spec, seed)
-    if isinstance(spec, str) and spec in NAMED_AGENTS and (build := NAMED_AGENTS[spec].build):
-        return build(num_players, seed)
+    if spec == PLANNER:
+        return _planner(num_players, seed)
     if path := checkpoint_path(spec, num_players):
         # Imported here, so that the baselines load without torch.
-        from training.agents.from_checkpoint import agent_from_checkpoint
+        from training.agents.checkpoints import agent_from_checkpoint
 
         return agent_from_checkpoint(path, str(spec), seed, sample, network_for(path, network))
     if _IMPORT_NAME.fullmatch(str(spec)):
@@ -80,12 +87,11 @@ def load_player(
 
 
 def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:
-    """The file behind an agent's name, if it has one."""
+    """The checkpoint that an agent's name or folder stands for, or None if it has none."""
     if not isinstance(spec, str | os.PathLike) or (isinstance(spec, str) and is_baseline(spec)):
         return None
-    if isinstance(spec, str) and spec in NAMED_AGENTS:
-        weights = NAMED_AGENTS[spec].weights
-        return weights(num_players) if weights else None
+    if spec in NAMED_AGENTS:
+        return released_weights(str(spec), num_players) if spec in RELEASED_NETWORKS else None
     if not os.fspath(spec) or not os.path.exists(spec):
         return None
     if not Path(spec).is_dir():
@@ -123,7 +129,7 @@ def import_attribute(name: str) -> Any:
 
 
 def network_class(network: Any) -> Any:
-    """A `network=` argument as something to call, or None."""
+    """Import a `network=` argument that is a name. Anything else is returned as it is."""
     return import_attribute(network) if isinstance(network, str) else network
 
 
@@ -144,6 +150,14 @@ def network_for(path: Path, network: Any) -> Any:
             f"network= has classes only for {', '.join(map(repr, network)) or 'no group'}"
         )
     return network_class(network[group])
+
+
+def _planner(num_players: int, seed: int | None) -> Any:
+    from training.networks.critic import released_critic
+    from training.planning.planner import Planner
+
+    network, model = (load_agent(name, num_players, sample=False) for name in (READER, PRETRAINED))
+    return Planner(network, released_critic(num_players), seed, model=model)
 
 
 def _as_agent(found: Any, name: str) -> Any:

@@ -1,17 +1,13 @@
 """A torch module as a player."""
 
-import contextlib
-import os
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
-from torch.nn.parameter import is_lazy
 
 from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import (
@@ -20,36 +16,32 @@ from ten_chinese_env.core import (
     NUM_CARDS,
     NUM_RANKS,
     PLAY,
-    Games,
+    Rows,
     all_rows,
-    deal_numbered,
     fields,
     kernel,
     observe_rows,
 )
-from ten_chinese_env.core import histories as histories_of
 from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.tasks import share
-from ten_chinese_env.table import Table
 from training.networks.built_in import BuiltIn, is_built_in, is_reader
-from training.networks.checkpoints import plain_module
+from training.networks.calling import (
+    heads_function,
+    name_of,
+    not_finite,
+    playing,
+    reads_history,
+    tables_of,
+)
 from training.networks.features import POINTS_UNIT, representatives
-from training.networks.fused import heads_function, logits_function
-from training.networks.rank_net import Heads, RankNet
 from training.networks.reader import Reader
-from training.networks.tensor_files import check_storable
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
-_MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
 _CERTAIN = np.eye(NUM_CARDS, dtype=np.float32)  # by action
 
 Histories = NDArray[Any] | None
-
-if hasattr(os, "register_at_fork"):
-    # A forked process would wait for ever for the threads of its parent's OpenMP pool.
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class NetworkAgent(Randomised):
@@ -101,7 +93,7 @@ class NetworkAgent(Randomised):
 
     @property
     def thread_safe(self) -> bool:
-        """A user's module may keep state between calls."""
+        """Only our own networks are, as a user's module may keep state between calls."""
         return is_built_in(self.module)
 
     @property
@@ -112,7 +104,7 @@ class NetworkAgent(Randomised):
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
     ) -> NDArray[np.int64]:
         if self.sample:
-            return self.draw(self.policy(*_given(observations, action_masks, histories)))
+            return self.draw(self.policy(observations, action_masks, histories))
         logits, first = self._scores(observations, action_masks, histories)
         best = logits.argmax(axis=1)
         suits = first.reshape(-1, NUM_RANKS, 4)[np.arange(len(best)), best // 4]
@@ -123,7 +115,7 @@ class NetworkAgent(Randomised):
     ) -> NDArray[Any]:
         """How likely `act` is to take each action: [B, 52]."""
         if self.sample:
-            return self.policy(*_given(observations, action_masks, histories))
+            return self.policy(observations, action_masks, histories)
         logits, first = self._scores(observations, action_masks, histories)
         return share_among_alike(_CERTAIN[logits.argmax(axis=1)], first)
 
@@ -136,8 +128,8 @@ class NetworkAgent(Randomised):
 
     def _warn_unless(self, rules: Sequence[Rules], name: str) -> None:
         """Warn, once, on being asked to play under other rules than these."""
-        openings = [games for each in rules for games in _openings(each, 1)]
-        known = [observe_rows(games, all_rows(games))[0][0] for games in openings]
+        games = [table.new_games(1) for each in rules for table in tables_of(each)]
+        known = [observe_rows(each, all_rows(each))[0][0] for each in games]
         self._known_rules = np.array(known)[:, fields.TABLE_COLUMNS]
         self._rules_warning = (
             f"{name} was trained under the rules {', '.join(map(str, rules))}, "
@@ -162,45 +154,55 @@ class NetworkAgent(Randomised):
     ) -> NDArray[Any]:
         """The final margin in points that it expects after each action; NaN where illegal."""
         rows, masks, history = self._checked(observations, action_masks, histories)
-        choices = np.flatnonzero((rows[:, fields.PHASE] != PLAY) & (self.capture == "best"))
-        if len(choices):
-            pending, shortfalls = _capture_shortfalls(rows[choices], masks[choices])
-            rows = _with_pending_in_hand(rows, choices)
-        to_come, heads_of = np.empty(masks.shape, np.float32), _heads_function(self.module)
+        assert isinstance(self.module, BuiltIn)
+        choices = self._untrained_choices(rows)
+        shown = _with_pending_in_hand(rows, choices) if len(choices) else rows
+        to_come, heads_of = np.empty(masks.shape, np.float32), heads_function(self.module)
         for start in range(0, len(rows), _CHUNK):
-            heads = heads_of(*(each[start : start + _CHUNK] for each in (rows, *history)))
+            heads = heads_of(*(each[start : start + _CHUNK] for each in (shown, *history)))
             to_come[start : start + _CHUNK] = (heads.value[:, None] + heads.advantages).cpu()
         seen = views(rows)
         so_far = seen["scores"][:, 0] - seen["scores"].sum(axis=1) / seen["players"]
         unit = seen["values"].sum(axis=1) / POINTS_UNIT
         margins = so_far[:, None] + unit[:, None] * to_come
-        if len(choices):  # it knows only what playing the pending card for the richest is worth
-            own_share = 1 - 1 / seen["players"][choices, None]
-            margins[choices] = margins[choices, pending][:, None] - own_share * shortfalls
+        if len(choices):
+            # The network has valued playing the pending card and taking the richest with it.
+            richest = margins[choices, seen["pending"][choices].argmax(axis=1)]
+            margin_per_point = 1 - 1 / seen["players"][choices, None]
+            given_up = _points_given_up(rows[choices], masks[choices])
+            margins[choices] = richest[:, None] - margin_per_point * given_up
         return np.where(masks, margins, np.nan)
+
+    def _untrained_choices(self, rows: NDArray[np.int16]) -> Rows:
+        """The rows at a capture choice, if the network never met one in training."""
+        return np.flatnonzero(self.capture == "best" and rows[:, fields.PHASE] != PLAY)
 
     def _scores(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
     ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
-        """Logits that are finite for one card of each legal action, and `representatives`."""
+        """The logits and the `representatives`. Only a representative's logit is finite.
+
+        The network is not called for a row that has only one distinct action.
+        """
         rows, masks, history = self._checked(observations, action_masks, histories)
         self._check_rules(rows)
         first = representatives(rows, masks)
-        if self.capture == "best":
-            _keep_richest(first, rows, masks)
+        if len(choices := self._untrained_choices(rows)):
+            richest = _richest_captures(rows[choices], masks[choices])[:, None]
+            first[choices] = np.where(first[choices] == richest, richest, -1)
         distinct = first == np.arange(NUM_CARDS, dtype=np.int8)
         logits = np.zeros(masks.shape, np.float32)
-        choices = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
+        undecided = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
         arrays: list[NDArray[Any]] = [rows, first, *history]
-        with _logits_function(self.module, self.capture) as forward:
+        with playing(self.module, self.capture) as forward:
 
             def score(start: int) -> None:
-                chunk = choices[start : start + _CHUNK]
+                chunk = undecided[start : start + _CHUNK]
                 inputs = (each.take(chunk, 0) for each in arrays)
                 logits[chunk] = forward(*inputs).float().cpu().numpy()
 
-            starts = range(0, len(choices), _CHUNK)
-            list((share if self.thread_safe else map)(score, starts))
+            starts = range(0, len(undecided), _CHUNK)
+            list((share if len(starts) > 1 and self.thread_safe else map)(score, starts))
         logits = np.where(distinct, logits, -np.inf)
         if not np.isfinite(logits.max(axis=1)).all():
             raise not_finite(self.module)
@@ -209,7 +211,7 @@ class NetworkAgent(Randomised):
     def _checked(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
     ) -> tuple[NDArray[np.int16], NDArray[Any], list[NDArray[Any]]]:
-        """The last is a list of the histories, or empty if the module does not read them."""
+        """The checked inputs. The list holds the histories if the module reads them."""
         rows, masks = checked_batch(observations, action_masks)
         require_possible(rows)
         if not self.wants_history:
@@ -232,29 +234,23 @@ class NetworkAgent(Randomised):
                 warnings.warn(self._rules_warning, stacklevel=4)
 
 
-def _capture_shortfalls(
-    rows: NDArray[np.int16], masks: NDArray[Any]
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """At capture choices: the pending card, and how many points each action takes fewer than the
-    richest legal capture, [B, 52]. Declining takes none."""
+def _richest_captures(rows: NDArray[np.int16], masks: NDArray[Any]) -> NDArray[np.int64]:
+    """At capture choices, the legal card worth most. Declining ranks below every capture."""
     seen = views(rows)
-    pending, points = seen["pending"].argmax(axis=1), seen["values"].astype(np.float64)
-    taken = points + points[np.arange(len(rows)), pending][:, None]
-    richest = np.where((masks != 0) & (seen["pending"] == 0), taken, taken.min()).max(axis=1)
-    return pending, np.maximum(richest[:, None] - taken * (seen["pending"] == 0), 0)
+    points = np.where(seen["pending"], np.iinfo(np.int16).min, seen["values"])
+    return np.asarray(np.where(masks, points, -np.inf).argmax(axis=1))
 
 
-def _keep_richest(first: NDArray[np.int8], rows: NDArray[np.int16], masks: NDArray[Any]) -> None:
-    """At each capture choice, strike all but the richest capture from the `representatives`."""
-    choices = np.flatnonzero(rows[:, fields.PHASE] != PLAY)
-    if len(choices):
-        seen = views(rows[choices])
-        points = np.where(seen["pending"], np.iinfo(np.int16).min, seen["values"])
-        richest = np.where(masks[choices], points, -np.inf).argmax(axis=1)[:, None]
-        first[choices] = np.where(first[choices] == richest, richest, -1)
+def _points_given_up(rows: NDArray[np.int16], masks: NDArray[Any]) -> NDArray[Any]:
+    """At capture choices, how many points fewer than the richest each action takes: [B, 52]."""
+    seen = views(rows)
+    pending_points = (seen["values"] * seen["pending"]).sum(axis=1, keepdims=True)
+    taken = np.where(seen["pending"], 0, seen["values"] + pending_points)
+    richest = np.take_along_axis(taken, _richest_captures(rows, masks)[:, None], axis=1)
+    return np.asarray(np.maximum(richest - taken, 0))
 
 
-def _with_pending_in_hand(rows: NDArray[np.int16], choices: NDArray[Any]) -> NDArray[np.int16]:
+def _with_pending_in_hand(rows: NDArray[np.int16], choices: Rows) -> NDArray[np.int16]:
     """A copy in which each of `choices` is put back to before its pending card was played."""
     rows = rows.copy()
     seen = views(rows)
@@ -262,117 +258,6 @@ def _with_pending_in_hand(rows: NDArray[np.int16], choices: NDArray[Any]) -> NDA
     seen["pending"][choices] = 0
     rows[choices, fields.PHASE] = PLAY
     return rows
-
-
-def _heads_function(module: nn.Module) -> Callable[..., Heads]:
-    """For a built-in network, from observations and any histories, without gradients."""
-    if isinstance(module, RankNet):
-        return heads_function(module)
-    assert isinstance(module, Reader)
-
-    @torch.no_grad()
-    def heads(rows: NDArray[np.int16], histories: NDArray[Any]) -> Heads:
-        return module.heads(*module.encode(torch.tensor(rows), torch.tensor(histories)))
-
-    return heads
-
-
-@contextlib.contextmanager
-def _logits_function(
-    module: nn.Module, capture: str | None = None
-) -> Iterator[Callable[..., torch.Tensor]]:
-    """From observations, legal cards and any histories to logits. Threads may share it."""
-    if is_built_in(module) and isinstance(module, RankNet):
-        logits = logits_function(module)
-        yield lambda rows, cards, *_: logits(rows, cards)
-        return
-    if is_reader(module):
-        heads = _heads_function(module)
-        yield lambda rows, _, histories: heads(rows, histories).logits
-        return
-    with torch.no_grad(), contextlib.ExitStack() as stack:
-        stack.enter_context(_MODE_LOCK)
-        if in_training := [each for each in module.modules() if each.training]:
-            for each in in_training:
-                stack.callback(setattr, each, "training", True)
-            module.eval()  # no dropout, and batch norm neither mixes rows nor learns from them
-        else:
-            stack.close()
-
-        def forward(rows: NDArray[np.int16], _: Any, *history: NDArray[Any]) -> torch.Tensor:
-            rows[:, fields.STANDINGS :] = 0  # in the caller's copy; no network trains on a match
-            if capture is not None:
-                rows[:, fields.TAKE_BEST] = capture == "best"
-            return logits_of(module, *map(torch.from_numpy, (rows, *history)))
-
-        yield forward
-
-
-def reads_history(module: nn.Module) -> bool:
-    return bool(getattr(module, "wants_history", False))
-
-
-def name_of(module: nn.Module) -> str:
-    return type(plain_module(module)).__name__
-
-
-def not_finite(module: nn.Module) -> ValueError:
-    return ValueError(f"the network {name_of(module)} gave logits that are not finite")
-
-
-def try_network(module: nn.Module, rules: Rules) -> None:
-    """Call a module on a few openings, to refuse early one that cannot play or be saved.
-
-    It changes nothing, except that lazy layers get their weights.
-    """
-    games = _openings(rules, 3)[0]
-    observations, masks = checked_batch(*observe_rows(games, all_rows(games)))
-    cards = representatives(observations, masks)
-    histories = [histories_of(games, all_rows(games))] if reads_history(module) else []
-    with torch.random.fork_rng(devices=[]), _logits_function(plain_module(module)) as forward:
-        logits = forward(observations, cards, *histories).float().cpu().numpy()
-    if not np.isfinite(np.where(cards == np.arange(NUM_CARDS), logits, -np.inf).max(axis=1)).all():
-        raise not_finite(module)
-    if unused := [name for name, each in module.state_dict().items() if is_lazy(each)]:
-        raise ValueError(f"{name_of(module)} never calls the lazy layer that holds {unused[0]!r}")
-    check_storable(plain_module(module))
-
-
-def logits_of(
-    module: nn.Module, observations: torch.Tensor, histories: torch.Tensor | None = None
-) -> torch.Tensor:
-    """Call a user's module, on its own device and precision, and check what it returns."""
-    weight = next(module.parameters(), observations)
-    # Our networks work out their features before they round them.
-    in_own_precision = weight.is_floating_point() and not isinstance(module, BuiltIn)
-    inputs = [observations.to(weight.device, weight.dtype if in_own_precision else torch.float32)]
-    if histories is not None:
-        inputs.append(histories.to(weight.device, torch.int64))
-    output = module(*inputs)
-    logits = output[0] if isinstance(output, tuple) else output
-    if not isinstance(logits, torch.Tensor) or logits.shape != (len(observations), NUM_CARDS):
-        given = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-        raise ValueError(
-            f"{name_of(module)} must return logits of shape "
-            f"[{len(observations)}, {NUM_CARDS}], alone or first in a tuple, not {given}"
-        )
-    return logits
-
-
-def _given(*inputs: Any) -> tuple[Any, ...]:
-    """Without absent histories, for a subclass whose methods take two arguments."""
-    return inputs[:2] if inputs[2] is None else inputs
-
-
-def _openings(rules: Rules, size: int) -> list[Games]:
-    """Some fixed deals, for each player count that the rules allow."""
-    found = []
-    for players in range(2, MAX_PLAYERS + 1):
-        with contextlib.suppress(ValueError):  # some card values do not suit every player count
-            found.append(Table(players, rules).new_games(size))
-    for games in found:
-        deal_numbered(games, all_rows(games), 0, all_rows(games))
-    return found
 
 
 @kernel

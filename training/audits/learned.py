@@ -10,11 +10,11 @@ from ten_chinese_env.agents.player import Player
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.agents.loading import load_agent, network_for
-from training.agents.named import PRETRAINED, READER
 from training.evaluation.evaluate import evaluate
 from training.evaluation.results import Evaluation
 from training.networks.built_in import BUILT_IN
 from training.networks.checkpoints import read_metadata
+from training.released import PRETRAINED, READER
 from training.trainer.config import TrainConfig
 from training.trainer.trainer import train
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from training.agents.named import READER
 from training.cli import options
+from training.released import READER
 
 
 def _position(help_text: str, *names: str) -> Any:

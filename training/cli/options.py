@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from training.agents.named import NAMED_AGENTS
 from training.json_text import json_text
+from training.released import NAMED_AGENTS
 
 # The baselines are spelled out because importing them would slow `--help`.
 AGENT_HELP = (

@@ -9,7 +9,7 @@ from typing import Any
 
 from ten_chinese_env.agents.baselines import is_baseline
 from training.agents.loading import AgentLike, checkpoint_path, load_player
-from training.agents.named import NAMED_AGENTS
+from training.released import NAMED_AGENTS
 
 Field = Sequence[AgentLike] | Mapping[str, AgentLike]
 Method = dict[str, Any]  # the settings that decide what a run learns, apart from its seed

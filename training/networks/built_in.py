@@ -33,11 +33,6 @@ def is_reader(module: nn.Module) -> TypeGuard[Reader]:
     return type(module) is Reader and is_built_in(module)
 
 
-def samples_by_default(module: nn.Module) -> bool:
-    """Whether a run's agent draws from its policy. A reader does, which makes it harder to read."""
-    return is_reader(module)
-
-
 @functools.cache
 def _template(name: str, width: int, blocks: int) -> nn.Module:
     with torch.device("meta"):

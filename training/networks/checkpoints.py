@@ -18,6 +18,7 @@ from training.networks.built_in import BUILT_IN, COMPILED, is_built_in
 from training.networks.rank_net import MAX_BLOCKS, MAX_WIDTH
 from training.networks.tensor_files import (
     FileHeader,
+    assign_weights,
     check_weights,
     read_header,
     read_tensors,
@@ -163,10 +164,7 @@ def load_network(path: StrPath, network: Any = None) -> nn.Module:
             module = BUILT_IN[architecture.name](architecture.width, architecture.blocks)
         # Earlier releases wrote a built-in network's name even if its layers had been changed.
         if network is None or tensors.keys() == module.state_dict().keys():
-            check_weights(path, module, tensors)
-            module.load_state_dict(
-                {name: each.float() for name, each in tensors.items()}, assign=True
-            )
+            assign_weights(path, module, tensors)
             return module.eval()
     if network is None:
         raise ValueError(

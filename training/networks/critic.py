@@ -27,15 +27,15 @@ from ten_chinese_env.core import (
 )
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.tasks import share
+from training.networks.calling import to_device
 from training.networks.checkpoints import Made
-from training.networks.devices import to_device
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
 from training.networks.fused import fuse_critic
 from training.networks.outcomes import GROUP_TOKEN_SIZE, Outcomes, list_outcomes
 from training.networks.rank_net import MAX_WIDTH
 from training.networks.tensor_files import (
     FileHeader,
-    check_weights,
+    assign_weights,
     read_header,
     read_tensors,
     write_tensors,
@@ -188,9 +188,7 @@ def released_critic(num_players: int) -> Critic:
 def load_critic(path: StrPath) -> Critic:
     with torch.device("meta"):
         critic = Critic(read_header(path, CriticHeader).width)
-    tensors = read_tensors(path)
-    check_weights(path, critic, tensors)
-    critic.load_state_dict({name: each.float() for name, each in tensors.items()}, assign=True)
+    assign_weights(path, critic, read_tensors(path))
     return critic.eval()
 
 

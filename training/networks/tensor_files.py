@@ -1,4 +1,4 @@
-"""safetensors files with versioned, checked metadata: the one way that tensors reach the disk."""
+"""safetensors files with versioned, checked metadata: all tensors are saved through here."""
 
 import hashlib
 import json
@@ -14,7 +14,6 @@ import torch
 from torch.nn.parameter import is_lazy
 
 from ten_chinese_env.support.files import StrPath, write_atomically
-from training.networks.foreign_files import explain_foreign_file
 from training.validation import first_problem
 
 MAX_METADATA_CHARACTERS = 1 << 20
@@ -79,7 +78,7 @@ def read_header(path: StrPath, kind: type[Header]) -> Header:
 
 
 def read_tensors(path: StrPath) -> dict[str, torch.Tensor]:
-    """The tensors, copied, so that the file may be replaced while they are in use."""
+    """Copies of the tensors, so that the file may be replaced while they are in use."""
     with _open(path) as file:
         return {name: file.get_tensor(name).clone() for name in list(file.keys())}
 
@@ -101,6 +100,12 @@ def check_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, 
             raise ValueError(f"{path} is damaged: {name!r} is of type {tensors[name].dtype}")
     if damaged := first_not_finite(module, tensors):
         raise ValueError(f"{path} is damaged: {damaged!r} holds numbers that are not finite")
+
+
+def assign_weights(path: StrPath, module: torch.nn.Module, tensors: Mapping[str, Any]) -> None:
+    """Check a file's tensors, and make them the float32 weights of a module on the meta device."""
+    check_weights(path, module, tensors)
+    module.load_state_dict({name: each.float() for name, each in tensors.items()}, assign=True)
 
 
 def check_storable(module: torch.nn.Module) -> None:
@@ -150,10 +155,10 @@ def _with_checksum(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -
 
 
 def _verify_checksum(path: StrPath, metadata: dict[str, str]) -> None:
-    # Found by its form, as the damage may be to the entry's name.
+    # The entry is found by the form of its value, because its name may be what is damaged.
     found = next(filter(None, map(_CHECKSUM.fullmatch, metadata.values())), None)
     if found is None and "checksum" not in metadata:
-        return  # written before there were checksums
+        return  # the file is older than checksums
     if found:
         content = Path(path).read_bytes().replace(found[1].encode(), _BLANK_CHECKSUM.encode(), 1)
         if hashlib.sha256(content).hexdigest() == found[1]:
@@ -166,7 +171,8 @@ def _open(path: StrPath) -> Any:
     try:
         return safetensors.safe_open(str(path), "pt")
     except safetensors.SafetensorError as error:
-        reason = explain_foreign_file(path) or (
-            f"is cut off, or is not a safetensors file ({error}); pickles are never opened"
-        )
-        raise ValueError(f"{path} {reason}") from error
+        raise ValueError(
+            f"{path} is cut off, or is not a safetensors file ({error}); pickles are never opened. "
+            "To play another library's model, load it yourself, wrap it in training.NetworkAgent "
+            "or in a class with act(observations, action_masks), and name that as module:attribute"
+        ) from error

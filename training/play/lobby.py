@@ -30,12 +30,12 @@ from training.advice.familiarity import training_of
 from training.advice.opinion import reads_hands
 from training.advice.review import Review
 from training.agents.loading import load_player
-from training.agents.named import PRETRAINED, READER
 from training.play.agents import TableAgent
 from training.play.archive import Archive
 from training.play.refusals import Refusal, refusing
 from training.play.setup import Setup, Terms, rules_name
 from training.play.sitting import Sitting
+from training.released import PRETRAINED, READER
 
 MAX_OPEN_GAMES = 256
 MAX_OPEN_RECORDS = 8  # each has a temporary copy of its file

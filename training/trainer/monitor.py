@@ -18,7 +18,7 @@ from training.agents.network_agent import NetworkAgent
 from training.evaluation.estimators import choose_estimator
 from training.evaluation.evaluate import evaluate
 from training.evaluation.exploitability import WholeGame
-from training.networks.built_in import samples_by_default
+from training.networks.built_in import is_reader
 from training.networks.checkpoints import Made, load_weights, versions, write_checkpoint
 from training.networks.tensor_files import read_tensors
 from training.trainer.config import OWN_PAST, TrainConfig
@@ -60,7 +60,7 @@ class Monitor:
             file_name(self._rival) if isinstance(self._rival, str) else "the opponent"
         )
         self._estimators = {table: choose_estimator(None, table)[0] for table in config.tables()}
-        self._versions, self._sample = versions(), samples_by_default(module)
+        self._versions, self._sample = versions(), is_reader(module)
         self._snapshots_due = int(clock.progress(config) * config.snapshots)
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._logged = clock.model_copy()

@@ -15,9 +15,8 @@ from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, import_attribute, load_agent, network_class
-from training.agents.named import NAMED_AGENTS
-from training.agents.network_agent import name_of, try_network
 from training.networks.built_in import BUILT_IN, is_built_in, is_reader
+from training.networks.calling import name_of, try_network
 from training.networks.checkpoints import (
     Architecture,
     build_network,
@@ -29,6 +28,7 @@ from training.networks.critic import Critic, released_critic
 from training.networks.rank_net import MAX_WIDTH, RankNet
 from training.networks.reader import Reader
 from training.networks.tensor_files import read_tensors
+from training.released import NAMED_AGENTS
 from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.folder import SavedState, StateHeader
 from training.trainer.hardware import Hardware

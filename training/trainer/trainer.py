@@ -14,7 +14,7 @@ from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.support.files import StrPath
 from training.agents.network_agent import NetworkAgent
 from training.evaluation.display import progress_callback
-from training.networks.built_in import samples_by_default
+from training.networks.built_in import is_reader
 from training.trainer.config import TrainConfig
 from training.trainer.log import Entry
 from training.trainer.ppo.own_loss import Loss
@@ -83,7 +83,7 @@ class Trainer:
 
     def agent(self, *, sample: bool | None = None, seed: int | None = None) -> NetworkAgent:
         """A player with a copy of the present weights. By default only a reader samples."""
-        sample = samples_by_default(self.network) if sample is None else sample
+        sample = is_reader(self.network) if sample is None else sample
         config, module = self._started().config, copy.deepcopy(self.network).eval()
         agent = NetworkAgent(module, sample=sample, seed=seed, capture=config.capture)
         agent._values_are_points = config.reward == "margin"

@@ -1,8 +1,6 @@
 import json
-import pickle
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -86,25 +84,11 @@ def test_cut_off_foreign_and_pickled_files_are_refused(tmp_path, cli):
         assert (result.code, result.out) == (1, "")
         assert "cut off" in result.err
     torch.save({"weight": torch.zeros(2)}, tmp_path / "pickle.pt")
-    assert "pickles are never opened" in cli("eval", tmp_path / "pickle.pt").err
+    message = cli("eval", tmp_path / "pickle.pt").err
+    assert "pickles are never opened" in message and "NetworkAgent" in message
     safetensors.torch.save_file({"weight": torch.zeros(2)}, tmp_path / "foreign", {"format": "pt"})
     assert "another program" in cli("eval", tmp_path / "foreign").err
     assert "resume state" in cli("eval", RUN / "resume.state").err
-
-
-def test_other_libraries_files_are_named_with_a_way_to_play_them(tmp_path, cli):
-    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
-        for name in ("data", "policy.pth", "_stable_baselines3_version"):
-            archive.writestr(name, "")
-    result = cli("eval", tmp_path / "model.zip")
-    assert result.code == 1
-    assert all(each in result.err for each in ("Stable-Baselines3", "act(", "module:Class"))
-    torch.save(torch.zeros(2), tmp_path / "zipped.pt")
-    (tmp_path / "plain.pt").write_bytes(pickle.dumps({"weight": [0.0]}))
-    for name in ("zipped.pt", "plain.pt"):
-        assert "NetworkAgent" in cli("eval", tmp_path / name).err
-    (tmp_path / "cut").write_bytes((0x280).to_bytes(8, "little") + b'{"')  # starts as a pickle does
-    assert "cut off" in cli("eval", tmp_path / "cut").err
 
 
 def test_any_changed_byte_of_a_resume_state_is_refused(tmp_path):

@@ -51,14 +51,13 @@ def test_torch_export_and_onnx(module, rows, tmp_path):
     assert_same_outputs(onnx_runner(tmp_path / "model.onnx"), module, rows)
 
 
-def test_the_torchscript_onnx_exporter(module, rows, tmp_path, cli):
+def test_the_torchscript_onnx_exporter(module, rows, tmp_path):
     path = str(tmp_path / "model.onnx")
     torch.onnx.export(module, rows[:4], path, dynamo=False)
     assert_same_outputs(onnx_runner(path), module, rows, sizes=[4])
     axes = {"input_names": ["rows"], "dynamic_axes": {"rows": {0: "batch"}}}
     torch.onnx.export(module, rows[:4], path, dynamo=False, **axes)
     assert_same_outputs(onnx_runner(path), module, rows)
-    assert "is an ONNX model" in cli("eval", path).err
 
 
 def test_tracers(module, rows):

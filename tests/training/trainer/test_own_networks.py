@@ -13,7 +13,7 @@ import training
 from ten_chinese_env import Rules
 from tests.training.positions import observed, random_positions
 from tests.training.trainer.runs import Fuse, log_of, same_weights, tiny
-from training.agents.network_agent import try_network
+from training.networks.calling import try_network
 from training.networks.checkpoints import Architecture
 from training.networks.critic import load_critic, released_critic
 from training.networks.reader import Reader

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories
-from training.agents.network_agent import logits_of, not_finite, reads_history
 from training.networks.built_in import is_built_in, is_reader
+from training.networks.calling import logits_of, not_finite, reads_history, to_device
 from training.networks.checkpoints import plain_module
-from training.networks.devices import to_device
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.optimizer import diverged
 

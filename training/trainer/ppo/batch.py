@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories, observe_rows
-from training.networks.devices import to_device
+from training.networks.calling import to_device
 from training.trainer.ppo.minibatches import Minibatch, rows_of
 from training.trainer.ppo.rollout import Rollout
 

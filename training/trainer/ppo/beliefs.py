@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import MAX_PLAYERS, NUM_CARDS, Games, all_rows, histories, observe_rows
-from training.networks.devices import to_device
+from training.networks.calling import to_device
 from training.networks.reader import Reader
 from training.trainer.ppo.minibatches import Minibatch
 from training.trainer.ppo.optimizer import Gradient, gradient_of

@@ -19,8 +19,8 @@ from ten_chinese_env.core import (
     observe_rows,
     step_rows,
 )
+from training.networks.calling import to_device
 from training.networks.critic import STEP_VALUES, StepEvaluation
-from training.networks.devices import to_device
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
 from training.networks.outcomes import NUM_GROUPS
 from training.trainer.ppo.actor import Decide, Inputs

@@ -1,4 +1,4 @@
-"""`training.save_checkpoint`: any module as a checkpoint, for methods with a loop of their own."""
+"""From a checkpoint to an agent, and from a module that a user trained to a checkpoint."""
 
 import math
 from collections.abc import Sequence, Set
@@ -12,10 +12,30 @@ from torch.nn.parameter import is_lazy
 from ten_chinese_env.rules import Rules, RulesLike
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
-from training.agents.network_agent import try_network
-from training.networks.checkpoints import Made, read_metadata, versions, write_checkpoint
+from training.agents.network_agent import NetworkAgent
+from training.networks.calling import try_network
+from training.networks.checkpoints import (
+    Made,
+    load_network,
+    read_metadata,
+    versions,
+    write_checkpoint,
+)
 from training.networks.tensor_files import check_storable, first_not_finite
 from training.validation import MAX_GROUP_NAME
+
+
+def agent_from_checkpoint(
+    path: Path, name: str, seed: int | None = None, sample: bool | None = None, network: Any = None
+) -> NetworkAgent:
+    """An agent that plays as the checkpoint was trained to. Its warnings call it `name`."""
+    metadata = read_metadata(path)
+    config, sample = metadata.made.config, metadata.sample if sample is None else sample
+    module = load_network(path, network)
+    agent = NetworkAgent(module, sample=sample, seed=seed, capture=config.get("capture"))
+    agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
+    agent._values_are_points = config.get("reward", "margin") == "margin"
+    return agent
 
 
 def save_checkpoint(
@@ -86,7 +106,7 @@ def save_checkpoint(
 
 
 def _may_replace(path: Path, own_settings: Set[str]) -> bool:
-    """A run's checkpoints are told from ours by their other settings."""
+    """Whether nothing would be lost. A run's checkpoint has more settings than `own_settings`."""
     if not path.is_file() or path.stat().st_size == 0:
         return True
     try:

@@ -39,6 +39,7 @@ from training.networks.features import POINTS_UNIT, representatives
 from training.networks.reader import Reader
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
+_NO_ROWS = np.zeros(0, np.int64)
 _CERTAIN = np.eye(NUM_CARDS, dtype=np.float32)  # by action
 
 Histories = NDArray[Any] | None
@@ -108,7 +109,7 @@ class NetworkAgent(Randomised):
         logits, first = self._scores(observations, action_masks, histories)
         best = logits.argmax(axis=1)
         suits = first.reshape(-1, NUM_RANKS, 4)[np.arange(len(best)), best // 4]
-        return best - best % 4 + self.draw(suits == best[:, None])
+        return (best & ~3) + self.draw(suits == best[:, None])
 
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
@@ -175,7 +176,9 @@ class NetworkAgent(Randomised):
 
     def _untrained_choices(self, rows: NDArray[np.int16]) -> Rows:
         """The rows at a capture choice, if the network never met one in training."""
-        return np.flatnonzero(self.capture == "best" and rows[:, fields.PHASE] != PLAY)
+        if self.capture != "best":
+            return _NO_ROWS
+        return np.flatnonzero(rows[:, fields.PHASE] != PLAY)
 
     def _scores(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories

@@ -1,7 +1,8 @@
 """The project's own networks, which a checkpoint can name without the user's giving a class."""
 
 import functools
-from typing import TypeGuard
+import operator
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import nn
@@ -14,7 +15,16 @@ BUILT_IN: dict[str, type[BuiltIn]] = {"RankNet": RankNet, "Reader": Reader}
 
 COMPILED = "_orig_mod"  # the attribute in which `torch.compile`'s wrapper keeps its module
 # torch has no public way to list a module's hooks.
-_HOOKS = tuple(name for name in vars(nn.Module()) if name.endswith("_hooks"))
+_hooks_in = operator.itemgetter(*(name for name in vars(nn.Module()) if name.endswith("_hooks")))
+
+
+class _Template(NamedTuple):
+    """What an untouched module consists of."""
+
+    kind: type
+    attributes: set[str]
+    shapes: dict[str, torch.Size | None]  # of its own weights; None for a bias that it lacks
+    parts: list[tuple[str, "_Template"]]
 
 
 def is_built_in(module: nn.Module) -> TypeGuard[BuiltIn]:
@@ -34,37 +44,39 @@ def is_reader(module: nn.Module) -> TypeGuard[Reader]:
 
 
 @functools.cache
-def _template(name: str, width: int, blocks: int) -> nn.Module:
+def _template(name: str, width: int, blocks: int) -> _Template:
+    def of(module: Any) -> _Template:
+        shapes = {key: getattr(each, "shape", None) for key, each in module._parameters.items()}
+        parts = [(key, of(part)) for key, part in module.named_children()]
+        return _Template(type(module), set(vars(module)), shapes, parts)
+
     with torch.device("meta"):
-        return BUILT_IN[name](width, blocks)
+        return of(BUILT_IN[name](width, blocks))
 
 
-def _matches(module: nn.Module | None, template: nn.Module | None, seen: set[int]) -> bool:
-    """Compare two modules and all their parts. `seen` collects weights, to find tied ones."""
-    if (
-        module is not None
-        and COMPILED in module._modules
-        and not any(map(vars(module).get, _HOOKS))
-    ):
-        module = module._modules[COMPILED]
-    if module is None or template is None or type(module) is not type(template):
+def _matches(module: Any, template: _Template, seen: set[int]) -> bool:
+    """Compare a module and all its parts. `seen` collects the weights, to find tied ones."""
+    kind, attributes, shapes, expected_parts = template
+    if module is None or any(_hooks_in(state := vars(module))):
         return False
-    state = vars(module)
-    if (
-        any(map(state.get, _HOOKS))
-        or any(callable(getattr(template, name, None)) for name in state.keys() - vars(template))
-        or module._buffers
-        or module._parameters.keys() != template._parameters.keys()
-        or list(module._modules) != list(template._modules)
-    ):
+    weights, parts = state["_parameters"], state["_modules"]
+    if type(module) is not kind:
+        return COMPILED in parts and _matches(parts[COMPILED], template, seen)
+    if state["_buffers"] or len(weights) != len(shapes) or len(parts) != len(expected_parts):
         return False
-    for name, expected in template._parameters.items():
-        weight = module._parameters[name]
-        if weight is None or expected is None:
-            if weight is not expected:
+    if not attributes.issuperset(state) and any(
+        callable(getattr(kind, name, None)) for name in state
+    ):
+        return False  # a method has been replaced
+    for name, shape in shapes.items():
+        weight = weights.get(name)
+        if weight is None:
+            if shape is not None:
                 return False
-        elif weight.shape != expected.shape or weight._backward_hooks or id(weight) in seen:
+        elif weight.shape != shape or weight._backward_hooks or id(weight) in seen:
             return False
         seen.add(id(weight))
-    parts = template._modules.items()
-    return all(_matches(module._modules[name], part, seen) for name, part in parts)
+    for name, (expected_name, expected) in zip(parts, expected_parts, strict=True):
+        if name != expected_name or not _matches(parts[name], expected, seen):
+            return False
+    return True

@@ -23,10 +23,10 @@ _WIDTHS = (LANES, 2 * LANES)  # at a width of 128, torch is as quick
 
 def fuse_rank_net(network: nn.Module) -> FusedRankNet | None:
     """Kernels with the network's present weights, or None if only torch can compute it."""
-    if not (is_built_in(network) and isinstance(network, RankNet)):
+    if not isinstance(network, RankNet) or not bool(is_built_in(network)):
         return None
-    if any(next(layer.parameters()) is not layer.weight for layer in network.shared):
-        return None  # undoing a pruning puts the bias first, and the kernels go by the order
+    if any(next(iter(layer._parameters)) != "weight" for layer in network.shared):
+        return None  # undoing a pruning puts the bias first, and gradients go by the order
     weight = network.embed.weight
     return FusedRankNet(network) if _fits(network.width, weight.device, weight.dtype) else None
 

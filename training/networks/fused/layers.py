@@ -21,7 +21,7 @@ Floats = NDArray[np.float32]
 
 
 def as_floats(tensor: torch.Tensor) -> Floats:
-    return np.ascontiguousarray(tensor.detach().numpy())
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 @inlined

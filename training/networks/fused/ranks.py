@@ -1,6 +1,8 @@
 """`RankNet.heads`, fused."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -75,14 +77,24 @@ class FusedRankNet:
 
     def pack(self, network: RankNet) -> None:
         """Copy the network's weights, as they are now."""
-        self._weights, self._transposed = np.zeros(
-            (2, _block_start(self._blocks, self._width), self._width), np.float32
-        )
-        embed, *layers, head = map(as_floats, network.parameters())
-        self._weights[_EMBED] = embed.T
-        self._weights[_HEAD:_BLOCKS] = self._transposed[_HEAD:_BLOCKS] = head
+        weights = np.zeros((_block_start(self._blocks, self._width), self._width), np.float32)
+        layers: list[Any] = [layer.weight for layer in network.own]
+        for layer in network.shared:
+            layers += [layer.weight, layer.bias]
+        weights[_EMBED] = as_floats(network.embed.weight).T
+        weights[_HEAD:_BLOCKS] = as_floats(network.head.weight)
         for rows, layer in zip(self._layer_rows(), layers, strict=True):
-            self._weights[rows], self._transposed[rows] = layer.T, layer
+            weights[rows] = as_floats(layer).T
+        self._weights = weights
+        vars(self).pop("_transposed", None)
+
+    @functools.cached_property
+    def _transposed(self) -> Floats:
+        """The weights with each block's matrices transposed, which only `backward` needs."""
+        transposed = self._weights.copy()
+        for rows in self._layer_rows():
+            transposed[rows] = self._weights[rows].T
+        return transposed
 
     def forward(
         self, features: Floats, cheapness: Floats, *, keep: bool = False

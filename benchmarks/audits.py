@@ -24,7 +24,7 @@ from ten_chinese_env.support.seeds import Stream, stream_key  # noqa: E402
 from ten_chinese_env.table import Table  # noqa: E402
 from training.audits.exact import ending_positions, exact_gains, mean_gain  # noqa: E402
 from training.audits.learned import learn_response  # noqa: E402
-from training.cli.figures import points  # noqa: E402
+from training.evaluation.display import points  # noqa: E402
 from training.evaluation.statistics import Estimate, RunningMean  # noqa: E402
 from training.planning.policies import policy_of  # noqa: E402
 

@@ -15,11 +15,10 @@ from training.agents.loading import load_player
 from training.audits.exact import ending_positions, exact_gains, summarise
 from training.audits.exploit import best_bound
 from training.evaluation.compare import allow_for_stopping, verdict
-from training.evaluation.contest import Chunk, Contest
 from training.evaluation.entrants import Entrant
-from training.evaluation.estimators import choose_estimator
 from training.evaluation.evaluate import precision_rule
-from training.evaluation.measurement import Measurement
+from training.evaluation.games import Chunk, Contest
+from training.evaluation.measurement import Measurement, choose_estimator
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
 from training.evaluation.statistics import RunningMean

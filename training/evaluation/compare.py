@@ -19,13 +19,14 @@ from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation import defaults
-from training.evaluation.display import Row
-from training.evaluation.estimators import choose_estimator
+from training.evaluation.display import Row, progress_callback
+from training.evaluation.evaluate import describe_progress
 from training.evaluation.measurement import (
     MIN_ROUNDS,
     Measurement,
     Opponents,
     Progress,
+    choose_estimator,
     seat_players,
 )
 from training.evaluation.results import Evaluation, Tally
@@ -48,12 +49,17 @@ class Comparison(Evaluation):
     beta: float
 
     def to_rows(self) -> list[Row]:
-        """An evaluation's rows, of which the first, for all seats, has the verdict."""
+        """Return an evaluation's rows. The first, which is for all seats, has the verdict."""
         overall, *seats = super().to_rows()
         return [overall | {"verdict": self.verdict}, *(row | {"verdict": None} for row in seats)]
 
-    def _heading(self) -> str:
-        return f"Is the margin at least {self.by:g}? {super()._heading()}"
+    def _footnotes(self) -> tuple[str, ...]:
+        answer = {
+            "better": f"Yes (a wrong yes has a chance of at most {100 * self.alpha:g}%)",
+            "not better": f"No (a wrong no has a chance of at most {100 * self.beta:g}%)",
+            "undecided": f"Undecided after {self.deals:,} deals",
+        }
+        return (*super()._footnotes(), f"Better by at least {self.by:g}? {answer[self.verdict]}.")
 
 
 def compare(
@@ -72,7 +78,7 @@ def compare(
     record: StrPath | None = None,
     sample: bool | None = None,
     network: Any = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     threads: int | None = None,
 ) -> Comparison:
     """Play until it is known whether the agent's margin is at least `by` points a game.
@@ -97,11 +103,11 @@ def compare(
         result = allow_for_stopping(result, measurement.tally)
         return Comparison(**vars(result), verdict=found, by=by, alpha=alpha, beta=beta)
 
-    with using_threads(threads):
+    with using_threads(threads), progress_callback(progress, describe_progress) as report:
         result = measurement.run(
             deals,
             lambda tally: verdict(tally, by, alpha, beta) != "undecided",
-            (lambda so_far: progress(judged(so_far))) if progress else None,
+            (lambda so_far: report(judged(so_far))) if report else None,
         )
     return judged(result)
 
@@ -138,7 +144,7 @@ def allow_for_stopping(result: Evaluation, tally: Tally) -> Evaluation:
 
 
 def _log_evidence(total: float, samples: int) -> float:
-    """The log likelihood ratio for a mean above zero, of unit-variance samples with this total."""
+    """Return the log likelihood ratio for a positive mean, from a sum of standardised samples."""
     weight = samples + _PRIOR_SAMPLES
     z = total / math.sqrt(weight)
     return math.log(2 * math.sqrt(_PRIOR_SAMPLES / weight)) + z * z / 2 + float(log_ndtr(z))

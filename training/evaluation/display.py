@@ -1,4 +1,4 @@
-"""How results and progress look in a notebook or a Python session.
+"""How results and progress are shown: as text, in a notebook, and as JSON.
 
 The command line reads this for its help, so it imports nothing slow at the top.
 """
@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import html
 import importlib.metadata
+import json
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -15,9 +16,11 @@ from typing import Any
 
 Row = dict[str, Any]
 
+MARGINS_LEGEND = "Margins are points over par per game. ± gives a 95% interval."
+
 
 def versions() -> dict[str, Any]:
-    """The package's version, which is None if it is not installed, and the environment's."""
+    """Return the package's version, which is None if it is not installed, and the environment's."""
     from ten_chinese_env.table import ENV_VERSION
 
     package_version = None
@@ -29,14 +32,14 @@ def versions() -> dict[str, Any]:
 class Tabular:
     """The base of result dataclasses. It makes a dict, and a table for `print` and for Jupyter."""
 
-    _digits = 2  # of figures in points
+    _digits = 2  # the decimals of figures in points
 
     def to_dict(self: Any) -> dict[str, Any]:
-        """The fields, and the versions that computed them. `--json` prints this."""
+        """Return the fields, and the versions that computed them. `--json` prints this."""
         return versions() | dataclasses.asdict(self)
 
     def to_rows(self) -> list[Row]:
-        """Flat records with the same keys, as `pandas.DataFrame` takes them."""
+        """Return flat records with the same keys, as `pandas.DataFrame` takes them."""
         raise NotImplementedError
 
     def _heading(self) -> str:
@@ -46,18 +49,15 @@ class Tabular:
         return getattr(self, "notes", ())
 
     def __str__(self) -> str:
-        columns = []
-        for is_text, cells in self._columns():
-            pad, width = str.ljust if is_text else str.rjust, max(map(len, cells))
-            columns.append([pad(cell, width) for cell in cells])
-        lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
-        return "\n".join([self._heading(), *lines, *self._footnotes()])
+        table = text_table(self.to_rows(), self._digits)
+        return "\n".join([self._heading(), *table, *self._footnotes()])
 
     def _repr_html_(self) -> str:
         def tagged(tag: str, texts: Sequence[str]) -> str:
             return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
 
-        header, *rows = [*zip(*(cells for _, cells in self._columns()), strict=True)] or [()]
+        columns = [cells for _, cells in _columns(self.to_rows(), self._digits)]
+        header, *rows = [*zip(*columns, strict=True)] or [()]
         body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore">{tagged("p", [self._heading()])}'
@@ -65,31 +65,47 @@ class Tabular:
             f"{tagged('p', self._footnotes())}</div>"
         )
 
-    def _columns(self) -> Iterator[tuple[bool, list[str]]]:
-        """Whether each column is text, and its title and cells. An interval joins its figure."""
-        rows = self.to_rows()
-        for name in rows[0] if rows else ():
-            cells = [self._cell(row, name) for row in rows]
-            if any(cells) and not name.endswith("_ci95"):
-                is_text = any(isinstance(row[name], str) for row in rows)
-                yield is_text, [name.replace("_", " "), *cells]
 
-    def _cell(self, row: Row, name: str) -> str:
-        value, ci95 = row[name], row.get(f"{name}_ci95", math.nan)
-        if value is None or isinstance(value, str):
-            return value or ""
-        if isinstance(value, int) or name.endswith("seconds"):
-            return f"{value:,.0f}"
-        if name.endswith(("_rate", "probability")) and not math.isnan(value):
-            return percent(value, ci95)
-        return points(value, ci95, self._digits)
+def text_table(rows: Sequence[Row], digits: int) -> list[str]:
+    """Return the lines of a table, with text aligned to the left and figures to the right."""
+    columns = []
+    for is_text, cells in _columns(rows, digits):
+        pad, width = str.ljust if is_text else str.rjust, max(map(len, cells))
+        columns.append([pad(cell, width) for cell in cells])
+    return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+
+
+def _columns(rows: Sequence[Row], digits: int) -> Iterator[tuple[bool, list[str]]]:
+    """Yield whether each column is text, and its title and cells. Empty columns are left out."""
+    for name in rows[0] if rows else ():
+        cells = [_cell(row, name, digits) for row in rows]
+        if any(cells) and not name.endswith("_ci95"):
+            is_text = any(isinstance(row[name], str) for row in rows)
+            yield is_text, [name.replace("_", " "), *cells]
+
+
+def _cell(row: Row, name: str, digits: int) -> str:
+    """Format one value, together with its interval if the row has one."""
+    value, ci95 = row[name], row.get(f"{name}_ci95", math.nan)
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, int) or name.endswith("seconds"):
+        return f"{value:,.0f}"
+    if name.endswith(("_rate", "probability")) and not math.isnan(value):
+        return f"{100 * value:.1f}%" + _plus_or_minus(100 * ci95, 1)
+    return points(value, ci95, digits)
+
+
+def json_text(value: Any) -> str:
+    """Return JSON that any parser reads: a figure that does not exist is null, and never NaN."""
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2)
 
 
 @contextlib.contextmanager
 def progress_callback(
     progress: Callable[[Any], None] | bool | None, describe: Callable[[Any], str]
 ) -> Iterator[Callable[[Any], None] | None]:
-    """A `progress=` argument as a function or None. True rewrites one line on standard error.
+    """Turn a `progress=` argument into a function or None. True rewrites a line on stderr.
 
     A carriage return works in terminals and notebooks alike, where a bar would need widgets.
     """
@@ -122,12 +138,8 @@ def points(mean: float, ci95: float = math.nan, digits: int = 2) -> str:
     return f"{mean:+z.{digits}f}" + _plus_or_minus(ci95, digits)
 
 
-def percent(mean: float, ci95: float) -> str:
-    return f"{100 * mean:.1f}%" + _plus_or_minus(100 * ci95, 1)
-
-
 def _plus_or_minus(ci95: float, digits: int) -> str:
-    """Nothing for a withheld interval. A narrow one is never rounded down to a false zero."""
+    """Format an interval, unless it is withheld. A narrow one is never rounded down to zero."""
     if math.isnan(ci95):
         return ""
     return f" ± {max(ci95, 10**-digits) if ci95 else 0:.{digits}f}"
@@ -143,7 +155,7 @@ def without_folders(name: str) -> str:
 
 
 def describe_table(result: Any) -> str:
-    """The settings that an evaluation and a tournament have in common."""
+    """Describe the players, rules and seed that a result was measured with."""
     from ten_chinese_env.rules import Rules
 
     rules = f"{Rules.load(result.rules)} rules"

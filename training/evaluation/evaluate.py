@@ -13,8 +13,13 @@ from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation import defaults
 from training.evaluation.display import points, progress_callback
-from training.evaluation.estimators import choose_estimator
-from training.evaluation.measurement import Measurement, Opponents, Progress, seat_players
+from training.evaluation.measurement import (
+    Measurement,
+    Opponents,
+    Progress,
+    choose_estimator,
+    seat_players,
+)
 from training.evaluation.results import Evaluation, Tally
 from training.evaluation.statistics import number_between
 from training.threads import using_threads
@@ -68,27 +73,22 @@ def evaluate(
     players = seat_players(agent, against, table, seed, _stream, sample, network)
     estimator, critic = choose_estimator(estimator, table)
     measurement = Measurement(
-        table,
-        players,
-        estimator,
-        critic,
-        seed=seed,
-        stream=_stream,
-        match=match,
-        record=record,
-        full_chunks=_stream == Stream.MONITORING,  # the trainer wants no results along the way
+        table, players, estimator, critic, seed=seed, stream=_stream, match=match, record=record
     )
     enough = None if precision is None else precision_rule(precision, give_up=deals is None)
-    with using_threads(threads), progress_callback(progress, _describe_progress) as report:
+    with using_threads(threads), progress_callback(progress, describe_progress) as report:
         return measurement.run(budget, enough, report)
 
 
-def _describe_progress(so_far: Evaluation) -> str:
+def describe_progress(so_far: Evaluation) -> str:
     return f"{so_far.deals:,} deals: margin {points(so_far.margin, so_far.margin_ci95)}"
 
 
 def precision_rule(precision: float, *, give_up: bool) -> Callable[[Tally], bool]:
-    """Agents that never differ never get an interval, so a run without a limit must `give_up`."""
+    """Return the rule that stops at a given precision.
+
+    Agents that always play alike never get an interval, so a run without a limit must `give_up`.
+    """
 
     def enough(tally: Tally) -> bool:
         if tally.margin.why_withheld:

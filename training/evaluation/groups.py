@@ -90,29 +90,20 @@ def _why_two_runs(first: Entrant, second: Entrant) -> str | None:
 
 
 def _unlike(runs: Sequence[Entrant]) -> list[str]:
-    """The settings in which some of the trainer's runs differ."""
-    methods = [run.method or {} for run in runs if run.finished is not None]
+    """List the settings in which some of the trainer's runs differ."""
+    return _differing([run.method or {} for run in runs if run.finished is not None])
+
+
+def _differing(methods: Sequence[Method]) -> list[str]:
     keys = sorted({key for method in methods for key in method})
     return [key for key in keys if any(each.get(key) != methods[0].get(key) for each in methods)]
 
 
 def group_names(methods: Sequence[Method]) -> list[str]:
-    """A group's own name, or else as few of its settings as tell it from the other unnamed ones."""
-    unnamed = [method for method in methods if "group" not in method]
-
-    def told_apart(keys: list[str]) -> int:
-        return len(
-            {json.dumps([each.get(key) for key in keys], sort_keys=True) for each in unnamed}
-        )
-
-    keys: list[str] = []
-    candidates = sorted({key for method in unnamed for key in method})
-    while told_apart(keys) < told_apart(candidates):
-        keys.append(max(candidates, key=lambda key: told_apart([*keys, key])))
-
-    names = []
+    """Name each group as its owner did, or else by the settings that set it apart."""
+    keys, names = _differing([method for method in methods if "group" not in method]), []
     for method in methods:
-        name = ", ".join(f"{key}={_short(key, method.get(key))}" for key in sorted(keys))
+        name = ", ".join(f"{key}={_short(key, method.get(key))}" for key in keys)
         name = name or (_short("network", method.get("network")) if methods[1:] else "all seeds")
         name = name if len(name) <= _MAX_LENGTH else f"{name[: _MAX_LENGTH - 5]}…"
         names.append(str(method.get("group", name)))

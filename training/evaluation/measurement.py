@@ -1,29 +1,53 @@
-"""An evaluation in progress: chunk after chunk, until a budget or a stopping rule ends it."""
+"""An evaluation in progress: its estimator, and its chunks of games up to a stopping rule."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ten_chinese_env.agents.baselines import baseline
 from ten_chinese_env.agents.player import Player
 from ten_chinese_env.matches import Match
 from ten_chinese_env.records.writing import RecordWriter
+from ten_chinese_env.rules import Rules
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike, load_player
-from training.evaluation.contest import Contest
-from training.evaluation.games import LuckMeter
+from training.evaluation.games import Contest, LuckMeter
 from training.evaluation.interrupts import clean_interrupts
 from training.evaluation.results import Evaluation, Tally
 
 Opponents = AgentLike | Sequence[AgentLike]
 Progress = Callable[[Evaluation], None]
 
+ESTIMATORS = ("plain", "duplicate", "corrected")
 MIN_ROUNDS = 256  # before any stopping rule applies: with fewer, the variance is poorly known
-_FIRST_CHUNK = 64  # rounds, unless the chunks have their full size from the start
+_FIRST_CHUNK = 64  # rounds; chunks start small, so that a slow agent has a result early
 _LARGEST_CHUNK = 4096  # games at once
+_TRIAL_DEALS = 200
+_MAX_VARIANCE_LEFT = 0.8  # the share that the correction may leave, and still be worth its time
+
+
+def choose_estimator(estimator: str | None, table: Table) -> tuple[str, Any]:
+    """Return the estimator to use, and its critic if it has one."""
+    if estimator is not None and checks.one_of("estimator", estimator, ESTIMATORS) != "corrected":
+        return estimator, None
+    from training.networks.critic import released_critic  # only this estimator needs torch
+
+    critic = released_critic(table.num_players)
+    if estimator or table.rules == Rules() or correction_helps(critic, table):
+        return "corrected", critic
+    return "duplicate", None
+
+
+def correction_helps(critic: LuckMeter, table: Table) -> bool:
+    """Try the critic on fixed deals between `greedy` players, which no result uses."""
+    players = [Player("greedy", baseline("greedy", seed)) for seed in range(2)]
+    chunk = Contest(table, players, key=0, critic=critic).play(0, _TRIAL_DEALS)
+    corrected, duplicate = (chunk.margins - chunk.luck).mean(axis=1), chunk.margins.mean(axis=1)
+    return bool(corrected.var() < _MAX_VARIANCE_LEFT * duplicate.var())
 
 
 def player_seed(seed: int, stream: Stream, place: int) -> int:
@@ -40,7 +64,7 @@ def seat_players(
     sample: bool | None,
     network: Any,
 ) -> list[Player]:
-    """The agent, and then one opponent for all other seats or one for each."""
+    """Load the agent, and then one opponent for all other seats or one for each."""
     others: list[Any] = list(against) if isinstance(against, list | tuple) else [against]
     if len(others) not in (1, table.num_players - 1):
         raise ValueError(
@@ -54,7 +78,7 @@ def seat_players(
 
 
 class Measurement:
-    """Chunks start small, so that a slow agent has a result early, unless `full_chunks` is set."""
+    """Plays a contest in chunks of games, and keeps the tally."""
 
     def __init__(
         self,
@@ -67,13 +91,12 @@ class Measurement:
         stream: Stream = Stream.EVALUATION,
         match: Match | None = None,
         record: StrPath | None = None,
-        full_chunks: bool = False,
     ) -> None:
         self.estimator, self.seed = estimator, checks.whole_number("seed", seed, 0)
-        self._first_chunk = _LARGEST_CHUNK if full_chunks else _FIRST_CHUNK
-        duplicate, writer = estimator != "plain", None
-        if record is not None:
-            writer = RecordWriter(record, table)
+        # The trainer wants no results along the way, so its chunks start at their full size.
+        self._first_chunk = _LARGEST_CHUNK if stream == Stream.MONITORING else _FIRST_CHUNK
+        duplicate = estimator != "plain"
+        writer = None if record is None else RecordWriter(record, table)
         self.contest = Contest(
             table, players, stream_key(seed, stream), duplicate, critic, match, writer
         )
@@ -100,7 +123,10 @@ class Measurement:
                 return result
 
     def _next_chunk(self, deals: float, may_stop: bool) -> int:
-        """In rounds. Chunks grow more slowly under a stopping rule, which looks after each."""
+        """Return how many rounds to play next.
+
+        A stopping rule is checked only between chunks, so chunks grow more slowly under one.
+        """
         tally, match, n = self.tally, self.contest.match, self.contest.table.num_players
         size = min(
             max(tally.rounds // (4 if may_stop else 1), self._first_chunk), _LARGEST_CHUNK // n

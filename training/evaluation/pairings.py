@@ -1,37 +1,69 @@
-"""A tournament's pairings: playing one, and keeping it for the next tournament."""
+"""A tournament's pairings: playing or auditing one, and keeping it for the next tournament."""
 
-import dataclasses
 import hashlib
 import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+import numpy as np
 import pydantic
 
+from ten_chinese_env.agents.baselines import baseline
 from ten_chinese_env.agents.player import Player
+from ten_chinese_env.core import OVER, all_rows, deal_numbered, step_rows
 from ten_chinese_env.support.files import write_atomically
-from ten_chinese_env.support.seeds import Stream
+from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import ENV_VERSION, Table
 from training.evaluation.entrants import Entrant, weights_hash
-from training.evaluation.estimators import choose_estimator
+from training.evaluation.exploitability import WholeGame
 from training.evaluation.measurement import Measurement, player_seed
 from training.evaluation.results import BLOCKS, block_sizes
 from training.evaluation.statistics import Estimate, RunningMean, rate_ci95
 
-FORMAT_VERSION = 2  # version 1 held Student's intervals, and never withheld one
+BEST_RESPONSE = "best response"
+FORMAT_VERSION = 2
+_PROBE_DEALS = 256
 
-Kept = TypeVar("Kept", bound=pydantic.BaseModel)
+Progress = Callable[[float, int], None]
+Result = TypeVar("Result", bound="KeptResult")
 
 
-class Played(pydantic.BaseModel):
-    """One agent's results against a table of another. As JSON it is the file that is kept."""
+class KeptResult(pydantic.BaseModel):
+    """A result as it is kept in a JSON file. `key` holds everything that it depends on."""
 
     model_config = pydantic.ConfigDict(allow_inf_nan=False)
 
     format_version: int = FORMAT_VERSION
     key: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """Return None if the file is missing or damaged, as the result can be computed again."""
+        try:
+            data = json.loads(path.read_bytes())
+            if data["format_version"] <= FORMAT_VERSION:
+                return cls.model_validate(data)
+        except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
+            return None
+        raise ValueError(
+            f"{path} is from a newer release: its format is version {data['format_version']}, "
+            f"and this release reads up to {FORMAT_VERSION}"
+        )
+
+
+class Audited(KeptResult):
+    """One agent's exact exploitability. Version 1 lacks the last two fields."""
+
+    exploitability: float
+    like_cards: str = "merged"
+    suit_trial: bool = False
+
+
+class Played(KeptResult):
+    """One agent's results against a table of another."""
+
     margin: float
     margin_ci95: float | None  # None if it is withheld
     win_rate: float
@@ -43,112 +75,123 @@ class Played(pydantic.BaseModel):
         return Estimate(self.margin, math.nan if self.margin_ci95 is None else self.margin_ci95)
 
     def mirrored(self) -> "Played":
-        """The same two-player games, from the other side."""
+        """Return the same two-player games, as the other side sees them."""
         sums = [-each for each in self.block_sums]
         changes = {"margin": -self.margin, "win_rate": 1 - self.win_rate, "block_sums": sums}
         return self.model_copy(update=changes)
 
+    @pydantic.model_validator(mode="after")
+    def _upgrade(self) -> Self:
+        """Version 1 held plain Student's intervals. Widen or withhold them, as is done now."""
+        if self.format_version == 1:
+            deals, blocks = self.key["deals"], RunningMean()
+            sizes = block_sizes(deals)  # the blocks stand in for the deals, which were not kept
+            blocks.add(self.block_sums[: len(sizes)], sizes)
+            if self.margin_ci95 and not blocks.why_withheld:
+                self.margin_ci95 *= blocks.widening
+            else:
+                self.margin_ci95 = None
+                self.why_withheld = blocks.why_withheld or "all samples were equal"
+            trials = deals * (self.key["num_players"] if self.key["estimator"] == "plain" else 1)
+            self.win_rate_ci95 = rate_ci95(self.win_rate, self.win_rate_ci95, trials)
+            self.format_version = FORMAT_VERSION
+        return self
 
-@dataclasses.dataclass
+
 class Referee:
-    """Plays pairings on the same deals. With a `folder`, it plays none of them twice."""
+    """Computes a tournament's `total` results. Given a `folder`, it computes none of them twice."""
 
-    table: Table
-    deals: int
-    seed: int
-    estimator: str | None
-    folder: Path | None
-    played: int = 0
-    kept: int = 0
+    def __init__(
+        self, table: Table, folder: Path | None, total: int, progress: Progress | None
+    ) -> None:
+        self._table, self._folder, self._total, self._progress = table, folder, total, progress
+        self.played = self.kept = 0
 
-    def __post_init__(self) -> None:
-        self.estimator, self._critic = choose_estimator(self.estimator, self.table)
-        self._settings = {
-            "env_version": ENV_VERSION,
-            "num_players": self.table.num_players,
-            "rules": self.table.rules.to_dict(),
-            "capture": self.table.capture,
-            "deals": self.deals,
-            "seed": self.seed,
-            "estimator": self.estimator,
-            "critic": None if self._critic is None else weights_hash(self._critic),
+    def play(
+        self, agent: Entrant, other: Entrant, deals: int, seed: int, estimator: str, critic: Any
+    ) -> Played:
+        """Evaluate one entrant against a table of another."""
+
+        def compute(key: dict[str, Any]) -> Played:
+            players = [
+                Player(each.name, each.agent).seeded(player_seed(seed, Stream.EVALUATION, place))
+                for place, each in enumerate((agent, other))
+            ]
+            measurement = Measurement(self._table, players, estimator, critic, seed=seed)
+            result = measurement.run(deals, progress=lambda now: self._report(now.deals / deals))
+            return Played(
+                key=key,
+                margin=result.margin,
+                margin_ci95=None if math.isnan(result.margin_ci95) else result.margin_ci95,
+                win_rate=result.win_rate,
+                win_rate_ci95=result.win_rate_ci95,
+                block_sums=measurement.tally.block_sums.tolist(),
+                why_withheld=measurement.tally.margin.why_withheld,
+            )
+
+        key = {
+            "num_players": self._table.num_players,
+            "deals": deals,
+            "seed": seed,
+            "estimator": estimator,
+            "critic": None if critic is None else weights_hash(critic),
+            "agent": agent.identity,
+            "against": other.identity,
         }
-        if self.folder:
-            self.folder.mkdir(parents=True, exist_ok=True)
+        return self._cached(Played, key, compute)
 
-    def result(self, agent: Entrant, other: Entrant, advance: Callable[[float], None]) -> Played:
-        """`advance` is told what share of the pairing is done."""
-        key, path = self._settings | {"agent": agent.identity, "against": other.identity}, None
-        if self.folder and agent.identity and other.identity:
-            path = kept_file(self.folder, key)
-            if (found := read_played(path)) and found.key == key:
+    def audit(self, entrant: Entrant, game: WholeGame, like_cards: str | None) -> Audited:
+        """Compute an entrant's exact exploitability."""
+        player = Player(entrant.name, entrant.agent).seeded(0)
+
+        def compute(key: dict[str, Any]) -> Audited:
+            found = game.audit(player, lambda done, total: self._report(done / total))
+            return Audited.model_validate(vars(found) | {"key": key})
+
+        key = {"agent": entrant.identity, "against": BEST_RESPONSE}
+        if self._folder and entrant.run and not entrant.identity:
+            key["agent"] = _identity_of_own_network(player, self._table)
+        if like_cards != "merged":  # a key without this entry is that of a merged result
+            key["like_cards"] = like_cards
+        return self._cached(Audited, key, compute)
+
+    def _cached(
+        self, kind: type[Result], key: dict[str, Any], compute: Callable[[Any], Result]
+    ) -> Result:
+        """Read a kept result, or compute it. It is kept only if both sides have an identity."""
+        table, path = self._table, None
+        key |= {
+            "env_version": ENV_VERSION,
+            "rules": table.rules.to_dict(),
+            "capture": table.capture,
+        }
+        if self._folder:
+            self._folder.mkdir(parents=True, exist_ok=True)  # so that a bad folder fails early
+        if self._folder and key["agent"] and key["against"]:
+            digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+            path = self._folder / f"{digest[:32]}.json"
+            if (found := kind.read(path)) and found.key == key:
+                self._report(1)
                 self.kept += 1
-                advance(1)
                 return found
-        players = [
-            Player(each.name, each.agent).seeded(player_seed(self.seed, Stream.EVALUATION, place))
-            for place, each in enumerate((agent, other))
-        ]
-        measurement = Measurement(
-            self.table, players, str(self.estimator), self._critic, seed=self.seed
-        )
-        result = measurement.run(self.deals, progress=lambda now: advance(now.deals / self.deals))
-        played = Played(
-            key=key,
-            margin=result.margin,
-            margin_ci95=None if math.isnan(result.margin_ci95) else result.margin_ci95,
-            win_rate=result.win_rate,
-            win_rate_ci95=result.win_rate_ci95,
-            block_sums=measurement.tally.block_sums.tolist(),
-            why_withheld=measurement.tally.margin.why_withheld,
-        )
+        result = compute(key)
         if path:
-            write_atomically(path, played.model_dump_json() + "\n")
+            write_atomically(path, result.model_dump_json() + "\n")
         self.played += 1
-        return played
+        return result
+
+    def _report(self, share_done: float) -> None:
+        if self._progress:
+            self._progress(self.played + self.kept + share_done, self._total)
 
 
-def kept_file(folder: Path, key: dict[str, Any]) -> Path:
-    digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-    return folder / f"{digest[:32]}.json"
-
-
-def read_kept(path: Path, kind: type[Kept]) -> Kept | None:
-    """None where the file is missing or damaged: the result can always be computed again."""
-    newest = kind.model_fields["format_version"].default
-    try:
-        data = json.loads(path.read_bytes())
-        if data["format_version"] <= newest:
-            return kind.model_validate(data)
-    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
-        return None
-    raise ValueError(
-        f"{path} is from a newer release: its format is version {data['format_version']}, "
-        f"and this release reads up to {newest}"
-    )
-
-
-def read_played(path: Path) -> Played | None:
-    played = read_kept(path, Played)
-    if played is None or played.format_version == FORMAT_VERSION:
-        return played
-    try:
-        return _from_version_1(played)
-    except (ValueError, KeyError, TypeError):  # its key is damaged
-        return None
-
-
-def _from_version_1(played: Played) -> Played:
-    """Widen or withhold its intervals. The blocks stand in for the deals, which were not kept."""
-    deals, blocks = played.key["deals"], RunningMean()
-    sizes = block_sizes(deals)
-    blocks.add(played.block_sums[: len(sizes)], sizes)
-    trials = deals * (played.key["num_players"] if played.key["estimator"] == "plain" else 1)
-    usable = played.margin_ci95 and not blocks.why_withheld
-    changes = {
-        "format_version": FORMAT_VERSION,
-        "margin_ci95": (played.margin_ci95 or 0) * blocks.widening if usable else None,
-        "win_rate_ci95": rate_ci95(played.win_rate, played.win_rate_ci95, trials),
-        "why_withheld": None if usable else blocks.why_withheld or "all samples were equal",
-    }
-    return played.model_copy(update=changes)
+def _identity_of_own_network(player: Player, table: Table) -> str:
+    """Digest a user's weights and, since the code may have changed, its policy in fixed deals."""
+    agent: Any = player.agent
+    digest = hashlib.sha256(json.dumps([weights_hash(agent.module), agent.sample]).encode())
+    games, mover = table.new_games(_PROBE_DEALS), Player("random", baseline("random", 0))
+    deal_numbered(games, all_rows(games), stream_key(0, Stream.AUDIT), all_rows(games))
+    while len(rows := np.flatnonzero(games["phase"] != OVER)):
+        digest.update(player.probabilities(games, rows, method="policy").tobytes())
+        step_rows(games, rows, mover.choose(games, rows))
+    return digest.hexdigest()

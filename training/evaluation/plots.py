@@ -14,7 +14,7 @@ from training.evaluation.statistics import half_width
 
 Curve = NDArray[np.float64]  # [3, points]: the amount of training, the rating, its interval
 
-_LOG_SCALE_RATIO = 50  # of the most training to the least
+_LOG_SCALE_RATIO = 50  # the x axis is logarithmic if its largest value is this many times its least
 _MAX_LABEL = 40
 
 
@@ -32,7 +32,7 @@ def plot_strength(
 def draw(
     ratings: Sequence[Rating], groups: Sequence[Group], amount: str, label: str, sign: int
 ) -> Any:
-    """A band for each group, a line for each other run, and a level for each other agent."""
+    """Draw a band for each group, a line for each other run, and a level for each other agent."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4.5), layout="constrained")
@@ -82,7 +82,7 @@ def draw(
 
 
 def mean_over_seeds(curves: Sequence[Curve]) -> Curve:
-    """The mean of the seeds' curves where all have been measured, with its 95% interval.
+    """Average the seeds' curves where all have been measured, and give the 95% interval.
 
     Seeds are seldom saved at the same moments, so each is interpolated. If they have no stretch in
     common, their last points are averaged.

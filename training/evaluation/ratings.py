@@ -24,7 +24,7 @@ Floats = NDArray[np.float64]
 
 @dataclasses.dataclass(frozen=True)
 class Rating:
-    """In points a game. `lead` is over the next in the ranking, and NaN for the last."""
+    """An agent's rating, in points a game. `lead` is its gap to the next, and NaN for the last."""
 
     name: str
     rating: float
@@ -78,7 +78,7 @@ class Ranking:
         return ()
 
     def withheld_notes(self) -> tuple[str, ...]:
-        """Which ratings and leads have no interval, and why."""
+        """Say which ratings and leads have no interval, and why."""
         groups = self.groups()
         lone = [group.name for group in groups if len(group.members) == 1]
         rows: list[Rating | Group] = [*self.ranking(), *(() if lone else groups)]
@@ -98,9 +98,7 @@ class Ranking:
         for index, entrant in enumerate(self.entrants):
             if entrant.method is not None:
                 by_method.setdefault(json.dumps(entrant.method, sort_keys=True), []).append(index)
-        groups = list(by_method.values())
-        groups = [members for members in groups if members[1:] or self.entrants[members[0]].group]
-        groups.sort(key=lambda members: -self._means[members].mean())
+        groups = sorted(by_method.values(), key=lambda members: -self._means[members].mean())
         labels = group_names([self.entrants[members[0]].method or {} for members in groups])
         found = []
         for label, members, below in itertools.zip_longest(labels, groups, groups[1:]):
@@ -113,7 +111,7 @@ class Ranking:
         return tuple(found)
 
     def _lead(self, members: list[int], others: list[int]) -> Estimate:
-        """Welch's interval over the two groups' seeds, widened by that over the deals."""
+        """Return a group's lead, with Welch's interval over seeds widened by that over deals."""
         lead = self._estimate(self._ratings[members].mean(0) - self._ratings[others].mean(0))
         sizes = np.array([len(members), len(others)])
         variances = np.array([self._variance_over_seeds(each) for each in (members, others)])
@@ -125,7 +123,7 @@ class Ranking:
         return Estimate(lead.mean, math.hypot(half_width(variances.sum(), degrees), lead.ci95))
 
     def _variance_over_seeds(self, members: list[int]) -> float:
-        """Of their mean."""
+        """Return the variance of a group's mean rating that comes from its seeds."""
         return self._means[members].var(ddof=1) / len(members) if members[1:] else math.nan
 
     def _rating(self, index: int) -> Estimate:
@@ -140,7 +138,10 @@ class Ranking:
 
 
 class Ratings(Ranking):
-    """The least-squares fit of `margin[i, j] = rating[i] - rating[j]`, which is a row's mean."""
+    """Ratings fitted to all pairs.
+
+    The least-squares fit of `margin[i, j] = rating[i] - rating[j]` is the mean of each row.
+    """
 
     def __init__(self, entrants: Sequence[Entrant], block_sums: Floats, deals: int) -> None:
         """`block_sums[i, j]` is the `Tally.block_sums` of entrant i against a table of j."""
@@ -155,7 +156,7 @@ class Ratings(Ranking):
         super().__init__(entrants, ratings, sizes)
 
     def notes(self) -> tuple[str, ...]:
-        """Cycles, and other wins against the ranking, significant at 5% over all pairs together."""
+        """Report the wins against the ranking that are significant at 5% over all pairs."""
         names, order = [entrant.name for entrant in self.entrants], self._order
         error, beats = 0.05 / math.comb(len(order), 2), {}
         for pair in itertools.permutations(order, 2):
@@ -194,7 +195,7 @@ class Margins(Ranking):
 
 
 class ExactMargins(Ranking):
-    """Margins that rest on no sample of deals, so that only a group's seeds leave any doubt."""
+    """Each entrant is rated by an exact margin, so a group's interval covers only its seeds."""
 
     def __init__(self, entrants: Sequence[Entrant], margins: Sequence[float]) -> None:
         super().__init__(entrants, np.array(margins)[:, None], np.ones(1))

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from training.evaluation.contest import Chunk
-from training.evaluation.display import Row, Tabular, describe_table
+from training.evaluation.display import MARGINS_LEGEND, Row, Tabular, describe_table
+from training.evaluation.games import Chunk
 from training.evaluation.statistics import RunningMean, rate_ci95
 
 BLOCKS = 256
@@ -57,7 +57,7 @@ class Evaluation(Figures, Tabular):
     notes: tuple[str, ...] = ()  # why an interval is withheld, or wider than usual
 
     def to_rows(self) -> list[Row]:
-        """The figures over all seats, and then those of each seat."""
+        """Return the figures over all seats, and then those of each seat."""
         names = [field.name for field in dataclasses.fields(Figures)]
         seats = {"all": self} | {str(seat): each for seat, each in enumerate(self.by_seat)}
         return [
@@ -66,15 +66,23 @@ class Evaluation(Figures, Tabular):
         ]
 
     def _heading(self) -> str:
-        games = f"{self.games:,} games{' so far' * self.partial}"
-        return f"{games} against {', '.join(self.against)}; {describe_table(self)}"
+        players = f"{self.agent} against {', '.join(self.against)}"
+        return f"{'PARTIAL RESULT: ' * self.partial}{players}; {describe_table(self)}"
 
     def _footnotes(self) -> tuple[str, ...]:
-        return ("Margins are points over par per game. ± gives a 95% interval.", *self.notes)
+        size = f"{self.games:,} games"
+        if self.match:
+            size += f" in {self.matches:,} matches, listed by the seat in the first deal"
+        elif self.estimator != "plain" and not math.isnan(self.plain_games):
+            size += f", worth {self.plain_games:,} plain games"
+        return (f"Estimator {self.estimator}: {size}.", MARGINS_LEGEND, *self.notes)
 
 
 class Tally:
-    """A round is one sample where its games share their cards, and otherwise each game is one."""
+    """The running sums of an evaluation.
+
+    A round is one sample if its games share their cards. Otherwise each game is a sample.
+    """
 
     def __init__(self, num_players: int, *, duplicate: bool) -> None:
         self.duplicate = duplicate
@@ -114,7 +122,7 @@ class Tally:
         return self._figures(self._overall, self._independent_deals)["margin_ci95"]
 
     def figures(self) -> dict[str, Any]:
-        """The fields of an `Evaluation` that come from its games."""
+        """Return the fields of an `Evaluation` that come from its games."""
         plain_games = math.nan
         if not self.margin.why_withheld and not self.matches:
             plain_games = round(self.margin.count * self.raw_margin.variance / self.margin.variance)
@@ -154,5 +162,5 @@ class Tally:
 
 
 def block_sizes(deals: int) -> NDArray[np.int64]:
-    """How many of the deals are in each of `Tally.block_sums`, leaving out the empty blocks."""
+    """Return how many deals each of `Tally.block_sums` holds, leaving out the empty blocks."""
     return (deals - 1 - np.arange(min(BLOCKS, deals))) // BLOCKS + 1

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ten_chinese_env.support.files import write_atomically
-from training.evaluation.best_responses import BEST_RESPONSE
-from training.evaluation.display import Row, Tabular, describe_table
+from training.evaluation.display import Row, Tabular, describe_table, json_text
+from training.evaluation.pairings import BEST_RESPONSE
 from training.evaluation.plots import plot_strength
 from training.evaluation.ratings import Group, Rating
-from training.json_text import json_text
 
 FORMAT_VERSION = 1
 
@@ -62,7 +61,7 @@ class Standings(Tabular):
     _digits = 3
 
     def cross_table(self) -> list[list[Pairing | None]]:
-        """Each agent against each other, both in the order of `ratings`, or against `against`."""
+        """Return a row for each agent, with a column for each opponent, in the ratings' order."""
         found = {(pairing.agent, pairing.against): pairing for pairing in self.pairings}
         names = [rating.name for rating in self.ratings]
         columns = [self.against] if self.against else names
@@ -72,10 +71,12 @@ class Standings(Tabular):
         return {"format_version": FORMAT_VERSION} | super().to_dict()
 
     def to_rows(self) -> list[Row]:
-        """The groups of seeds, if there are any, and then each agent."""
+        """Return the groups of seeds, if there are any, and then each agent."""
         names = [field.name for field in dataclasses.fields(Rating) if field.name != "run"]
         return [
-            {"kind": kind} | {name: getattr(each, name, None) for name in names}
+            {"kind": kind}
+            | {name: getattr(each, name, None) for name in names}
+            | {"seeds": len(each.members) if isinstance(each, Group) else None}
             for kind, ranking in (("group", self.groups), ("agent", self.ratings))
             for each in ranking
         ]
@@ -92,6 +93,11 @@ class Standings(Tabular):
     def _heading(self) -> str:
         minus = "minus the exact " if self.against == BEST_RESPONSE else ""
         return f"Ratings are {minus}{self.measure}, with 95% intervals; {describe_table(self)}"
+
+    def _footnotes(self) -> tuple[str, ...]:
+        method = f"Estimator {self.estimator}, {self.deals:,} deals in each pairing. "
+        counts = f"Pairings played: {self.played}, kept from before: {self.kept}."
+        return (*self.notes, method * bool(self.deals) + counts)
 
 
 def save(standings: Standings, folder: Path) -> None:

@@ -1,7 +1,7 @@
 """Means with 95% intervals that hold for skewed samples, rare differences and rates near 0 or 1.
 
 All start from Student's interval, and come close to it in a large sample. A half-width is NaN
-where the samples cannot support one. `benchmarks/calibration.py` measures the coverage.
+where the samples cannot support one. The calibration benchmark measures the coverage.
 """
 
 import math
@@ -57,12 +57,12 @@ class RunningMean:
 
     @property
     def variance(self) -> float:
-        """Of one sample."""
+        """The variance of a single sample."""
         return max(self._deviations(2), 0) / (self.count - 1) if self.count > 1 else math.nan
 
     @property
     def third_moment(self) -> float:
-        """Of one sample, about the mean."""
+        """The third central moment of a single sample."""
         return self._deviations(3) / self.count if self.count else math.nan
 
     def _deviations(self, power: int) -> float:
@@ -101,19 +101,22 @@ class RunningMean:
         return skew_factor(self.variance / count, self.third_moment / count**2, count)
 
     def estimate(self, unseen: float = 0) -> Estimate:
-        """For samples in points. `unseen` is how far an outlier yet to come would move the mean."""
+        """Return the mean of samples in points, with its interval.
+
+        The interval allows for an outlier, not yet seen, that would move the mean by `unseen`.
+        """
         return Estimate(self.mean, math.hypot(self.student_ci95, Z95 * unseen) * self.widening)
 
 
 def estimate(samples: ArrayLike) -> Estimate:
-    """The mean of independent samples in points."""
+    """Return the mean of independent samples in points, with its interval."""
     running = RunningMean()
     running.add(samples)
     return running.estimate()
 
 
 def half_width(variance_of_mean: float, degrees_of_freedom: float, error: float = 0.05) -> float:
-    """Student's."""
+    """Return the half-width of Student's t interval, which misses with probability `error`."""
     return float(stdtrit(degrees_of_freedom, 1 - error / 2)) * math.sqrt(variance_of_mean)
 
 
@@ -129,7 +132,7 @@ def skew_factor(variance_of_mean: float, third_moment_of_mean: float, count: int
 
 
 def rate_ci95(rate: float, student_ci95: float, trials: int) -> float:
-    """Student's half-width, as if four more trials had ended as far from the rate as they can.
+    """Widen a rate's interval, as if four more trials had ended as far from it as they can.
 
     Like Agresti and Coull's interval it holds at 0 and 1, but it keeps what pairing games saves.
     """

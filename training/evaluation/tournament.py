@@ -1,11 +1,9 @@
 """`training.tournament`: a field of agents on the same deals, in all pairs or against one."""
 
-import functools
 import itertools
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +13,17 @@ from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation import defaults
-from training.evaluation.best_responses import BEST_RESPONSE, Auditor
 from training.evaluation.entrants import Entrant, Field, load_entrants
+from training.evaluation.exploitability import WholeGame
 from training.evaluation.groups import join_runs
-from training.evaluation.pairings import Played, Referee
+from training.evaluation.measurement import choose_estimator
+from training.evaluation.pairings import BEST_RESPONSE, Audited, Played, Progress, Referee
 from training.evaluation.ratings import ExactMargins, Margins, Ranking, Ratings
 from training.evaluation.results import BLOCKS
 from training.evaluation.standings import Pairing, Standings, save
 from training.threads import using_threads
 
-Progress = Callable[[float, int], None]
-
-
-class _Outcome(NamedTuple):
-    ranking: Ranking
-    pairings: list[Pairing]
-    withheld: list[str]  # a note for each pairing that has no interval
+Outcome = tuple[Ranking, list[Pairing], list[str]]  # the last holds notes
 
 
 def tournament(
@@ -80,38 +73,46 @@ def tournament(
     # a failure of a user's agent loses none of the others.
     entrants.sort(key=lambda entrant: (not entrant.identity, entrant.identity or "", entrant.name))
     folder = None if out is None else Path(out, "pairings")
-    report = progress or (lambda done, total: None)
+    opponent = Entrant(BEST_RESPONSE, None) if exact else None
+    if against is not None and not exact:
+        (opponent,) = load_entrants([against], table.num_players, 0, sample, network)
+    if opponent:
+        pairs = [(entrant, opponent) for entrant in entrants]
+    else:
+        # Two players' games give the results of both sides. At a larger table each plays alone.
+        pairs = [(first, last) for end, last in enumerate(entrants) for first in entrants[:end]]
+        if table.num_players > 2:
+            pairs = [each for pair in pairs for each in (pair, pair[::-1])]
 
-    judge: Auditor | Referee
-    opponent_name = None
+    referee = Referee(table, folder, len(pairs), progress)
     with using_threads(threads):
         if exact:
-            judge, opponent_name = Auditor(table, like_cards, folder), BEST_RESPONSE
-            ranking, pairings, withheld = _against_best_responses(entrants, judge, report)
-            deals, estimator = 0, "exact"
-        elif against is None:
-            judge = Referee(table, deals, seed, estimator, folder)
-            ranking, pairings, withheld = _all_pairs(entrants, judge, report)
+            deals, estimator, game = 0, "exact", WholeGame(table, like_cards)
+            audits = [referee.audit(entrant, game, like_cards) for entrant in entrants]
+            ranking, pairings, more_notes = _rate_audits(entrants, audits)
         else:
-            (opponent,) = load_entrants([against], table.num_players, 0, sample, network)
-            judge, opponent_name = Referee(table, deals, seed, estimator, folder), opponent.name
-            ranking, pairings, withheld = _against_one(entrants, opponent, judge, report)
+            estimator, critic = choose_estimator(estimator, table)
+            results = {
+                (agent.name, other.name): referee.play(agent, other, deals, seed, estimator, critic)
+                for agent, other in pairs
+            }
+            ranking, pairings, more_notes = _rate_games(entrants, results, deals, not opponent)
 
     standings = Standings(
         ratings=ranking.ranking(),
-        anchor=opponent_name or ranking.anchor,
+        anchor=opponent.name if opponent else ranking.anchor,
         groups=ranking.groups(),
         pairings=tuple(pairings),
-        notes=(*notes, *ranking.notes(), *withheld, *ranking.withheld_notes()),
-        played=judge.played,
-        kept=judge.kept,
+        notes=(*notes, *ranking.notes(), *more_notes, *ranking.withheld_notes()),
+        played=referee.played,
+        kept=referee.kept,
         deals=deals,
-        estimator=str(judge.estimator if isinstance(judge, Referee) else estimator),
+        estimator=estimator,
         num_players=table.num_players,
         rules=table.rules.to_dict(),
         capture=table.capture,
         seed=seed,
-        against=opponent_name,
+        against=opponent.name if opponent else None,
         like_cards=like_cards,
     )
     if out is not None:
@@ -119,64 +120,41 @@ def tournament(
     return standings
 
 
-def _all_pairs(entrants: list[Entrant], referee: Referee, progress: Progress) -> _Outcome:
-    two_players = referee.table.num_players == 2
-    pairs = [(first, second) for second in range(len(entrants)) for first in range(second)]
-    if not two_players:
-        pairs = list(itertools.chain.from_iterable((pair, pair[::-1]) for pair in pairs))
-    results, withheld = _play([(entrants[i], entrants[j]) for i, j in pairs], referee, progress)
-    block_sums, pairings = np.zeros((len(entrants), len(entrants), BLOCKS)), []
-    for pair, result in zip(pairs, results, strict=True):
-        sides = [(pair, result), (pair[::-1], result.mirrored())]
-        for (row, column), played in sides if two_players else sides[:1]:
-            block_sums[row, column] = played.block_sums
-            pairings.append(_pairing(entrants[row], entrants[column], played))
-    return _Outcome(Ratings(entrants, block_sums, referee.deals), pairings, withheld)
-
-
-def _against_one(
-    entrants: list[Entrant], opponent: Entrant, referee: Referee, progress: Progress
-) -> _Outcome:
-    results, withheld = _play([(each, opponent) for each in entrants], referee, progress)
-    pairings = [
-        _pairing(each, opponent, played) for each, played in zip(entrants, results, strict=True)
+def _rate_games(
+    entrants: list[Entrant], results: dict[tuple[str, str], Played], deals: int, all_pairs: bool
+) -> Outcome:
+    """Rate the entrants by their results, which are keyed by the agent's and opponent's names."""
+    notes = [
+        f"{agent} against {other} has no interval: {played.why_withheld}."
+        for (agent, other), played in results.items()
+        if played.why_withheld
     ]
-    return _Outcome(Margins(entrants, results, referee.deals), pairings, withheld)
+    ranking: Ranking
+    if all_pairs:
+        played_results, results = results, {}
+        for (first, second), played in played_results.items():
+            results[first, second] = played
+            results[second, first] = played_results.get((second, first)) or played.mirrored()
+        block_sums = np.zeros((len(entrants), len(entrants), BLOCKS))
+        for (row, agent), (column, other) in itertools.permutations(enumerate(entrants), 2):
+            block_sums[row, column] = results[agent.name, other.name].block_sums
+        ranking = Ratings(entrants, block_sums, deals)
+    else:
+        ranking = Margins(entrants, list(results.values()), deals)
+    pairings = [
+        Pairing(*pair, *played.estimate(), played.win_rate, played.win_rate_ci95)
+        for pair, played in results.items()
+    ]
+    return ranking, pairings, notes
 
 
-def _against_best_responses(
-    entrants: list[Entrant], auditor: Auditor, progress: Progress
-) -> _Outcome:
+def _rate_audits(entrants: list[Entrant], audits: list[Audited]) -> Outcome:
     pairings = []
-    for done, entrant in enumerate(entrants):
-        advance = functools.partial(_advance, progress, done, len(entrants))
-        found = auditor.result(entrant, advance)
+    for entrant, found in zip(entrants, audits, strict=True):
         figures = -found.exploitability, 0.0, math.nan, math.nan
         pairings.append(
             Pairing(entrant.name, BEST_RESPONSE, *figures, found.like_cards, found.suit_trial)
         )
     tried = ", ".join(each.agent for each in pairings if each.suit_trial)
     notes = [f"A trial found that the suits of like cards do not matter to {tried}."] * bool(tried)
-    return _Outcome(ExactMargins(entrants, [each.margin for each in pairings]), pairings, notes)
-
-
-def _play(
-    pairs: list[tuple[Entrant, Entrant]], referee: Referee, progress: Progress
-) -> tuple[list[Played], list[str]]:
-    """Each pair's result, and a note for each that has no interval."""
-    results, withheld = [], []
-    for done, (agent, other) in enumerate(pairs):
-        advance = functools.partial(_advance, progress, done, len(pairs))
-        results.append(referee.result(agent, other, advance))
-        if reason := results[-1].why_withheld:
-            withheld.append(f"{agent.name} against {other.name} has no interval: {reason}.")
-    return results, withheld
-
-
-def _advance(progress: Progress, done: int, total: int, share: float) -> None:
-    progress(done + share, total)
-
-
-def _pairing(agent: Entrant, other: Entrant, played: Played) -> Pairing:
-    figures = *played.estimate(), played.win_rate, played.win_rate_ci95
-    return Pairing(agent.name, other.name, *figures)
+    return ExactMargins(entrants, [each.margin for each in pairings]), pairings, notes

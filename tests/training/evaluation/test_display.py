@@ -73,6 +73,8 @@ def test_an_evaluation_shows_progress_only_if_asked(capsys):
     assert earlier
     assert last.startswith(f"200 deals: margin {quiet.margin:+.2f}")
     assert shown.margin == quiet.margin
+    training.compare("greedy", "random", deals=200, progress=True, **TINY)
+    assert "200 deals: margin" in capsys.readouterr().err
     with pytest.raises(ValueError, match="progress must be"):
         training.evaluate("greedy", progress="yes")
 

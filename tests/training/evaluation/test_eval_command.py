@@ -35,7 +35,7 @@ def test_the_report_names_the_table_and_the_estimator(cli, tmp_path):
     arguments = ("eval", "greedy", "--against", "random", "--against", "search:1", *table)
     found, text = cli(*arguments, "--json").json(), cli(*arguments, "--record", tmp_path / "g").out
     assert cli("eval", "greedy", "--against", "random,search:1", *table).out == text
-    assert "greedy against random, search:1\n3 players, thai rules, capture best" in text
+    assert "greedy against random, search:1; 3 players, thai rules, capture best" in text
     assert (
         f"{found['by_seat'][2]['margin']:+.2f} ± {found['by_seat'][2]['margin_ci95']:.2f}" in text
     )

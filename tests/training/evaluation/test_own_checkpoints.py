@@ -166,7 +166,7 @@ def test_a_kept_figure_still_says_that_it_rests_on_a_trial(tmp_path, no_plot):
 def test_default_names_are_short_and_distinct():
     ours = {"network": "RankNet", "rules": [Rules().to_dict()], "opponents": [], "width": 32}
     thai = ours | {"rules": [Rules.preset("thai").to_dict()], "width": 8}
-    assert group_names([ours, thai]) == ["rules=standard", "rules=thai"]
+    assert group_names([ours, thai]) == ["rules=standard, width=32", "rules=thai, width=8"]
     assert group_names([ours, {"group": "nfsp"}]) == ["RankNet", "nfsp"]
     names = group_names([ours | {"opponents": ["x" * 200 + end]} for end in "ab"])
     assert len(set(names)) == 2 and max(map(len, names)) <= 40

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from training.evaluation.compare import verdict
-from training.evaluation.contest import Chunk
+from training.evaluation.games import Chunk
 from training.evaluation.results import Tally
 from training.evaluation.statistics import RunningMean, estimate, rate_ci95
 

@@ -101,8 +101,8 @@ def test_groups_have_intervals_over_their_seeds():
     true = np.array([5.0, 6, 8, 1, 2, -22])
     entrants = [
         Entrant(f"run{seed}", None, method={"width": width, "deals": 9}, training_seed=seed)
-        for seed, width in enumerate([64, 64, 64, 32, 32, 8])
-    ]
+        for seed, width in enumerate([64, 64, 64, 32, 32])
+    ] + [Entrant("alone", None)]
     noise = np.arange(6)[:, None] * np.resize([1e-4, -1e-4], BLOCKS)
     wide, narrow = synthetic(true[:, None] - true, noise, entrants).groups()
     assert (wide.name, narrow.name, narrow.members) == ("width=64", "width=32", ("run3", "run4"))
@@ -132,6 +132,8 @@ def test_run_folders_give_snapshots_groups_and_files(cli, tmp_path, monkeypatch)
     text = cli(*arguments).out
     assert "[red]$_0^$@50" in text
     assert "played: 0, kept from before: 6" in text
+    for pairing in found["pairings"]:
+        assert f"{pairing['margin']:+.2f}" in text.partition("Each row's margin")[2]
 
 
 def test_pairings_are_kept_by_weights_and_settings(tmp_path, no_plot, monkeypatch):
@@ -166,12 +168,12 @@ def test_kept_pairings_give_the_same_result_and_damaged_ones_are_replayed(tmp_pa
 
 
 def test_a_stored_pairing_is_read_and_a_newer_one_is_refused(tmp_path):
-    stored = pairings.read_played(KEPT_PAIRING)
+    stored = pairings.Played.read(KEPT_PAIRING)
     assert stored.margin == pytest.approx(sum(stored.block_sums) / stored.key["deals"])
     newer = Path(shutil.copy(KEPT_PAIRING, tmp_path))
     newer.write_text(json.dumps(json.loads(newer.read_text()) | {"format_version": 3}))
     with pytest.raises(ValueError, match="newer release"):
-        pairings.read_played(newer)
+        pairings.Played.read(newer)
 
 
 def test_a_released_tournament_is_reused(tmp_path, no_plot):

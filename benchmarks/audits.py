@@ -1,150 +1,237 @@
-"""How much of a flaw of known cost each audit finds. Prints the tables of docs/evidence.md.
+"""How exploitable are the agents, what do the audits cost, and how much do they find?
 
-    python benchmarks/audits.py            # about 25 CPU minutes; --scale 4 halves the intervals
-
-The good agent is trained here from a fixed seed, so the figures do not move with `pretrained`.
+Small decks are played with capture="best". Times are wall times on all cores, after a call that
+compiles. The part `openspiel` needs that extra.
 """
 
-import argparse
-import math
+import contextlib
 import tempfile
+import time
+import warnings
 from pathlib import Path
 
-from common import pin_to_one_core
+import numpy as np
 
-pin_to_one_core()
+import training
+from benchmarks.common import (
+    cpu_name,
+    margin_of,
+    print_header,
+    print_row,
+    run_parts,
+    watching_memory,
+)
+from ten_chinese_env import Rules, baseline
+from training import TrainConfig
+from training.agents.loading import load_player
+from training.audits.learned import learn_response
+from training.released import released_file, released_weights
 
-import numpy as np  # noqa: E402
-
-import training  # noqa: E402
-from ten_chinese_env import views  # noqa: E402
-from ten_chinese_env.agents.player import Player  # noqa: E402
-from ten_chinese_env.core.state import PLAY  # noqa: E402
-from ten_chinese_env.support.seeds import Stream, stream_key  # noqa: E402
-from ten_chinese_env.table import Table  # noqa: E402
-from training.audits.exact import ending_positions, exact_gains, mean_gain  # noqa: E402
-from training.audits.learned import learn_response  # noqa: E402
-from training.evaluation.display import points  # noqa: E402
-from training.evaluation.statistics import Estimate, RunningMean  # noqa: E402
-from training.planning.policies import policy_of  # noqa: E402
-
-AGENT_DEALS, RESPONSE_DEALS = 30_000, {"scratch": 15_000, "weights": 8_000}
-EVALUATION_DEALS = 4_000
-ENDINGS = (24, 400)  # by the responder's seat
-SEED = 1  # for the audits; the agent's is 0
-
-
-class Flawed:
-    """A good agent that, at some `rate`, takes one of the actions that `mistakes` allows."""
-
-    reads_int16 = True
-
-    def __init__(self, good, rate, mistakes):
-        self.good, self.rate, self.mistakes = good, rate, mistakes
-        self.generator = np.random.default_rng(SEED)
-
-    def act(self, observations, masks):
-        cumulative = self.probabilities(observations, masks).cumsum(axis=1)
-        drawn = self.generator.random((len(masks), 1)) * cumulative[:, -1:]
-        return (cumulative > drawn).argmax(axis=1)
-
-    def probabilities(self, observations, masks):
-        best = self.good.probabilities(observations, masks)
-        wrong = self.mistakes(observations, masks, best)
-        return (1 - self.rate) * best + self.rate * wrong / wrong.sum(axis=1, keepdims=True)
+PRESETS = ("tiny", "small", "medium")
+SPIEL_TINY = "chinese_ten(rules=tiny,capture=best)"
+TINY_PAR = Rules.load("tiny").par(2)  # OpenSpiel's returns are margins over this
+RESPONSE_SEED, POWER_SEED = 1228, 1230  # each is used for nothing else
 
 
-def any_move(observations, masks, best):
-    return masks
+def timed(function, *arguments, clock=time.perf_counter, **options):
+    started = clock()
+    return function(*arguments, **options), clock() - started
 
 
-def wrong_card_of_last_two(observations, masks, best):
-    seen = views(observations)
-    last_two = (seen["hand"].sum(axis=1) == 2) & (seen["phase"] == PLAY)
-    return np.where(last_two[:, None], masks - best, best)
+def audit(agent, rules, **options):
+    return timed(training.exploitability, agent, rules=rules, capture="best", **options)
 
 
-FLAWS = {
-    "a random move, 1% of the time": (0.01, any_move),
-    "a random move, 3% of the time": (0.03, any_move),
-    "a random move, 10% of the time": (0.10, any_move),
-    "the wrong one of its last two cards, 25% of the time": (0.25, wrong_card_of_last_two),
-}
+@contextlib.contextmanager
+def trained(rules, deals, seed, file=None):
+    """Gives a run's final checkpoint, and its log."""
+    with tempfile.TemporaryDirectory() as out:
+        settings = {"rules": rules, "capture": "best", "deals": deals, "seed": seed, "out": out}
+        config, log = TrainConfig.load(file, **settings) if file else TrainConfig(**settings), []
+        yield training.train(config, progress=log.append), log
 
 
-def ending_gains(player, scale):
-    """By seat, the exact audit's gain in each deal. All agents get the same deals."""
-    policy, gains = policy_of(player), []
-    for seat, deals in enumerate(ENDINGS):
-        numbers = np.arange(math.ceil(deals * scale))
-        key, seats = stream_key(SEED, Stream.AUDIT, seat), np.full(len(numbers), seat)
-        positions = ending_positions(player, Table(2), key, numbers, seats, 3)
-        parts = np.array_split(positions, len(positions) // 32 + 1)
-        gains.append(np.concatenate([exact_gains(part, policy) for part in parts]))
-    return gains
+def baselines(rules: list[str] = PRESETS) -> None:
+    """The exact exploitability of `random` and `greedy`."""
+    print_header("Rules", "Agent", "Exploitability", "Seat 0", "Seat 1")
+    for name in rules:
+        for agent in ("random", "greedy"):
+            found = audit(agent, name)[0]
+            seats = (f"{margin:+.6f}" for margin in found.by_seat)
+            print_row(f"`{name}`", f"`{agent}`", f"{found.exploitability:.6f}", *seats)
 
 
-def over_seats(gains):
-    seats = [RunningMean() for _ in gains]
-    for seat, found in zip(seats, gains, strict=True):
-        seat.add(found)
-    return mean_gain(seats)
+def cost(rules: list[str] = PRESETS[1:], deals: int = 30_000) -> None:
+    """The time and memory of the exact audit of a default RankNet."""
+    print(f"{cpu_name()}\n")
+    print_header("Rules", "States", "Exploitability", "Seconds", "Peak GB")
+    for name in rules:
+        with trained(name, deals, seed=0) as (checkpoint, _):
+            agent = training.load_agent(checkpoint)
+        with warnings.catch_warnings(action="ignore"):
+            audit(training.NetworkAgent(agent.module), "tiny")
+        with watching_memory() as peak:
+            found, seconds = audit(agent, name)
+        figures = f"{found.exploitability:.4f}", f"{seconds:.1f}", f"{peak() / 1000:.2f}"
+        print_row(f"`{name}`", f"{found.states:,}", *figures)
 
 
-def learned(player, weights, folder, deals):
-    found = []
-    for start, budget in RESPONSE_DEALS.items():
-        out = Path(tempfile.mkdtemp(dir=folder))
-        config = training.TrainConfig(deals=budget, seed=SEED, out=out, snapshots=0, threads=1)
-        init = weights if start == "weights" else None
-        audit = learn_response(player, config, weights=init, network=None, deals=deals, keep=False)
-        found.append(Estimate(audit.margin, audit.margin_ci95))
-    return found
+def solve(rules: list[str] = PRESETS[:2]) -> None:
+    """The time to find an equilibrium, its value, and how exploitable it still is."""
+    print(f"{cpu_name()}\n")
+    training.solve("tiny", capture="best")
+    for name in rules:
+        agent, seconds = timed(training.solve, name, capture="best")
+        left = audit(agent, name)[0].exploitability
+        print(f"{name}: value {agent.value:+.4f}, exploitable by {left:.5f}, in {seconds:.1f} s")
 
 
-def show(figure, cost=None):
-    text = points(*figure)
-    return text if cost is None else f"{text} ({figure.mean / cost.mean:z.0%})"
+def trainer(
+    rules: str = "small",
+    seeds: int = 3,
+    deals: int = 1_000_000,
+    config: Path | None = None,
+    sample: bool = False,
+) -> None:
+    """The exact exploitability of what the trainer learns.
+
+    --config is a TOML file of settings. --sample audits both sampling and the best action.
+    """
+    for seed in range(seeds):
+        with trained(rules, deals, seed, config) as (checkpoint, log):
+            evaluating = sum(entry["time"].get("evaluation", 0) for entry in log)
+            print(
+                f"{rules}, seed {seed}: trained for {log[-1]['seconds']:.0f} s, of which "
+                f"{evaluating:.1f} s went on evaluations"
+            )
+            for samples in (False, True) if sample else (training.load_agent(checkpoint).sample,):
+                found, seconds = audit(checkpoint, rules, sample=samples)
+                how = "sampling" if samples else "its best action"
+                print(
+                    f"  {how}: {found.exploitability:.4f}, audited in {seconds:.1f} s", flush=True
+                )
 
 
-def row(*cells):
-    return "| " + " | ".join(cells) + " |"
+def power(
+    rules: str = "small", agent_deals: int = 300_000, deals: int = 400_000, eval_deals: int = 40_000
+) -> None:
+    """The share of a default agent's exact exploitability that the learned audit finds."""
+    with trained(rules, agent_deals, seed=0) as (checkpoint, _):
+        truth = audit(checkpoint, rules)[0].exploitability
+        print(f"{rules}: the default agent is exploitable by {truth:.3f}", flush=True)
+        settings = {"deals": deals, "eval_deals": eval_deals, "rules": rules, "capture": "best"}
+        found = training.exploit(checkpoint, audit="learned", seed=POWER_SEED, **settings)
+    for name, each in found.responses().items():
+        margin, ci95 = each.margin, each.margin_ci95
+        print(f"{name}: {margin:+.3f} ± {ci95:.3f}, or {margin / truth:.0%} ± {ci95 / truth:.0%}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the deals measured")
-    scale = parser.parse_args().scale
-    deals = math.ceil(EVALUATION_DEALS * scale)
-    with tempfile.TemporaryDirectory() as folder:
-        config = training.TrainConfig(
-            deals=AGENT_DEALS, seed=0, out=Path(folder, "good"), threads=1
+def response(
+    agent: str = "pretrained",
+    players: int = 2,
+    minutes: float = 30,
+    games: int = 24_000,
+    out: Path | None = None,
+) -> None:
+    """What a response that starts from a released agent's weights wins in the full game.
+
+    This is the stronger half of `chinese-ten exploit --audit learned`, with the released agents'
+    settings: a response from scratch spends its time catching up. --out keeps its run.
+    """
+    with tempfile.TemporaryDirectory() as temporary:
+        config = TrainConfig.load(
+            released_file("pretrained.toml"),
+            players=players,
+            seconds=60 * minutes,
+            seed=RESPONSE_SEED,
+            out=out or temporary,
         )
-        weights = training.train(config)
-        good = training.load_agent(weights)
-        strength = training.evaluate(good, "greedy", deals=deals, seed=SEED)
-        print(f"The agent: {AGENT_DEALS:,} deals from seed 0, ", end="")
-        print(f"{show(Estimate(strength.margin, strength.margin_ci95))} against greedy.\n")
+        found = learn_response(
+            load_player(agent, players, RESPONSE_SEED),
+            config,
+            weights=released_weights(agent, players),
+            network=None,
+            deals=games // players,
+            keep=False,
+        )
+    print(f"{cpu_name()}, {players} players, {found.training_deals:,} training deals")
+    print(f"the response wins {margin_of(found)}")
 
-        audits = ["exact", *(f"learned from {start}" for start in RESPONSE_DEALS)]
-        print(row("Flaw", "Its cost", *audits), row(*["---"] * 5), sep="\n")
-        player = Player("good", good)
-        base_gains, base = ending_gains(player, scale), learned(player, weights, folder, deals)
-        print(row("none", "", *map(show, [over_seats(base_gains), *base])), flush=True)
-        shares = []
-        for name, flaw in FLAWS.items():
-            player = Player(name, Flawed(good, *flaw))
-            result = training.evaluate(good, player.agent, deals=4 * deals, seed=SEED + 1)
-            cost = Estimate(result.margin, result.margin_ci95)
-            gains, found = ending_gains(player, scale), learned(player, weights, folder, deals)
-            print(row(name, *map(show, [cost, over_seats(gains), *found])), flush=True)
-            rises = [over_seats([now - was for now, was in zip(gains, base_gains, strict=True)])]
-            for now, was in zip(found, base, strict=True):
-                rises.append(Estimate(now.mean - was.mean, math.hypot(now.ci95, was.ci95)))
-            shares.append(row(name, *(show(rise, cost) for rise in rises)))
-    print("\nThe rise over the agent without a flaw, and its share of the flaw's cost:\n")
-    print(row("Flaw", *audits), row(*["---"] * 4), *shares, sep="\n")
+
+class SpielAgent:
+    """An OpenSpiel policy for `tiny` as one of our agents."""
+
+    wants_history = True
+
+    def __init__(self, game, chances):
+        self.game, self.chances = game, chances
+
+    def act(self, observations, masks, histories):
+        return self.probabilities(observations, masks, histories).argmax(axis=1)
+
+    def probabilities(self, observations, masks, histories):
+        chances = np.zeros(masks.shape)
+        for row, (observation, history) in enumerate(zip(observations, histories, strict=True)):
+            state = self.game.resample(observation, history)
+            for action, chance in self.chances[state.information_state_string()]:
+                chances[row, action] = chance
+        return chances
+
+
+def openspiel(iterations: int = 100) -> None:
+    """Our exploitability beside OpenSpiel's on `tiny`, for `random` and for its own CFR.
+
+    OpenSpiel uses one core, so the times are CPU times.
+    """
+    import pyspiel
+    from open_spiel.python import policy
+    from open_spiel.python.algorithms import exploitability
+
+    import ten_chinese_env.openspiel  # noqa: F401
+
+    game = pyspiel.load_game(SPIEL_TINY)
+    game.new_initial_state().child(0).child(1).child(2).child(3).child(0).child(32).returns()
+    theirs, their_seconds = timed(
+        exploitability.exploitability,
+        game,
+        policy.UniformRandomPolicy(game),
+        clock=time.process_time,
+    )
+    print(f"random, by OpenSpiel: {theirs * TINY_PAR:.6f} in {their_seconds:.1f} CPU s")
+    audit("random", "tiny")
+    for like_cards in ("apart", "merged"):
+        ours, seconds = audit(
+            baseline("random"), "tiny", like_cards=like_cards, clock=time.process_time
+        )
+        print(
+            f"random, by us, {like_cards}: {ours.exploitability:.6f} in {seconds:.3f} s, "
+            f"{their_seconds / seconds:,.0f} times as fast",
+            flush=True,
+        )
+
+    theirs, ours, value = by_openspiels_cfr(iterations)
+    print(
+        f"CFRSolver after {iterations} iterations: exploitable by {theirs:.6f} by "
+        f"OpenSpiel and {ours:.6f} by us; value {value:+.4f}, against our "
+        f"{training.solve('tiny', capture='best').value:+.4f}"
+    )
+
+
+def by_openspiels_cfr(iterations):
+    """In points: its policy's exploitability by OpenSpiel and by us, and its value."""
+    import pyspiel
+
+    # OpenSpiel's own cache of a game's tree lets its compiled CFR run at its full speed.
+    game = pyspiel.load_game(f"cached_tree(game={SPIEL_TINY})")
+    solver = pyspiel.CFRSolver(game)
+    for _ in range(iterations):
+        solver.evaluate_and_update_policy()
+    average = solver.tabular_average_policy()
+    agent = SpielAgent(pyspiel.load_game(SPIEL_TINY), average.policy_table())
+    ours = audit(agent, "tiny", like_cards="apart")[0].exploitability
+    value = pyspiel.expected_returns(game.new_initial_state(), average, -1, True)[0]
+    return pyspiel.exploitability(game, average) * TINY_PAR, ours, value * TINY_PAR
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, baselines, cost, solve, trainer, power, response, openspiel)

@@ -298,9 +298,8 @@ def test_the_ismcts_example_runs_and_is_seeded():
     assert (first.games, first.margin) == (4, again.margin)
 
 
-def test_openspiels_cfr_and_exploitability_agree_with_ours_on_tiny(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    from exploitability import by_openspiels_cfr
+def test_openspiels_cfr_and_exploitability_agree_with_ours_on_tiny():
+    from benchmarks.audits import by_openspiels_cfr
 
     theirs, ours, value = by_openspiels_cfr(iterations=10)
     assert ours == pytest.approx(theirs, abs=1e-9) and 0 < theirs < 0.2

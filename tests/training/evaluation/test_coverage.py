@@ -1,10 +1,10 @@
-"""Intervals hold the truth, or are withheld. `benchmarks/calibration.py` has the full table."""
+"""Intervals hold the truth, or are withheld. `benchmarks.calibration` prints the full table."""
 
 import numpy as np
 import pytest
 
-from benchmarks import simulations
-from benchmarks.simulations import Pool
+from benchmarks.calibration import simulations
+from benchmarks.calibration.simulations import Pool
 from ten_chinese_env import Match
 from tests.training.evaluation import players
 

@@ -1,12 +1,5 @@
-"""The time that a first start spends compiling: its wall time less that of a later start.
+"""The time that a first start spends compiling."""
 
-    git worktree add ../before 44ccf20
-    python benchmarks/startup.py --beside ../before
-
-With --beside, another checkout of this project takes turns with this one.
-"""
-
-import argparse
 import os
 import statistics
 import subprocess
@@ -15,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import cpu_name
+from benchmarks.common import cpu_name, print_header, print_row
 
 FIRST_STEP = """
 import ten_chinese_env
@@ -45,30 +38,26 @@ def compiling_and_later(checkout, arguments):
     return first - later, later
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--beside", type=Path, help="another checkout to compare with")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    checkouts = [Path(__file__).parents[1], *filter(None, [options.beside])]
-    print(f"{cpu_name()}, medians of {options.rounds} rounds; the other checkout in brackets\n")
-    print("| | Compiling, s | A later start, s | Ratio of compiling |\n|---|--:|--:|--:|")
+def startup(beside: Path | None = None, rounds: int = 3) -> None:
+    """The wall time of a first start, less that of a later one.
+
+    With --beside, another checkout of this project takes turns with this one.
+    """
+    checkouts = [Path(__file__).parents[2], *filter(None, [beside])]
+    print(f"{cpu_name()}, medians of {rounds} rounds; the other checkout in brackets\n")
+    print_header("", "Compiling, s", "A later start, s", "Ratio of compiling")
     for name, arguments in COMMANDS.items():
-        rounds = [
+        timings = [
             [compiling_and_later(checkout.resolve(), arguments) for checkout in checkouts]
-            for _ in range(options.rounds)
+            for _ in range(rounds)
         ]
         cells = []
         for part in range(2):
             ours, *theirs = (
                 statistics.median(times[part] for times in of_checkout)
-                for of_checkout in zip(*rounds, strict=True)
+                for of_checkout in zip(*timings, strict=True)
             )
             cells.append(f"{ours:.1f}" + "".join(f" ({each:.1f})" for each in theirs))
-        ratio = statistics.median(found[0][0] / found[-1][0] for found in rounds)
-        cells.append(f"{ratio:.0%}" if options.beside else "")
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        ratio = statistics.median(found[0][0] / found[-1][0] for found in timings)
+        cells.append(f"{ratio:.0%}" if beside else "")
+        print_row(name, *cells)

@@ -1,4 +1,4 @@
-"""Evaluations, tournaments and audits that redraw their deals from a pool, for `calibration.py`.
+"""Evaluations, tournaments and audits that redraw their deals from a pool of real ones.
 
 The pool's own mean is then the exact truth, and thousands of runs are cheap. All intervals come
 from the code that a real run uses.

@@ -1,18 +1,11 @@
-"""Random legal play with observation and mask, beside three other engines' Leduc hold'em.
+"""The environments: random legal play beside other engines, and the vector env."""
 
-    pip install -r benchmarks/requirements.txt
-    python benchmarks/engine.py [--seconds 2]
-
-Everything runs in this process on one core, in turns. Each rate includes choosing the actions and
-dealing again, and leaves out compiling. For `BatchEnv(threads=2)`, see scaling.py.
-"""
-
-import argparse
 import importlib.metadata
 import importlib.util
 import os
 import random
 import statistics
+import sys
 import time
 import tracemalloc
 import warnings
@@ -20,7 +13,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from common import Work, compare, pin_to_one_core
+import gymnasium
+import numpy as np
+
+import ten_chinese_env
+from benchmarks.common import Work, compare, pin_to_one_core, print_header, print_row
 
 BATCH = 1024
 PGX_SCAN = 32  # steps in one compiled call
@@ -62,8 +59,6 @@ def aec_entry(make: Callable[[], Any]) -> Entry:
 
 
 def batch_entry(games: int, **options: Any) -> Entry:
-    import ten_chinese_env
-
     def started() -> tuple[Any, Any]:
         batch = ten_chinese_env.BatchEnv(games, seed=0, **options)
         return batch, batch.reset()
@@ -117,7 +112,6 @@ def pgx_entry(games: int, steps: int) -> Entry:
 def envpool_entry(games: int, in_a_step: int) -> Entry:
     """One worker thread. The step in which it only deals again counts as a decision too."""
     import envpool
-    import numpy as np
 
     env = envpool.make_gymnasium(
         "LeducHoldem-v1", num_envs=games, batch_size=in_a_step, num_threads=1
@@ -139,8 +133,6 @@ def envpool_entry(games: int, in_a_step: int) -> Entry:
 
 def step_and_fill(steps: int = 2000) -> tuple[float, float]:
     """Nanoseconds a game for `BatchEnv.step` alone, and to fill an array like its observations."""
-    import ten_chinese_env
-
     batch, player = ten_chinese_env.BatchEnv(BATCH, seed=0), ten_chinese_env.baseline("random", 0)
     step = batch.reset()
     plain, stepping, filling = step.observation.copy(), [], []
@@ -170,18 +162,18 @@ def allocated(build: Callable[[], object]) -> int:
     return size
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seconds", type=float, default=2.0, help="CPU seconds for each row")
-    seconds = parser.parse_args().seconds
+def engine(seconds: float = 2) -> None:
+    """Random legal play with observation and mask, beside three other engines' Leduc hold'em.
+
+    Each row gets --seconds of one core. A rate includes choosing the actions and dealing again,
+    and leaves out compiling.
+    """
     if not all(map(importlib.util.find_spec, ("pgx", "rlcard", "pygame", "envpool"))):
-        parser.error("the peers are missing: pip install -r benchmarks/requirements.txt")
+        sys.exit("the peers are missing: pip install -r benchmarks/requirements.txt")
     machine = pin_to_one_core()
     os.environ |= {"JAX_PLATFORMS": "cpu", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
     warnings.simplefilter("ignore", DeprecationWarning)
     from pettingzoo.classic.rlcard_envs import leduc_holdem
-
-    import ten_chinese_env
 
     large = 10 * BATCH
     entries = {
@@ -205,11 +197,12 @@ def main() -> None:
     packages = ("numba", "pettingzoo", "rlcard", "pgx", "jax", "envpool")
     print(machine)
     print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages), end="\n\n")
-    print("| Environment | Decisions a CPU second | Observation, bytes | Memory a game, bytes |")
-    print("|---|--:|--:|--:|")
+    print_header(
+        "Environment", "Decisions a CPU second", "Observation, bytes", "Memory a game, bytes"
+    )
     for name, (_, observation, game) in entries.items():
         memory = "" if game is None else f"{game:,.0f}"
-        print(f"| {name} | {float(f'{rates[name]:.3g}'):,.0f} | {observation:,} | {memory} |")
+        print_row(name, f"{float(f'{rates[name]:.3g}'):,.0f}", f"{observation:,}", memory)
     print(f"\nAEC env / PettingZoo as shipped: {rates[aec] / rates[leduc]:.1f}")
     for peer in ("Pgx", "EnvPool"):
         fastest = max(rate for name, rate in rates.items() if name.startswith(peer))
@@ -220,5 +213,41 @@ def main() -> None:
     print(f"Time of a step at ten times the batch: {10 * rates[batch] / rates[tenfold]:.1f} times")
 
 
-if __name__ == "__main__":
-    main()
+def vector_work(num_envs: int, mode: str, opponent: object, players: int) -> Work:
+    envs = gymnasium.make_vec(
+        "ten_chinese_env:ChineseTen-v0",
+        num_envs,
+        vectorization_mode=mode,
+        num_players=players,
+        opponent=opponent,
+        on_illegal="raise",
+    )
+    observations, _ = envs.reset(seed=list(range(num_envs)))
+
+    def work() -> int:
+        nonlocal observations
+        for _ in range(16):  # about a deal, so that resets have their share
+            observations, *_ = envs.step(observations["action_mask"].argmax(axis=1))
+        return 16 * num_envs
+
+    return work
+
+
+def vector(envs: int = 1024, players: int = 2, seconds: float = 2) -> None:
+    """The native vector env beside Gymnasium's SyncVectorEnv over our single env, on one core.
+
+    Both play the same games against `greedy`, and return fresh Dict observations and infos. The
+    learner plays its lowest legal card, which is timed with them.
+    """
+    print(f"{pin_to_one_core()}; gymnasium {gymnasium.__version__}, {envs:,} envs\n")
+    as_object = ten_chinese_env.baseline("greedy", seed=0)
+    rows = {
+        "SyncVectorEnv": ("sync", "greedy"),
+        "Native": ("vector_entry_point", "greedy"),
+        "Native, with `greedy` as an agent object": ("vector_entry_point", as_object),
+    }
+    works = {name: vector_work(envs, *row, players) for name, row in rows.items()}
+    rates = compare(works, seconds, rounds=3)
+    print_header("Vector env", "Steps a CPU second", "Times the peer")
+    for name, rate in rates.items():
+        print_row(name, f"{rate:,.0f}", f"{rate / rates['SyncVectorEnv']:.1f}")

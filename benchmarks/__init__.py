@@ -1,0 +1,1 @@
+"""Commands that measure the project. docs/evidence.md lists them, with what they print."""

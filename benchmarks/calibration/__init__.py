@@ -1,0 +1,1 @@
+"""Whether the figures that the project prints tell the truth."""

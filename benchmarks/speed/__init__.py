@@ -1,0 +1,1 @@
+"""How quick each part is, beside a peer."""

@@ -20,7 +20,7 @@ _HOMES = {
     "ppo_loss": "training.trainer.ppo.update",
     "resume": "training.trainer.trainer",
     "save_checkpoint": "training.agents.checkpoints",
-    "solve": "training.planning.whole_game.solution",
+    "solve": "training.solver.agents",
     "tournament": "training.evaluation.tournament",
     "train": "training.trainer.trainer",
 }

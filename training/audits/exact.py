@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.player import Player
-from ten_chinese_env.core import Games, Rows, all_rows, deal_numbered, observe_rows, rewind
+from ten_chinese_env.core import (
+    NUM_TURNS,
+    Games,
+    Rows,
+    all_rows,
+    deal_numbered,
+    observe_rows,
+    rewind,
+)
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 from training.evaluation.games import play_out
@@ -25,16 +33,19 @@ from training.evaluation.statistics import (
     skew_factor,
 )
 from training.evaluation.trials import acts_as_stated
-from training.planning.beliefs import certainty, ending_start, possible_worlds, weigh
-from training.planning.ending import Response, best_response, expected_margins, set_names
-from training.planning.lookahead import TOLERANCE, is_best
-from training.planning.policies import Policy, policy_of
+from training.solver.graph import TOLERANCE
+from training.solver.policies import Policy, policy_of
+from training.solver.ranges import Beliefs, certainty, possible_worlds, weigh
+from training.solver.subgame import Subgame
 
 # Seat 0 starts its ending a turn before seat 1, which makes a tree some 20 times as large and a
 # gain that varies less. So it responds in one deal of five.
 _SEATS = np.array([0, 1, 1, 1, 1])
 MIN_DEALS = 2 * len(_SEATS)  # so that each seat has two
 _LARGEST_BATCH = 160  # deals
+# Endings are solved together until they have about this many states, which bounds the memory.
+_STATES_AT_A_TIME = 200_000
+_STATES_PER_TURN = 4  # Each further turn multiplies the states of a pair of hands by about this.
 # Gains have a skewness of about 5, which a few dozen endings seldom show. This much of its term in
 # `skew_factor` is added whatever they show.
 _UNSEEN_SKEW = 10
@@ -139,16 +150,30 @@ def ending_positions(
     games = table.new_games(len(numbers))
     deal_numbered(games, all_rows(games), key, numbers)
     play_out(games, [player], np.zeros((len(games), 2), np.int64))
-    rewind(games, ending_start(turns) + seats)
+    rewind(games, NUM_TURNS - 2 * turns + seats)
     return games
 
 
 def exact_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
     """What the seat to move expects from its best response to `policy`, over playing by it too."""
-    beliefs = weigh(possible_worlds(positions), policy)[0]
-    best = best_response(beliefs, policy).values[: len(positions)].max(axis=1)
-    gains = best - expected_margins(beliefs, policy)
+    beliefs, gains = weigh(possible_worlds(positions), policy)[0], np.empty(len(positions))
+    sizes = np.bincount(beliefs.positions) * float(_STATES_PER_TURN) ** (
+        NUM_TURNS - positions["turn"]
+    )
+    for seat, sign in enumerate((1, -1)):
+        own = np.flatnonzero(positions["seat"] == seat)
+        parts = sizes[own].cumsum() // _STATES_AT_A_TIME
+        for rows in (own[parts == part] for part in np.unique(parts)):
+            found = _ending(positions.take(rows), beliefs.take(rows)).best_response(policy, [seat])
+            gains[rows] = found.margins[seat] - sign * found.policy_margins
     return np.where(abs(gains) > TOLERANCE, gains, 0.0)
+
+
+def _ending(positions: Games, beliefs: Beliefs) -> Subgame:
+    """The subgame in which the seat to move knows its hand, and has `beliefs` of the other's."""
+    seat = int(positions["seat"][0])
+    own, other = certainty(positions).range_of(seat), beliefs.range_of(1 - seat)
+    return Subgame(positions, (other, own) if seat else (own, other))
 
 
 def sampled_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
@@ -166,25 +191,19 @@ def _sampled_gain(position: Games, policy: Policy) -> float:
         uniform = masks / masks.sum(1, keepdims=True)
         return (1 - _UNIFORM_SHARE) * policy(games, rows) + _UNIFORM_SHARE * uniform
 
-    plan = best_response(weigh(possible_worlds(position), smoothed, _LEAST_WEIGHT)[0], policy)
-    real, responding = certainty(position), following(plan, policy)
-    return float((expected_margins(real, responding) - expected_margins(real, policy))[0])
-
-
-def following(plan: Response, policy: Policy) -> Policy:
-    """The plan for one position where it has a choice, and `policy` everywhere else."""
-    best = is_best(plan.values)
+    seat, beliefs = (
+        int(position["seat"][0]),
+        weigh(possible_worlds(position), smoothed, _LEAST_WEIGHT)[0],
+    )
+    response = _ending(position, beliefs).best_response(policy, [seat]).strategy()
 
     def responding(games: Games, rows: Rows) -> NDArray[Any]:
-        """The plan holds only the responder's information sets, so the opponent keeps `policy`."""
-        chances = policy(games, rows)
-        names, _, groups = set_names(games, rows, np.zeros_like(rows))
-        numbers = np.array([plan.sets.get(name, -1) for name in names])[groups]
-        good = best[numbers[numbers >= 0]]
-        chances[numbers >= 0] = good / good.sum(axis=1, keepdims=True)
-        return chances
+        """The response where it has an answer, and `policy` elsewhere and in the other seat."""
+        planned = response.probabilities(games, rows)
+        return np.where(planned.any(axis=1, keepdims=True), planned, policy(games, rows))
 
-    return responding
+    real = _ending(position, certainty(position))
+    return float((real.value(responding) - real.value(policy))[0]) * (1 - 2 * seat)
 
 
 def _choose_method(player: Player, table: Table) -> str:

@@ -50,12 +50,12 @@ def acts_as_stated(player: Player, table: Table) -> bool:
 def ignores_suits(player: Player, table: Table, kinds: NDArray[np.int64]) -> bool:
     """Whether the agent draws evenly among like cards, and plays the same if they are relabelled.
 
-    Each of `kinds` is a set of like cards. The agent meets a random player, because a best response
-    may make any move. Each deal has a twin in which the cards of every kind are permuted.
+    `kinds` has each card's set of like cards. The agent meets a random player, because a best
+    response may make any move. Each deal has a twin in which the cards of every kind are permuted.
     """
     generator = np.random.default_rng(0)
     games = _trial_deals(table, _SUIT_DEALS)
-    groups = [cards_in(kind) for kind in np.unique(kinds)]
+    groups = [cards_in(kind) for kind in np.unique(kinds) if np.bitwise_count(kind) > 1]
     relabelled = np.tile(np.arange(NUM_CARDS), (len(games), 1))
     for cards in groups:
         relabelled[:, cards] = generator.permuted(relabelled[:, cards], axis=1)
@@ -76,7 +76,7 @@ def ignores_suits(player: Player, table: Table, kinds: NDArray[np.int64]) -> boo
                 - stated[:, cards].min(axis=1, initial=1, where=alike[:, cards])
                 for cards in groups
             ]
-            if max(np.max(spreads), abs(stated - in_twin).max()) > _ROUNDING:
+            if max(np.max(spreads, initial=0), abs(stated - in_twin).max()) > _ROUNDING:
                 return False
         actions = quantiles(policy, generator.random(len(rows)))
         step_rows(games, rows, actions)

@@ -1,1 +1,1 @@
-"""Reasoning about hidden hands and exact endings, for the planner and for the audits."""
+"""The planner: an agent that plays a network's moves at first, and searches late in a deal."""

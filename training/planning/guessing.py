@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.envs.resampling import draw_worlds
 from training.networks.critic import Critic
-from training.planning.beliefs import Beliefs, weigh
-from training.planning.policies import Policy
+from training.solver.policies import Policy
+from training.solver.ranges import Beliefs, weigh
 
-_WORLDS = 512  # for a position. Their weights leave the worth of some 20 to 30.
-_POSITIONS = 16  # at a time
-_LEAST_WEIGHT = 0.01  # of the likeliest world's
+_WORLDS = 512  # They are drawn for each position. Once weighed, they count as 20 to 30 equal ones.
+_POSITIONS = 16  # This many are valued at a time.
+_LEAST_WEIGHT = 0.01  # A world with less than this share of the likeliest one's weight is dropped.
 
 
 def guessed_values(

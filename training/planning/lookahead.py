@@ -1,9 +1,4 @@
-"""A search of one world of a two-player ending, over every flip, with both hands known.
-
-It answers two questions. Is the result *settled*, so that no choice to come can change it? Most
-late choices are like that, and no policy needs to be asked about them. And what does each action
-lead to if both seats go on to play their best with open hands?
-"""
+"""The planner's search of one world of a two-player ending: expectiminimax with both hands open."""
 
 import math
 from typing import Any, TypeAlias
@@ -41,12 +36,7 @@ from ten_chinese_env.core import (
     without_lowest,
 )
 
-TOLERANCE = 1e-9  # points: smaller differences are rounding
-
-# A responder is a seat that plays its best, or one of these.
-NOBODY, BOTH = -1, 2
-
-STACK_SIZE = 64  # six turns have at most 21 flips waiting, under a line of at most 24 branchings
+_STACK_SIZE = 25  # A line of six turns has at most 24 branchings.
 
 # A branching that the search has not finished.
 FRAME = np.dtype([("untried", np.int64), ("tried", np.int64), ("value", np.float64)])
@@ -63,7 +53,11 @@ Scratch: TypeAlias = tuple[Games, NDArray[Any], NDArray[Any]]
 
 def new_scratch() -> Scratch:
     """The `stack`, `frames` and `memo` that a search works in."""
-    return np.empty(STACK_SIZE, GAME), np.empty(STACK_SIZE, FRAME), np.zeros(1 << _MEMO_BITS, MEMO)
+    return (
+        np.empty(_STACK_SIZE, GAME),
+        np.empty(_STACK_SIZE, FRAME),
+        np.zeros(1 << _MEMO_BITS, MEMO),
+    )
 
 
 @kernel
@@ -80,30 +74,25 @@ def open_hand_values(
         while actions:
             action, actions = lowest(actions), without_lowest(actions)
             stack[0] = worlds[row]
-            follow(stack[0], action, BOTH)
-            values[row, action] = sign * look_ahead(stack, 0, BOTH, contexts[row], frames, memo)
+            _follow(stack[0], action)
+            values[row, action] = sign * _search(stack, contexts[row], frames, memo)
     return values
 
 
-def is_best(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Which actions of each row are as good as any."""
-    return np.asarray(values >= values.max(axis=1, keepdims=True) - TOLERANCE)
-
-
 @inlined
-def options(game: Game, responder: int) -> int:
+def _options(game: Game) -> int:
     """The cards that can come next: the flips, of which a peeked one is last, or the actions."""
     if game.phase == FLIP:
         return possible_flips(game)
     choosing = game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP)
-    last_turn = responder in (np.int64(game.seat), BOTH) and game.turn >= NUM_TURNS - 2
+    last_turn = game.turn >= NUM_TURNS - 2
     if choosing and last_turn and uses_only(game, _RICHEST_IS_BEST_AT_THE_END):
         return best_capture(game, game.pending)
     return legal(game)
 
 
 @kernel
-def follow(game: Game, card: int, responder: int) -> None:
+def _follow(game: Game, card: int) -> None:
     """Take one option, and play on for as long as there is only one."""
     while True:
         if game.phase == FLIP:
@@ -111,54 +100,50 @@ def follow(game: Game, card: int, responder: int) -> None:
             flip(game)
         else:
             decide(game, card)
-        cards = options(game, responder)
+        cards = _options(game)
         if count(cards) != 1:
             return
         card = lowest(cards)
 
 
 @inlined
-def look_ahead(
-    stack: Games, base: int, responder: int, context: int, frames: NDArray[Any], memo: NDArray[Any]
-) -> float:
-    """Seat 0's expected margin from `stack[base]`. Unless BOTH respond, NaN if it is not settled.
+def _search(stack: Games, context: int, frames: NDArray[Any], memo: NDArray[Any]) -> float:
+    """Seat 0's expected margin from `stack[0]`, if both seats play their best.
 
-    A depth-first search in the rest of `stack`, because numba cannot cache a recursive function.
-    Games that share a `context` must share their rules and their responder.
+    The depth-first search works in the rest of `stack`, because numba cannot cache a recursive
+    function. Games that share a `context` must share their rules.
     """
-    depth = base
+    depth = 0
     while True:
         frame = frames[depth]
-        frame.untried, frame.tried = options(stack[depth], responder), 0
+        frame.untried, frame.tried = _options(stack[depth]), 0
         to_come = _recall(stack[depth], context, memo) if frame.untried else 0.0
         result = _margin(stack[depth]) + to_come
         finished = to_come != _UNKNOWN
         while finished:
             if frame.tried:
                 _remember(stack[depth], context, memo, result - _margin(stack[depth]))
-            if depth == base:
+            if depth == 0:
                 return result
             depth -= 1
             frame = frames[depth]
             frame.tried += 1
             if frame.tried > 1:
-                result = _combine(stack[depth], responder, frame.value, result, frame.tried)
+                result = _combine(stack[depth], frame.value, result, frame.tried)
             frame.value = result
-            finished = not frame.untried or math.isnan(result)
+            finished = not frame.untried
         stack[depth + 1] = stack[depth]
         depth += 1
-        follow(stack[depth], lowest(frame.untried), responder)
+        _follow(stack[depth], lowest(frame.untried))
         frame.untried = without_lowest(frame.untried)
 
 
 @inlined
-def _combine(game: Game, responder: int, so_far: float, latest: float, tried: int) -> float:
+def _combine(game: Game, so_far: float, latest: float, tried: int) -> float:
     """What a branching is worth, after one more of its options."""
     if game.phase == FLIP:
         return so_far + (latest - so_far) / tried
-    if responder == BOTH:
-        return max(so_far, latest) if game.seat == 0 else min(so_far, latest)
-    return so_far if abs(latest - so_far) <= TOLERANCE else math.nan
+    return max(so_far, latest) if game.seat == 0 else min(so_far, latest)
 
 
 @inlined
@@ -168,7 +153,7 @@ def _margin(game: Game) -> float:
 
 @inlined
 def _key(game: Game, context: int) -> tuple[int, int, int, int, int]:
-    """All that the points still to come depend on. Small numbers ride above the card sets."""
+    """All that the points to come depend on. A set's unused high bits hold the small fields."""
     return (
         game.hands[0] | (2 * game.phase + (game.triple != 0)) << NUM_CARDS,
         game.hands[1] | (game.pending + 1) << NUM_CARDS,

@@ -4,10 +4,12 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.core import (
     HISTORY_SHAPE,
+    NUM_CARDS,
     Games,
     Rows,
     all_rows,
@@ -20,18 +22,11 @@ from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch, require_possible
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
-from training.planning.beliefs import (
-    ENDING_RULES,
-    ENDING_START,
-    Beliefs,
-    either,
-    possible_worlds,
-    weigh,
-    weigh_by_cards,
-)
 from training.planning.guessing import guessed_values
-from training.planning.lookahead import is_best, new_scratch, open_hand_values
-from training.planning.policies import distinct, draw_actions, merging
+from training.planning.lookahead import new_scratch, open_hand_values
+from training.solver.graph import TOLERANCE
+from training.solver.policies import distinct, merging
+from training.solver.ranges import ENDING_START, SOLVER_RULES, Beliefs, possible_worlds, weigh
 
 _FIRST_GUESS = 10  # the turn from which past moves tell enough of the hands to search
 _BATCH_WORLDS = 8192  # at a time, roughly
@@ -42,6 +37,7 @@ _STRAY, _STRAY_IN_ENDING = 0.05, 0.2
 _LEAST_WEIGHT = 0.003  # of the likeliest hand's
 # Against an opponent unlike the model, the network's beliefs are too sure by about half.
 _TRUST_IN_BELIEFS = 0.5
+_LEAST_PROBABILITY = 1e-5
 
 # In points: how far below the network's action another may seem and still be looked at, and how
 # far above it must then come out. The values are noisy, and the policy knows more than they do.
@@ -90,7 +86,7 @@ class Planner(Randomised):
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
     ) -> NDArray[np.int64]:
         chances = self.probabilities(observations, action_masks, histories)
-        return draw_actions(chances, self.generator)
+        return self.draw(chances)
 
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
@@ -108,7 +104,7 @@ class Planner(Randomised):
         if (observe_rows(games, np.arange(len(rows)))[1] != masks[rows]).any():
             raise ValueError("the action masks are not those of the observations")
         # Under a house rule that the search does not know, the network plays alone.
-        known = np.flatnonzero(rows_using_only(games, ENDING_RULES))
+        known = np.flatnonzero(rows_using_only(games, SOLVER_RULES))
         rows, games = rows[known], games.take(known)
         ending = (games["players"] == 2) & (games["turn"] >= ENDING_START)
         if self._critic and len(middle := rows[~ending]):
@@ -145,7 +141,11 @@ class Planner(Randomised):
         return np.asarray(first == actions[:, None])
 
     def _best_actions(self, games: Games, contexts: Rows, among: NDArray[np.bool_]) -> NDArray[Any]:
-        """Weighing hands is the dear part, so first look for actions that are best against all."""
+        """The actions in `among` with the best open-hand value, over the hands that may be held.
+
+        Weighing those hands takes most of the time, so it is skipped where one action is the best
+        against every hand.
+        """
         scratch = new_scratch()
 
         def values(beliefs: Beliefs, rows: Rows) -> tuple[NDArray[np.float64], Rows]:
@@ -159,11 +159,11 @@ class Planner(Randomised):
         # At the first turn of the ending it is cheaper to drop the unlikely hands first.
         if len(rows := np.flatnonzero(games["turn"] > ENDING_START)):
             found, starts = values(possible_worlds(games.take(rows)), rows)
-            best[rows] = np.logical_and.reduceat(is_best(found), starts)
+            best[rows] = np.logical_and.reduceat(_is_best(found), starts)
         if len(rows := np.flatnonzero(~best.any(axis=1))):
             beliefs = self._read_hands(games.take(rows))
             found, starts = values(beliefs, rows)
-            best[rows] = is_best(np.add.reduceat(found * beliefs.weights[:, None], starts))
+            best[rows] = _is_best(np.add.reduceat(found * beliefs.weights[:, None], starts))
         return best
 
     def _read_hands(self, games: Games) -> Beliefs:
@@ -174,7 +174,7 @@ class Planner(Randomised):
             return by_model
         rows = all_rows(games)
         chances = beliefs(*observe_rows(games, rows), histories(games, rows))[:, 0]
-        return either(fit > 1, by_model, weigh_by_cards(alike, chances, _TRUST_IN_BELIEFS))
+        return _either(fit > 1, by_model, weigh_by_cards(alike, chances, _TRUST_IN_BELIEFS))
 
     def _odds_on_model(self, games: Games, rows: Rows) -> NDArray[Any]:
         """Each action's chance under the model, over what an unlike opponent's move would have.
@@ -195,3 +195,33 @@ def _batches(games: Games) -> list[Rows]:
     worlds = 84 * 3.0 ** (ENDING_START - games["turn"]) + 2
     batches = worlds.cumsum() // _BATCH_WORLDS
     return np.split(np.arange(len(games)), np.flatnonzero(np.diff(batches)) + 1)
+
+
+def weigh_by_cards(beliefs: Beliefs, probabilities: NDArray[Any], trust: float) -> Beliefs:
+    """Weigh worlds by the `probabilities`, [positions, 52], that the opponent holds each card.
+
+    A hand's weight is the product of its cards' odds, to the power of `trust`.
+    """
+    worlds, positions, _ = beliefs
+    hands = worlds["hands"][all_rows(worlds), 1 - worlds["seat"]]
+    log_odds = logit(
+        probabilities.astype(np.float64).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    )
+    held = hands[:, None] >> np.arange(NUM_CARDS) & 1
+    weights = np.exp(trust * (held * log_odds[positions]).sum(axis=1))
+    return Beliefs(worlds, positions, weights / np.bincount(positions, weights)[positions])
+
+
+def _either(use_first: NDArray[np.bool_], first: Beliefs, second: Beliefs) -> Beliefs:
+    """For each position, its worlds and weights in `first` or those in `second`."""
+    kept = np.r_[use_first[first.positions], ~use_first[second.positions]].nonzero()[0]
+    both = Beliefs(
+        *(np.concatenate(pair, dtype=pair[0].dtype) for pair in zip(first, second, strict=True))
+    )
+    kept = kept[both.positions[kept].argsort(kind="stable")]
+    return Beliefs(*(each.take(kept) for each in both))
+
+
+def _is_best(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which actions of each row are as good as any."""
+    return np.asarray(values >= values.max(axis=1, keepdims=True) - TOLERANCE)

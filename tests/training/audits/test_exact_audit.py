@@ -12,7 +12,7 @@ from ten_chinese_env.table import Table
 from tests import reference
 from tests.training.audits import brute_force
 from training.audits.exact import audit_endgame, ending_positions, exact_gains
-from training.planning.policies import policy_of
+from training.solver.policies import policy_of
 
 
 def quirks(legal, *seen, turn):
@@ -108,7 +108,7 @@ def test_a_position_has_the_same_gain_in_any_batch(monkeypatch):
     games = positions_of(GreedyAgent(0), Table(2), 2, 3)
     policy = policy_of(Player("greedy", GreedyAgent()))
     together = exact_gains(games, policy)
-    monkeypatch.setattr("training.planning.ending._CHUNK", 300)
+    monkeypatch.setattr("training.solver.tree._WORLDS_AT_A_TIME", 300)
     assert [exact_gains(game, policy)[0] for game in games[:, None]] == pytest.approx(together)
     assert together.any()
 

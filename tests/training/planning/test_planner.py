@@ -16,11 +16,11 @@ from tests.training.audits.brute_force import copy_of
 from training.audits.exact import ending_positions, exact_gains
 from training.networks.critic import released_critic
 from training.networks.features import list_options, representatives
-from training.planning.beliefs import certainty, possible_worlds, weigh, weigh_by_cards
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
-from training.planning.planner import Planner
-from training.planning.policies import distinct, policy_of
+from training.planning.planner import Planner, weigh_by_cards
+from training.solver.policies import distinct, policy_of
+from training.solver.ranges import certainty, possible_worlds, weigh
 
 
 def endings(agent, deals, turns, rules=None, seats=(0, 1)):

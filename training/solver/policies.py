@@ -1,4 +1,4 @@
-"""A way of playing as chances over actions, asked once for each position that it can tell apart."""
+"""A policy is a way of playing, as probabilities of actions. An agent can be made into one."""
 
 import functools
 from collections.abc import Callable
@@ -10,27 +10,20 @@ from numpy.typing import NDArray
 from ten_chinese_env.agents.player import Player
 from ten_chinese_env.core import Games, Rows, histories, kernel, observe_rows
 
-# How likely the seat to move is to take each action in some rows: [len(rows), 52].
+# It gives the probability of each action for the seat to move in some rows: [len(rows), 52].
 Policy: TypeAlias = Callable[[Games, Rows], NDArray[Any]]
 
 _MULTIPLIERS = np.random.default_rng(0).integers(1 << 32, size=1024, dtype=np.uint32) | np.uint32(1)
 
 
-def draw_actions(chances: NDArray[Any], generator: np.random.Generator) -> NDArray[np.int64]:
-    """One action from each row of `chances`, [B, 52]."""
-    cumulative = chances.cumsum(axis=1)
-    drawn = generator.random((len(cumulative), 1)) * cumulative[:, -1:]
-    return np.asarray((cumulative > drawn).argmax(axis=1))
-
-
 def policy_of(player: Player, *, stated: bool = True) -> Policy:
-    """What an agent's `probabilities` say, if it has them and `stated`; else how it acts."""
+    """The agent's `probabilities`, if it has them and `stated` is true, or else its actions."""
     ask = functools.partial(player.probabilities, method="probabilities" if stated else None)
     return merging(ask, by_history=player.wants_history)
 
 
 def merging(policy: Policy, *, by_history: bool = False) -> Policy:
-    """`policy`, asked once for all rows with the same observation, and history if it reads that."""
+    """Ask `policy` once for all rows with one observation, and with one history if `by_history`."""
 
     def merged(games: Games, rows: Rows) -> NDArray[Any]:
         seen = observe_rows(games, rows)[0].view(np.uint32)
@@ -48,7 +41,7 @@ def distinct(keys: NDArray[np.uint32]) -> tuple[Rows, Rows]:
     size, width = keys.shape
     if width > len(_MULTIPLIERS):
         raise ValueError("the rows are too wide")
-    slots = np.full(2 * size, -1, np.int64)  # an open-addressed hash table of groups
+    slots = np.full(2 * size, -1, np.int64)  # This is an open-addressed hash table of groups.
     firsts, groups = np.empty(size, np.int64), np.empty(size, np.int64)
     found = 0
     for row in range(size):
@@ -68,6 +61,6 @@ def distinct(keys: NDArray[np.uint32]) -> tuple[Rows, Rows]:
 @kernel
 def _differ(keys: NDArray[np.uint32], row: int, other: int) -> bool:
     bits = 0
-    for column in range(keys.shape[1]):  # with no early exit, this loop is vectorised
+    for column in range(keys.shape[1]):  # Without an early exit, this loop is vectorised.
         bits |= keys[row, column] ^ keys[other, column]
     return bits != 0

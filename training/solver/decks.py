@@ -1,0 +1,146 @@
+"""A small deck's whole two-player game, as one subgame for each opening layout."""
+
+import collections
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ten_chinese_env.cards import cards_in
+from ten_chinese_env.core import (
+    LAYOUT_START,
+    NO_CARD,
+    Game,
+    Games,
+    Rows,
+    alike_among,
+    cards_each,
+    deal_decks,
+    house_rules,
+    is_misdeal,
+    refuse_other_rules,
+)
+from ten_chinese_env.deals import lay_out
+from ten_chinese_env.rules import deck_cards, num_turns
+from ten_chinese_env.support import checks
+from ten_chinese_env.table import Table
+from training.solver.kinds import CARDS_APART
+from training.solver.ranges import SOLVER_RULES, uniform_range
+from training.solver.subgame import Subgame
+
+# The count of information states below takes a seat to know nothing more than its hand.
+_RULES = SOLVER_RULES & ~(1 << house_rules.PEEK_BOTTOM)
+_MOST_IN_AN_OPENING = 3e7  # So many information sets take about 4 GB.
+
+
+class Opening(NamedTuple):
+    root: Games  # One game that was dealt this layout, and the other cards in any order.
+    probability: float
+
+
+class Deck:
+    """The game of a two-player table, with like cards "merged" or "apart".
+
+    Args:
+        purpose: names the caller in errors.
+        max_size: a game with more information sets than this is refused.
+    """
+
+    def __init__(self, table: Table, like_cards: str, purpose: str, max_size: float) -> None:
+        checks.one_of("like_cards", like_cards, ("merged", "apart"))
+        if table.num_players != 2:
+            raise ValueError(f"{purpose} is for two players, not {table.num_players}")
+        self.table, self.like_cards, self.blank = table, like_cards, table.new_games(1)
+        refuse_other_rules(self.blank, _RULES, purpose)
+        game, cards = self.blank[0].copy(), deck_cards(table.rules)
+        game["pending"] = NO_CARD
+        self.kinds = CARDS_APART.copy()
+        if like_cards == "merged":
+            self.kinds[cards] = [_like_cards(game, card) for card in cards]
+        # Each kind is named by its lowest card.
+        self._names = np.array([cards_in(kind)[0] for kind in self.kinds.tolist()])
+        self._sizes = collections.Counter(self._names[cards].tolist())
+
+        # The information states in which a seat has unlike cards to play, without capture choices.
+        layout = table.rules.layout_size
+        self.num_states = sum(
+            self._count_ways(layout, 2 * turn, cards_each(game) - turn // 2)
+            for turn in range(num_turns(table.rules) - 2)
+        )
+        self.size = self._checked_size(purpose, max_size)
+
+    @functools.cached_property
+    def openings(self) -> dict[tuple[int, ...], Opening]:
+        """The layouts that can be dealt, each under the names of its cards' kinds, in order."""
+        rules, found = self.table.rules, {}
+        for names in itertools.combinations_with_replacement(self._sizes, rules.layout_size):
+            counts = collections.Counter(names)
+            if ways := math.prod(math.comb(self._sizes[name], n) for name, n in counts.items()):
+                layout = [
+                    card for name in counts for card in cards_in(self.kinds[name])[: counts[name]]
+                ]
+                rest, turns = sorted(set(deck_cards(rules)) - set(layout)), num_turns(rules)
+                root = self.blank.copy()
+                root["deck"] = lay_out([*rest[:turns], *layout, *rest[turns:]], rules)
+                if not is_misdeal(root[0]):
+                    deal_decks(root)
+                    found[names] = Opening(root, ways)
+        total = sum(ways for _, ways in found.values())
+        return {names: Opening(root, ways / total) for names, (root, ways) in found.items()}
+
+    def subgame(self, opening: Opening) -> Subgame:
+        ranges = uniform_range(opening.root, 0), uniform_range(opening.root, 1)
+        return Subgame(opening.root, ranges, self.kinds)
+
+    def opening_names(self, games: Games) -> Rows:
+        """For each game, the key in `openings` of the layout that it was dealt, as a row."""
+        dealt = games["deck"][:, LAYOUT_START : LAYOUT_START + self.table.rules.layout_size]
+        return np.sort(self._names[dealt], axis=1)
+
+    def _checked_size(self, purpose: str, max_size: float) -> float:
+        """About how many information sets the trees have, which decides the time and the memory.
+
+        Capture choices can multiply `num_states` many times, so one opening is measured too.
+        """
+        num_openings = self._count_ways(self.table.rules.layout_size, 0, 0)
+        size, limit = float(self.num_states), min(max_size, _MOST_IN_AN_OPENING * num_openings)
+        counted = f"{self.num_states:,}" if size < 1e12 else f"{size:.1e}"
+        if size <= limit:
+            likeliest = max(self.openings.values(), key=lambda opening: opening.probability)
+            size = self.subgame(likeliest).count_infosets() * len(self.openings)
+            counted = f"about {size:,.0f}"
+        if size > limit:
+            raise ValueError(
+                f"the game is too large for {purpose}: with the rules {self.table.rules} and "
+                f"capture {self.table.capture!r} it has {counted} information states, and the "
+                f"limit is {limit:,.0f}. The rules 'small' with capture 'best' are within it"
+            )
+        return size
+
+    def _count_ways(self, layout: int, shown: int, hand: int) -> int:
+        """The ways to take a layout, an ordered series of cards, and a hand of several kinds."""
+        # `ways[a, b, c]` counts those with a, b and c cards from the kinds so far. The series is
+        # counted as if it had no order, with a factor of 1 / k! for each k like cards in it.
+        ways = np.zeros((layout + 1, shown + 1, hand + 1))
+        ways[0, 0, 0] = 1
+        for size in self._sizes.values():
+            before, ways = ways, np.zeros_like(ways)
+            limits = (range(min(size, most) + 1) for most in (layout, shown, hand))
+            for a, b, c in itertools.product(*limits):
+                if a + b + c <= size and not 0 < c == hand:
+                    fitting = before[: layout + 1 - a, : shown + 1 - b, : hand + 1 - c]
+                    ways[a:, b:, c:] += fitting / math.factorial(b)
+        return round(ways[-1, -1, -1] * math.factorial(shown))
+
+
+def _like_cards(game: Game, card: int) -> int:
+    """The cards that can stand for `card` in every respect."""
+    alike = alike_among(game, card, game["cards"])
+    # capture="best" breaks a tie of values by suit, so an unlike card of the same value that lies
+    # between two like ones tells them apart.
+    low, *_, high = cards_in(alike) * 2
+    between = [other for other in range(low, high) if not alike >> other & 1]
+    tied = any(game["values"][other] == game["values"][card] for other in between)
+    return 1 << card if game["take_best"] and tied else alike

@@ -1,0 +1,178 @@
+"""Values, best responses and equilibria of a two-player zero-sum game in sequence form.
+
+A *sequence* is an action in an information set, and stands for all of the seat's own choices that
+lead up to it. Both seats' sequences are numbered together. The first few are empty: one for each
+root of the game, shared by both seats. A strategy is given by its *reach*, which is the probability
+that the seat makes all the choices of each sequence.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core import kernel
+
+Floats = NDArray[np.float64]
+Records = NDArray[Any]
+
+INFOSET = np.dtype(
+    [
+        ("parent", np.int32),  # The seat's own sequence that leads to the set.
+        ("first", np.int32),  # Its actions are the sequences from `first` up to `end`.
+        ("end", np.int32),
+        ("seat", np.int32),
+        # The tree says with these what the seat knows. Nothing in this module reads them.
+        ("node", np.int32),
+        ("view", np.int32),
+    ]
+)
+# What seat 0 gains if each seat plays its sequence, times the probability of the cards.
+PAYOFF = np.dtype([("sequences", np.int32, (2,)), ("value", np.float64)])
+
+_CHECK_EVERY = 8  # iterations
+# In CFR, each seat expects the other to play at random with this probability. Otherwise it would
+# learn nothing in the sets that only a mistake leads to, and would not punish that mistake.
+_TREMBLE = 1e-6
+
+
+class SequenceForm(NamedTuple):
+    num_roots: int
+    num_sequences: int
+    infosets: Records  # Each comes after the set that holds its parent.
+    payoffs: list[Records]  # It is kept in parts, because joining them would double the memory.
+
+
+def expected_margins(game: SequenceForm, reach: Floats) -> Floats:
+    """Seat 0's expected margin at each root, if both seats play by `reach`."""
+    values = counterfactual_values(game, 0, reach) * reach
+    _sum_up(game.infosets, 0, values)
+    return values[: game.num_roots]
+
+
+def best_response(game: SequenceForm, seat: int, reach: Floats) -> tuple[Floats, Floats]:
+    """A seat's best response to the other's part of `reach`: its margin by root, and its reach."""
+    q_values, strategy = counterfactual_values(game, seat, reach), np.zeros(game.num_sequences)
+    _choose_best(game.infosets, seat, q_values, strategy)
+    strategy[: game.num_roots] = 1
+    _write_reach(game.infosets, seat, strategy, strategy)
+    return q_values[: game.num_roots].copy(), strategy
+
+
+def exploitability(game: SequenceForm, reach: Floats) -> Floats:
+    """At each root, the mean of what the two best responses win."""
+    return (best_response(game, 0, reach)[0] + best_response(game, 1, reach)[0]) / 2
+
+
+def equilibrium(game: SequenceForm, tolerance: float, max_iterations: int = 20_000) -> Floats:
+    """The reach of strategies for both seats that are exploitable by less than `tolerance`.
+
+    The method is predictive CFR+ (Farina, Kroer and Sandholm, 2021), with alternating updates.
+    """
+    regrets, strategy, reach, average = np.zeros((4, game.num_sequences))
+    reach[: game.num_roots] = 1
+
+    def update(seat: int, values: Floats) -> None:
+        _update_strategy(game.infosets, seat, values, regrets, strategy)
+        _write_reach(game.infosets, seat, strategy, reach)
+
+    # Without regrets, regret matching starts both seats on the uniform strategy.
+    for seat in (0, 1):
+        update(seat, np.zeros(game.num_sequences))
+    tremble = _TREMBLE * reach
+
+    for iteration in range(1, max_iterations + 1):
+        for seat in (0, 1):
+            update(seat, counterfactual_values(game, seat, reach + tremble))
+        average += iteration**4 * reach  # Late iterations count for far more than early ones.
+        if iteration % _CHECK_EVERY == 0:
+            left = exploitability(game, average / average[0]).max()
+            if left < tolerance:
+                return np.asarray(average / average[0])
+    raise RuntimeError(f"after {iteration:,} iterations, CFR is still exploitable by {left:.4f}")
+
+
+def counterfactual_values(game: SequenceForm, seat: int, reach: Floats) -> Floats:
+    """What each of a seat's sequences gains it before its next choice, against `reach`."""
+    values = np.zeros(game.num_sequences)
+    for payoffs in game.payoffs:
+        _add_payoffs(payoffs, seat, reach, values)
+    return values
+
+
+@kernel
+def _add_payoffs(payoffs: Records, seat: int, reach: Floats, values: Floats) -> None:
+    sign = 1 - 2 * seat
+    for index in range(len(payoffs)):
+        sequences = payoffs[index].sequences
+        values[sequences[seat]] += sign * payoffs[index].value * reach[sequences[1 - seat]]
+
+
+@kernel
+def _sum_up(infosets: Records, seat: int, values: Floats) -> None:
+    """From the last choice back, add the values of a set's actions to that of its parent."""
+    for index in range(len(infosets) - 1, -1, -1):
+        infoset = infosets[index]
+        if infoset.seat == seat:
+            for action in range(infoset.first, infoset.end):
+                values[infoset.parent] += values[action]
+
+
+@kernel
+def _choose_best(infosets: Records, seat: int, q_values: Floats, strategy: Floats) -> None:
+    """From the last choice back, take each set's best action and add its value to the parent's."""
+    for index in range(len(infosets) - 1, -1, -1):
+        infoset = infosets[index]
+        if infoset.seat == seat:
+            best = infoset.first
+            for action in range(infoset.first + 1, infoset.end):
+                best = action if q_values[action] > q_values[best] else best
+            strategy[best] = 1
+            q_values[infoset.parent] += q_values[best]
+
+
+@kernel
+def _update_strategy(
+    infosets: Records, seat: int, q_values: Floats, regrets: Floats, strategy: Floats
+) -> None:
+    """One iteration of predictive CFR+ for one seat, from its last choice back to its first.
+
+    The prediction is that the other seat will play the same in the next iteration. So
+    `predicted_q` differs from `q_values` only in following this seat's new strategy further down.
+    """
+    predicted_q = q_values.copy()
+    for index in range(len(infosets) - 1, -1, -1):
+        infoset = infosets[index]
+        if infoset.seat != seat:
+            continue
+        actions = range(infoset.first, infoset.end)
+
+        # Find what the set is worth under the strategy that was played.
+        value = predicted_value = 0.0
+        for action in actions:
+            value += strategy[action] * q_values[action]
+            predicted_value += strategy[action] * predicted_q[action]
+        q_values[infoset.parent] += value
+
+        # Add this iteration's regrets to the cumulative ones, which CFR+ keeps at zero or above.
+        for action in actions:
+            regrets[action] = max(regrets[action] + q_values[action] - value, 0)
+
+        # Play each action in proportion to its cumulative regret plus its predicted regret.
+        total = 0.0
+        for action in actions:
+            strategy[action] = max(regrets[action] + predicted_q[action] - predicted_value, 0)
+            total += strategy[action]
+        for action in actions:
+            strategy[action] = strategy[action] / total if total > 0 else 1 / len(actions)
+            predicted_q[infoset.parent] += strategy[action] * predicted_q[action]
+
+
+@kernel
+def _write_reach(infosets: Records, seat: int, strategy: Floats, reach: Floats) -> None:
+    """From the first choice on, multiply each action's probability by the reach of its parent."""
+    for index in range(len(infosets)):
+        infoset = infosets[index]
+        if infoset.seat == seat:
+            for action in range(infoset.first, infoset.end):
+                reach[action] = reach[infoset.parent] * strategy[action]

@@ -1,0 +1,185 @@
+"""A two-player game from a public position on, and the strategies that are found for it."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core import (
+    NUM_CARDS,
+    Games,
+    Rows,
+    all_rows,
+    count,
+    kernel,
+    legal,
+    lowest,
+    without_lowest,
+)
+from training.solver import sequence_form
+from training.solver.graph import STATE, build_graph, count_infosets, read_states
+from training.solver.kinds import CARDS_APART, Kinds, cards_of, information_keys
+from training.solver.policies import Policy, distinct
+from training.solver.ranges import Range, hidden_cards
+from training.solver.sequence_form import PAYOFF, Floats, Records
+from training.solver.tree import BATCH, WORLD, Tree
+
+Progress = Callable[[float], None]
+
+
+class Strategy:
+    """A table of action probabilities, for the information sets that a strategy reaches.
+
+    Sets in which no choice matters are not in it.
+    """
+
+    def __init__(self, tree: Tree, reach: NDArray[Any]) -> None:
+        infosets, reach = tree.form.infosets, reach.astype(np.float32)
+        # A set is reached if one of its actions is. The sets' actions are numbered in a row.
+        infosets = infosets[np.add.reduceat(reach, infosets["first"]) > 0]
+        keys = np.empty(len(infosets), np.uint64)
+        for first in range(0, len(infosets), BATCH):
+            games = tree.games(infosets[first : first + BATCH])
+            keys[first : first + BATCH] = information_keys(games, all_rows(games), tree.kinds)
+        order = keys.argsort()
+        self._keys, self._infosets = keys[order], infosets[order]
+        self._kinds, self._events, self._reach = tree.kinds, tree.events, reach
+
+    def probabilities(self, games: Games, rows: Rows) -> Floats:
+        """Each card's probability for the seat to move, or a row of zeros outside the table."""
+        keys = information_keys(games, rows, self._kinds)
+        places = self._keys.searchsorted(keys)
+        found = np.flatnonzero(places < self._keys.searchsorted(keys, side="right"))
+        probabilities = np.zeros((len(rows), NUM_CARDS))
+        probabilities[found] = _share_among_cards(
+            self._infosets[places[found]],
+            self._events,
+            self._reach,
+            self._kinds,
+            games,
+            rows[found],
+        )
+        return probabilities
+
+
+class Response(NamedTuple):
+    """Best responses to a policy. The margins are expected final ones, in points, for each root."""
+
+    margins: dict[int, Floats]  # What the best response gets in each seat that responds.
+    policy_margins: Floats  # What seat 0 gets if both seats follow the policy.
+    strategy: Callable[[], Strategy]  # It makes the table of the responses' actions.
+
+
+class Subgame:
+    """The rest of a two-player deal, from a public position with a range of hands for each seat.
+
+    A small deck's opening is a subgame whose ranges are uniform. In an ending, the ranges come from
+    the moves so far. Like all else in this project it takes a batch: the games from several roots
+    are independent, but a policy is asked about them together.
+
+    Args:
+        roots: games under one set of rules. Only their public parts are read.
+        ranges: for seat 0 and seat 1. A pair of hands that share no card is as likely as the
+            product of their weights.
+        kinds: the cards that are treated as one. Only a root at the start of a deal may merge any.
+    """
+
+    def __init__(self, roots: Games, ranges: tuple[Range, Range], kinds: Kinds = CARDS_APART):
+        self._roots, self._kinds = roots, kinds
+        pairs = _pair_hands(*ranges)
+        first, second = (Range(*(field[pairs[seat]] for field in ranges[seat])) for seat in (0, 1))
+        public = np.empty(len(roots), STATE)
+        read_states(roots, public)
+        states = public.take(first.roots)
+        states["hands"], states["bottom"] = np.c_[first.hands, second.hands], second.bottoms
+        states["stock"] = hidden_cards(roots)[first.roots] ^ first.cards ^ second.cards
+        self._graph = build_graph(states, roots, kinds)
+
+        # Pairs of hands that differ only in like cards have the same vertex, and make one world.
+        weights = first.weights * second.weights
+        weights /= np.bincount(first.roots, weights)[first.roots]
+        firsts, groups = distinct(np.c_[first.roots, self._graph.starts].astype(np.uint32))
+        self._worlds = np.empty(len(firsts), WORLD)
+        self._worlds["node"], self._worlds["vertex"] = (
+            first.roots[firsts],
+            self._graph.starts[firsts],
+        )
+        self._worlds["sequences"] = first.roots[firsts, None]
+        self._worlds["probability"] = np.bincount(groups, weights)
+
+        scored = (roots["scores"][:, 0] - roots["scores"][:, 1]) / 2
+        self._payoffs = np.empty(len(roots), PAYOFF)
+        self._payoffs["sequences"] = all_rows(roots)[:, None]
+        self._payoffs["value"] = scored + np.bincount(first.roots, weights * self._graph.payoffs)
+        self._worlds = self._worlds[~self._graph.settled[firsts]]
+
+    def count_infosets(self) -> int:
+        """The number of information sets in which a choice matters, if there is one root."""
+        return count_infosets(self._graph)
+
+    def value(self, policy: Policy, threads: int = 1, progress: Progress | None = None) -> Floats:
+        """Seat 0's expected final margin at each root, if both seats follow `policy`."""
+        tree = self._walk(policy, (), threads, progress)
+        return sequence_form.expected_margins(tree.form, tree.reach)
+
+    def best_response(
+        self,
+        policy: Policy,
+        seats: Collection[int] = (0, 1),
+        threads: int = 1,
+        progress: Progress | None = None,
+    ) -> Response:
+        """The best response in each of `seats`, to an opponent that follows `policy`."""
+        tree = self._walk(policy, seats, threads, progress)
+        margins, reach = {}, np.zeros(len(tree.reach), np.float32)
+        for seat in seats:
+            margins[seat], own_reach = sequence_form.best_response(tree.form, seat, tree.reach)
+            np.maximum(reach, own_reach, out=reach)
+        policy_margins = sequence_form.expected_margins(tree.form, tree.reach)
+        return Response(margins, policy_margins, lambda: Strategy(tree, reach))
+
+    def equilibrium(self, tolerance: float) -> tuple[Strategy, Floats]:
+        """Strategies that are exploitable by under `tolerance` points, and seat 0's margins."""
+        tree = self._walk(None, (0, 1), 1, None)
+        reach = sequence_form.equilibrium(tree.form, tolerance)
+        return Strategy(tree, reach), sequence_form.expected_margins(tree.form, reach)
+
+    def _walk(
+        self, policy: Policy | None, seats: Collection[int], threads: int, progress: Progress | None
+    ) -> Tree:
+        start = self._roots, self._graph, self._kinds, self._worlds, self._payoffs
+        return Tree(*start, policy, seats, threads, progress)
+
+
+def _pair_hands(first: Range, second: Range) -> tuple[Rows, Rows]:
+    """The indices in each range of all pairs of hands that have the same root and share no card."""
+    starts = second.roots.searchsorted(first.roots)
+    sizes = second.roots.searchsorted(first.roots, side="right") - starts
+    own = all_rows(first.roots).repeat(sizes)
+    other = np.arange(len(own)) - (sizes.cumsum() - sizes - starts)[own]
+    disjoint = first.cards[own] & second.cards[other] == 0
+    return own[disjoint], other[disjoint]
+
+
+@kernel
+def _share_among_cards(
+    infosets: Records,
+    events: NDArray[np.int8],
+    reach: NDArray[Any],
+    kinds: Kinds,
+    games: Games,
+    rows: Rows,
+) -> Floats:
+    """Share the probability of each action evenly among the legal cards that stand for it."""
+    probabilities = np.zeros((len(rows), NUM_CARDS))
+    for index, row in enumerate(rows):
+        actions, total = range(infosets[index].first, infosets[index].end), 0.0
+        for action in actions:
+            total += reach[action]
+        for action in actions:
+            cards = cards_of(games[row], events[action], kinds) & legal(games[row])
+            share = reach[action] / total / count(cards)
+            while cards:
+                probabilities[index, lowest(cards)], cards = share, without_lowest(cards)
+    return probabilities

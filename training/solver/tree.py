@@ -1,0 +1,348 @@
+"""The walk of the public tree, which writes a subgame down in sequence form.
+
+A *node* is a series of public events after a root. It carries its *worlds*: the pairs of hands that
+can have led to it, and whose result is not yet settled. An information set is a node together with
+the mover's private cards. The walk goes depth first, and takes many nodes of one depth at a time,
+so that an agent is asked about large batches and the memory stays bounded.
+"""
+
+import contextlib
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core import (
+    FLIP,
+    GAME,
+    NUM_CARDS,
+    NUM_TURNS,
+    PLAY,
+    STOCK_START,
+    Games,
+    all_rows,
+    decide,
+    flip,
+    inlined,
+    kernel,
+    legal,
+    lowest,
+    only,
+    rank_of,
+    whole_rank,
+    without_lowest,
+)
+from ten_chinese_env.support.tasks import map_in_threads, raise_if_cancelled
+from training.solver.graph import NO_CHOICE, SETTLED, Graph, Level
+from training.solver.kinds import NUM_EVENTS, Kinds, cards_of, lowest_alike, waiting_card
+from training.solver.policies import Policy
+from training.solver.sequence_form import INFOSET, PAYOFF, Floats, Records, SequenceForm
+
+NODE = np.dtype(
+    [
+        ("parent", np.int32),
+        ("event", np.int8),  # The event that leads from the parent to this node.
+        ("played_by", np.int8),  # The seat from whose hand that card came, or NOBODY.
+        ("depth", np.int16),  # The number of events since the root.
+    ]
+)
+WORLD = np.dtype(
+    [
+        ("node", np.int32),
+        ("vertex", np.int32),  # Its state, in the graph's level of the node's depth.
+        ("sequences", np.int32, (2,)),  # Each seat's choices so far.
+        ("probability", np.float64),  # That of the hands and the flips, without the seats' choices.
+    ]
+)
+_WORLDS_AT_A_TIME = 1 << 16
+BATCH = 4096  # The number of information sets that a policy is asked about at once.
+_MAX_DEPTH = 4 * NUM_TURNS  # A turn has a card, a flip, and at most one capture choice for each.
+_NO_INFOSET = NOBODY = -1
+
+
+class _List:
+    """A NumPy array that can be appended to."""
+
+    def __init__(self, items: NDArray[Any]) -> None:
+        self.items = self._room = items
+
+    def extend(self, items: NDArray[Any]) -> None:
+        old, new = len(self.items), len(self.items) + len(items)
+        if new > len(self._room):
+            self._room = np.empty(2 * new, items.dtype)
+            self._room[:old] = self.items
+        self.items = self._room[:new]
+        self.items[old:] = items
+
+
+class Tree:
+    """The part of a subgame's tree that is needed to value a policy, or to respond to it.
+
+    The policy is asked only where its own earlier moves can lead. A line of play is dropped once
+    the policy would not have played it, except in the seat of one of the `responders`.
+
+    Args:
+        roots: the public positions, as games.
+        worlds: the worlds of the roots, of dtype `WORLD`. Node `i` and sequence `i` are root `i`.
+        payoffs: what those worlds are worth before any choice.
+        policy: plays in both seats. Without one, the whole tree is walked.
+        threads: how many batches the policy may be asked about at once.
+        progress: is called with the share of the walk that is done.
+    """
+
+    def __init__(
+        self,
+        roots: Games,
+        graph: Graph,
+        kinds: Kinds,
+        worlds: Records,
+        payoffs: Records,
+        policy: Policy | None,
+        responders: Collection[int],
+        threads: int,
+        progress: Callable[[float], None] | None,
+    ) -> None:
+        self._roots, self._levels, self.kinds = roots, graph.levels, kinds
+        self._policy, self._threads, self._progress = policy, threads, progress
+        self._responds = np.isin([0, 1], responders)
+        self._views = np.concatenate([level.views for level in graph.levels])
+        self._first_views = np.cumsum([0, *(len(level.views) for level in graph.levels)])
+        self._nodes, self._infosets = _List(np.zeros(len(roots), NODE)), _List(np.empty(0, INFOSET))
+        self._events, self._reach = _List(np.zeros(len(roots), np.int8)), _List(np.ones(len(roots)))
+        self._payoffs = [payoffs]
+        if len(worlds):
+            self._walk(worlds, 0, 0.0, 1.0)
+        self.events = self._events.items  # The action that ends each sequence.
+        self.reach = self._reach.items  # The policy's reach.
+        self.form = SequenceForm(len(roots), len(self.reach), self._infosets.items, self._payoffs)
+
+    def _walk(self, worlds: Records, depth: int, start: float, end: float) -> None:
+        """Walk all that lies below some nodes of one depth, as the share from `start` to `end`."""
+        level = self._levels[depth]
+
+        # Each hand with which the mover has a choice at a node makes an information set.
+        infosets = np.empty(len(worlds), INFOSET)
+        size, events, first_actions = _list_infosets(
+            level, worlds, len(self._reach.items), infosets
+        )
+        infosets = infosets[:size]
+        infosets["view"] += self._first_views[depth]
+        self._infosets.extend(infosets)
+        self._events.extend(events)
+
+        # The policy says how likely each of the new sequences is.
+        self._reach.extend(np.full(len(events), 0.0 if self._policy else 1.0))
+        if self._policy:
+            self._ask(self._policy, infosets[self._reach.items[infosets["parent"]] > 0])
+
+        # Each world follows its edges, which gives payoffs and the worlds of the next depth.
+        vertices = level.vertices.take(worlds["vertex"])
+        most = int((vertices["end_edge"] - vertices["first_edge"]).sum())
+        payoffs, nodes, children = (np.empty(most, dtype) for dtype in (PAYOFF, NODE, WORLD))
+        by_event = np.empty(
+            (NUM_EVENTS, np.bincount(worlds["node"] - worlds["node"][0]).max()), WORLD
+        )
+        num_payoffs, num_nodes, num_children = _follow_edges(
+            level,
+            worlds,
+            first_actions,
+            self._reach.items,
+            self._responds,
+            len(self._nodes.items),
+            by_event,
+            payoffs,
+            nodes,
+            children,
+        )
+        self._payoffs.append(payoffs[:num_payoffs].copy())
+        nodes["depth"][:num_nodes] = depth + 1
+        self._nodes.extend(nodes[:num_nodes])
+        children = children[:num_children]
+        del payoffs, nodes, vertices, infosets, first_actions
+
+        # Go on below the children, a part at a time. All of a node's worlds stay in one part.
+        cuts = np.unique(children["node"].searchsorted(children["node"][::_WORLDS_AT_A_TIME]))
+        shares = np.linspace(start + (end - start) / 10, end, len(cuts) + 1)
+        if self._progress:
+            self._progress(shares[0] if len(cuts) else end)
+        for index, part in enumerate(np.split(children, cuts)[1:]):
+            self._walk(part, depth + 1, shares[index], shares[index + 1])
+
+    def _ask(self, policy: Policy, infosets: Records) -> None:
+        """Write the reach of each action in some information sets."""
+
+        def ask(first: int) -> None:
+            raise_if_cancelled()
+            batch = infosets[first : first + BATCH]
+            games = self.games(batch)
+            probabilities = policy(games, all_rows(games))
+            _extend_reach(
+                batch, self._events.items, self.kinds, games, probabilities, self._reach.items
+            )
+
+        firsts = range(0, len(infosets), BATCH)
+        asking = map_in_threads(ask, firsts, min(self._threads, len(firsts)))
+        with contextlib.closing(asking):
+            list(asking)
+
+    def games(self, infosets: Records) -> Games:
+        """For each information set, a game in which the seat to move knows just that."""
+        games = np.empty(len(infosets), GAME)
+        _write_games(infosets, self._nodes.items, self._views, self._roots, self.kinds, games)
+        return games
+
+
+@kernel
+def _list_infosets(
+    level: Level, worlds: Records, first_sequence: int, infosets: Records
+) -> tuple[int, NDArray[np.int8], NDArray[np.int32]]:
+    """Write the worlds' information sets, and number their actions from `first_sequence` on.
+
+    Returns the number of sets, the event of each action, and the first action of each world's set.
+    """
+    vertices, edges, views = level
+    latest = np.full(len(views), _NO_INFOSET)  # The last set that was made for each view.
+    events = np.empty(len(worlds) * NUM_TURNS // 2, np.int8)
+    first_actions = np.full(len(worlds), _NO_INFOSET, np.int32)
+    size = num_actions = 0
+    for row in range(len(worlds)):
+        world = worlds[row]
+        vertex = vertices[world.vertex]
+        if vertex.view == NO_CHOICE:
+            continue
+        if latest[vertex.view] == _NO_INFOSET or infosets[latest[vertex.view]].node != world.node:
+            latest[vertex.view], infoset, size = size, infosets[size], size + 1
+            infoset.node, infoset.view, infoset.seat = world.node, vertex.view, vertex.seat
+            infoset.parent = world.sequences[vertex.seat]
+            infoset.first = first_sequence + num_actions
+            for index in range(vertex.first_edge, vertex.end_edge):
+                events[num_actions], num_actions = edges[index].event, num_actions + 1
+            infoset.end = first_sequence + num_actions
+        first_actions[row] = infosets[latest[vertex.view]].first
+    return size, events[:num_actions], first_actions
+
+
+@kernel
+def _follow_edges(
+    level: Level,
+    worlds: Records,
+    first_actions: NDArray[np.int32],
+    reach: Floats,
+    responds: NDArray[np.bool_],
+    first_node: int,
+    by_event: Records,
+    payoffs: Records,
+    nodes: Records,
+    children: Records,
+) -> tuple[int, int, int]:
+    """Write the payoffs of the worlds' choices, the next nodes and their worlds; and count each.
+
+    Each event makes a node of its own, so one node's children are first sorted into `by_event`.
+    """
+    vertices, edges, _ = level
+    sizes, events = np.zeros(NUM_EVENTS, np.int64), 0
+    num_payoffs = num_nodes = num_children = 0
+    for row in range(len(worlds)):
+        world = worlds[row]
+        vertex = vertices[world.vertex]
+        for action in range(vertex.end_edge - vertex.first_edge):
+            edge = edges[vertex.first_edge + action]
+            first, second = world.sequences[0], world.sequences[1]
+
+            # A choice extends the mover's sequence, and has a payoff.
+            if first_actions[row] != _NO_INFOSET:
+                chosen = np.int32(first_actions[row] + action)
+                first, second = (first, chosen) if vertex.seat else (chosen, second)
+                if not _is_needed(reach[first] > 0, reach[second] > 0, responds):
+                    continue
+                if edge.payoff:
+                    payoff, num_payoffs = payoffs[num_payoffs], num_payoffs + 1
+                    payoff.sequences[0], payoff.sequences[1] = first, second
+                    payoff.value = world.probability * edge.payoff
+
+            if edge.child != SETTLED:
+                child = by_event[edge.event, sizes[edge.event]]
+                child.vertex, child.probability = edge.child, world.probability * edge.probability
+                child.sequences[0], child.sequences[1] = first, second
+                sizes[edge.event] += 1
+                events |= only(edge.event)
+
+        # After a node's last world, make a child node for each event that occurred.
+        while events and (row + 1 == len(worlds) or worlds[row + 1].node != world.node):
+            event, events = lowest(events), without_lowest(events)
+            nodes[num_nodes].parent, nodes[num_nodes].event = world.node, event
+            nodes[num_nodes].played_by = vertex.seat if vertex.phase == PLAY else NOBODY
+            for index in range(sizes[event]):
+                children[num_children] = by_event[event, index]
+                children[num_children].node = first_node + num_nodes
+                num_children += 1
+            sizes[event], num_nodes = 0, num_nodes + 1
+    return num_payoffs, num_nodes, num_children
+
+
+@inlined
+def _is_needed(first_plays: bool, second_plays: bool, responds: NDArray[np.bool_]) -> bool:
+    """Whether the policy plays a line in both seats, or in the seat opposite a responder."""
+    return bool((first_plays and (second_plays or responds[1])) or (second_plays and responds[0]))
+
+
+@kernel
+def _write_games(
+    infosets: Records, nodes: Records, views: Records, roots: Games, kinds: Kinds, games: Games
+) -> None:
+    """Replay each set's events from its root, with the hand that its seat must have held there.
+
+    Like cards take their suits from the lowest up, in the order in which the seat saw them: its
+    hand, the layout, and then the others as they were shown.
+    """
+    events = np.empty(_MAX_DEPTH, np.int64)
+    for row in range(len(infosets)):
+        seat, node, view = infosets[row].seat, infosets[row].node, views[infosets[row].view]
+
+        # Climb to the root, and take back the cards that the seat has played since.
+        depth, hand = nodes[node].depth, lowest_alike(view.hand, kinds, 0)
+        for step in range(depth - 1, -1, -1):
+            events[step] = nodes[node].event
+            if nodes[node].played_by == seat:
+                hand |= lowest_alike(only(events[step]), kinds, hand)
+            node = nodes[node].parent
+
+        games[row] = roots[node]
+        game = games[row]
+        game.hands[seat], game.hands[1 - seat] = hand, 0
+        if view.bottom:
+            game.deck[NUM_CARDS - 1] = lowest(view.bottom)
+        game.layout = lowest_alike(game.layout, kinds, hand)
+        if game.triple:
+            game.triple = game.layout & whole_rank(rank_of(lowest(game.triple)))
+
+        seen = hand | game.layout | waiting_card(game)
+        for step in range(depth):
+            is_known = game.phase != FLIP and (game.phase != PLAY or game.seat == seat)
+            cards = cards_of(game, events[step], kinds)
+            card = lowest(cards & legal(game) if is_known else cards & ~seen)
+            seen |= only(card)
+            if game.phase == FLIP:
+                game.deck[STOCK_START + game.turn] = card
+                flip(game)
+            else:
+                decide(game, card)
+
+
+@kernel
+def _extend_reach(
+    infosets: Records,
+    events: NDArray[np.int8],
+    kinds: Kinds,
+    games: Games,
+    probabilities: Floats,
+    reach: Floats,
+) -> None:
+    """Write the reach of each set's actions, from the `probabilities` of the cards, [sets, 52]."""
+    for row in range(len(infosets)):
+        for action in range(infosets[row].first, infosets[row].end):
+            cards, total = cards_of(games[row], events[action], kinds), 0.0
+            while cards:
+                total, cards = total + probabilities[row, lowest(cards)], without_lowest(cards)
+            reach[action] = reach[infosets[row].parent] * total

@@ -57,7 +57,7 @@ VERTEX = np.dtype(
     [
         ("first_edge", np.int32),
         ("end_edge", np.int32),
-        ("view", np.int32),  # It numbers what the mover sees of the state, or is NO_CHOICE.
+        ("view_id", np.int32),  # It numbers what the mover sees of the state, or is NO_CHOICE.
         ("seat", np.int16),  # The seat whose turn it is.
         ("phase", np.int16),
     ]
@@ -106,8 +106,8 @@ def build_graph(states: Records, table: Games, kinds: Kinds) -> Graph:
         size = _apply_rules(states, scratch, kinds, vertices, edges, children)
         edges, children = edges[:size].copy(), children[:size]
         is_choice = (states["phase"] != FLIP) & (vertices["end_edge"] - vertices["first_edge"] > 1)
-        vertices["view"] = NO_CHOICE
-        views, vertices["view"][is_choice] = _list_views(states[is_choice])
+        vertices["view_id"] = NO_CHOICE
+        views, vertices["view_id"][is_choice] = _list_views(states[is_choice])
         levels.append(Level(vertices, edges, views))
         _relabel(children, kinds)
         states, edges["child"] = _merge(children)
@@ -124,8 +124,8 @@ def count_infosets(graph: Graph) -> int:
     paths, total = np.ones(len(graph.levels[0].vertices)), 0.0
     for (vertices, edges, views), below in zip(graph.levels, graph.levels[1:], strict=False):
         # Each path to a state is a history, and the states with one view share their histories.
-        by_view, choice = np.zeros(len(views)), vertices["view"] != NO_CHOICE
-        np.maximum.at(by_view, vertices["view"][choice], paths[choice])
+        by_view, choice = np.zeros(len(views)), vertices["view_id"] != NO_CHOICE
+        np.maximum.at(by_view, vertices["view_id"][choice], paths[choice])
         total += by_view.sum()
         by_edge = paths.repeat(vertices["end_edge"] - vertices["first_edge"])
         goes_on = edges["child"] != SETTLED
@@ -214,11 +214,11 @@ def _settle(
             total += edge.probability * edge.payoff
             all_settled &= edge.child == SETTLED
             all_equal &= abs(edge.payoff - edges[vertex.first_edge].payoff) <= TOLERANCE
-        if vertex.view == NO_CHOICE:
+        if vertex.view_id == NO_CHOICE:
             payoffs[row], settled[row] = total, all_settled
         elif all_settled and all_equal:
             payoffs[row], settled[row] = edges[vertex.first_edge].payoff, True
-            vertex.view = NO_CHOICE
+            vertex.view_id = NO_CHOICE
         else:
             payoffs[row], settled[row] = 0.0, False
     return payoffs, settled

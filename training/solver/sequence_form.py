@@ -24,7 +24,7 @@ INFOSET = np.dtype(
         ("seat", np.int32),
         # The tree says with these what the seat knows. Nothing in this module reads them.
         ("node", np.int32),
-        ("view", np.int32),
+        ("view_id", np.int32),
     ]
 )
 # What seat 0 gains if each seat plays its sequence, times the probability of the cards.

@@ -55,7 +55,7 @@ WORLD = np.dtype(
         ("probability", np.float64),  # That of the hands and the flips, without the seats' choices.
     ]
 )
-_WORLDS_AT_A_TIME = 1 << 16
+_WORLDS_AT_A_TIME = 1 << 17
 BATCH = 4096  # The number of information sets that a policy is asked about at once.
 _MAX_DEPTH = 4 * NUM_TURNS  # A turn has a card, a flip, and at most one capture choice for each.
 _NO_INFOSET = NOBODY = -1
@@ -127,7 +127,7 @@ class Tree:
             level, worlds, len(self._reach.items), infosets
         )
         infosets = infosets[:size]
-        infosets["view"] += self._first_views[depth]
+        infosets["view_id"] += self._first_views[depth]
         self._infosets.extend(infosets)
         self._events.extend(events)
 
@@ -171,6 +171,8 @@ class Tree:
 
     def _ask(self, policy: Policy, infosets: Records) -> None:
         """Write the reach of each action in some information sets."""
+        # Sets with the same view often have the same observation, which a batch asks about once.
+        infosets = infosets.take(infosets["view_id"].argsort(kind="stable"))
 
         def ask(first: int) -> None:
             raise_if_cancelled()
@@ -209,17 +211,20 @@ def _list_infosets(
     for row in range(len(worlds)):
         world = worlds[row]
         vertex = vertices[world.vertex]
-        if vertex.view == NO_CHOICE:
+        if vertex.view_id == NO_CHOICE:
             continue
-        if latest[vertex.view] == _NO_INFOSET or infosets[latest[vertex.view]].node != world.node:
-            latest[vertex.view], infoset, size = size, infosets[size], size + 1
-            infoset.node, infoset.view, infoset.seat = world.node, vertex.view, vertex.seat
+        if (
+            latest[vertex.view_id] == _NO_INFOSET
+            or infosets[latest[vertex.view_id]].node != world.node
+        ):
+            latest[vertex.view_id], infoset, size = size, infosets[size], size + 1
+            infoset.node, infoset.view_id, infoset.seat = world.node, vertex.view_id, vertex.seat
             infoset.parent = world.sequences[vertex.seat]
             infoset.first = first_sequence + num_actions
             for index in range(vertex.first_edge, vertex.end_edge):
                 events[num_actions], num_actions = edges[index].event, num_actions + 1
             infoset.end = first_sequence + num_actions
-        first_actions[row] = infosets[latest[vertex.view]].first
+        first_actions[row] = infosets[latest[vertex.view_id]].first
     return size, events[:num_actions], first_actions
 
 
@@ -298,7 +303,7 @@ def _write_games(
     """
     events = np.empty(_MAX_DEPTH, np.int64)
     for row in range(len(infosets)):
-        seat, node, view = infosets[row].seat, infosets[row].node, views[infosets[row].view]
+        seat, node, view = infosets[row].seat, infosets[row].node, views[infosets[row].view_id]
 
         # Climb to the root, and take back the cards that the seat has played since.
         depth, hand = nodes[node].depth, lowest_alike(view.hand, kinds, 0)

@@ -160,12 +160,12 @@ def exact_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
     sizes = np.bincount(beliefs.positions) * float(_STATES_PER_TURN) ** (
         NUM_TURNS - positions["turn"]
     )
-    for seat, sign in enumerate((1, -1)):
+    for seat in (0, 1):
         own = np.flatnonzero(positions["seat"] == seat)
         parts = sizes[own].cumsum() // _STATES_AT_A_TIME
         for rows in (own[parts == part] for part in np.unique(parts)):
             found = _ending(positions.take(rows), beliefs.take(rows)).best_response(policy, [seat])
-            gains[rows] = found.margins[seat] - sign * found.policy_margins
+            gains[rows] = found.margins[seat] - found.policy_margins[seat]
     return np.where(abs(gains) > TOLERANCE, gains, 0.0)
 
 

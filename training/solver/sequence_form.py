@@ -43,25 +43,40 @@ class SequenceForm(NamedTuple):
     payoffs: list[Records]  # It is kept in parts, because joining them would double the memory.
 
 
-def expected_margins(game: SequenceForm, reach: Floats) -> Floats:
-    """Seat 0's expected margin at each root, if both seats play by `reach`."""
-    values = counterfactual_values(game, 0, reach) * reach
-    _sum_up(game.infosets, 0, values)
-    return values[: game.num_roots]
+def counterfactual_values(game: SequenceForm, seat: int, reach: Floats) -> Floats:
+    """What each of a seat's sequences gains it before its next choice, against `reach`."""
+    values = np.zeros(game.num_sequences)
+    for payoffs in game.payoffs:
+        add_payoffs(payoffs, seat, reach, values)
+    return values
 
 
-def best_response(game: SequenceForm, seat: int, reach: Floats) -> tuple[Floats, Floats]:
-    """A seat's best response to the other's part of `reach`: its margin by root, and its reach."""
-    q_values, strategy = counterfactual_values(game, seat, reach), np.zeros(game.num_sequences)
-    _choose_best(game.infosets, seat, q_values, strategy)
-    strategy[: game.num_roots] = 1
-    _write_reach(game.infosets, seat, strategy, strategy)
-    return q_values[: game.num_roots].copy(), strategy
+def expected_margins(game: SequenceForm, seat: int, values: Floats, reach: Floats) -> Floats:
+    """A seat's margin at each root if it plays by `reach`, given its counterfactual `values`."""
+    weighted = values * reach
+    _sum_up(game.infosets, seat, weighted)
+    return weighted[: game.num_roots].copy()
+
+
+def best_response(game: SequenceForm, seat: int, values: Floats, reach: Floats) -> Floats:
+    """The margin at each root of a seat's best response, given its counterfactual `values`.
+
+    The response is written into the seat's part of `reach`, and `values` become its Q-values.
+    """
+    reach[: game.num_roots] = 1
+    _choose_best(game.infosets, seat, values, reach)
+    _write_reach(game.infosets, seat, reach, reach)
+    return values[: game.num_roots].copy()
 
 
 def exploitability(game: SequenceForm, reach: Floats) -> Floats:
-    """At each root, the mean of what the two best responses win."""
-    return (best_response(game, 0, reach)[0] + best_response(game, 1, reach)[0]) / 2
+    """At each root, the mean of what the two best responses to `reach` win."""
+    unused = np.empty(game.num_sequences)
+    first, second = (
+        best_response(game, seat, counterfactual_values(game, seat, reach), unused)
+        for seat in (0, 1)
+    )
+    return (first + second) / 2
 
 
 def equilibrium(game: SequenceForm, tolerance: float, max_iterations: int = 20_000) -> Floats:
@@ -92,16 +107,9 @@ def equilibrium(game: SequenceForm, tolerance: float, max_iterations: int = 20_0
     raise RuntimeError(f"after {iteration:,} iterations, CFR is still exploitable by {left:.4f}")
 
 
-def counterfactual_values(game: SequenceForm, seat: int, reach: Floats) -> Floats:
-    """What each of a seat's sequences gains it before its next choice, against `reach`."""
-    values = np.zeros(game.num_sequences)
-    for payoffs in game.payoffs:
-        _add_payoffs(payoffs, seat, reach, values)
-    return values
-
-
 @kernel
-def _add_payoffs(payoffs: Records, seat: int, reach: Floats, values: Floats) -> None:
+def add_payoffs(payoffs: Records, seat: int, reach: Floats, values: Floats) -> None:
+    """Add payoffs to a seat's counterfactual values, each weighted by the other seat's reach."""
     sign = 1 - 2 * seat
     for index in range(len(payoffs)):
         sequences = payoffs[index].sequences
@@ -127,7 +135,8 @@ def _choose_best(infosets: Records, seat: int, q_values: Floats, strategy: Float
             best = infoset.first
             for action in range(infoset.first + 1, infoset.end):
                 best = action if q_values[action] > q_values[best] else best
-            strategy[best] = 1
+            for action in range(infoset.first, infoset.end):
+                strategy[action] = action == best
             q_values[infoset.parent] += q_values[best]
 
 

@@ -36,8 +36,7 @@ class Strategy:
 
     def __init__(self, tree: Tree, reach: NDArray[Any]) -> None:
         infosets, reach = tree.form.infosets, reach.astype(np.float32)
-        # A set is reached if one of its actions is. The sets' actions are numbered in a row.
-        infosets = infosets[np.add.reduceat(reach, infosets["first"]) > 0]
+        infosets = infosets[reach[infosets["parent"]] > 0]
         keys = np.empty(len(infosets), np.uint64)
         for first in range(0, len(infosets), BATCH):
             games = tree.games(infosets[first : first + BATCH])
@@ -67,7 +66,7 @@ class Response(NamedTuple):
     """Best responses to a policy. The margins are expected final ones, in points, for each root."""
 
     margins: dict[int, Floats]  # What the best response gets in each seat that responds.
-    policy_margins: Floats  # What seat 0 gets if both seats follow the policy.
+    policy_margins: dict[int, Floats]  # What that seat gets if it follows the policy too.
     strategy: Callable[[], Strategy]  # It makes the table of the responses' actions.
 
 
@@ -121,7 +120,7 @@ class Subgame:
     def value(self, policy: Policy, threads: int = 1, progress: Progress | None = None) -> Floats:
         """Seat 0's expected final margin at each root, if both seats follow `policy`."""
         tree = self._walk(policy, (), threads, progress)
-        return sequence_form.expected_margins(tree.form, tree.reach)
+        return sequence_form.expected_margins(tree.form, 0, tree.values[0], tree.reach)
 
     def best_response(
         self,
@@ -132,18 +131,20 @@ class Subgame:
     ) -> Response:
         """The best response in each of `seats`, to an opponent that follows `policy`."""
         tree = self._walk(policy, seats, threads, progress)
-        margins, reach = {}, np.zeros(len(tree.reach), np.float32)
-        for seat in seats:
-            margins[seat], own_reach = sequence_form.best_response(tree.form, seat, tree.reach)
-            np.maximum(reach, own_reach, out=reach)
-        policy_margins = sequence_form.expected_margins(tree.form, tree.reach)
+        margins, policy_margins, reach = {}, {}, np.zeros(len(tree.reach))
+        for seat, values in tree.values.items():
+            policy_margins[seat] = sequence_form.expected_margins(
+                tree.form, seat, values, tree.reach
+            )
+            margins[seat] = sequence_form.best_response(tree.form, seat, values, reach)
         return Response(margins, policy_margins, lambda: Strategy(tree, reach))
 
     def equilibrium(self, tolerance: float) -> tuple[Strategy, Floats]:
         """Strategies that are exploitable by under `tolerance` points, and seat 0's margins."""
         tree = self._walk(None, (0, 1), 1, None)
         reach = sequence_form.equilibrium(tree.form, tolerance)
-        return Strategy(tree, reach), sequence_form.expected_margins(tree.form, reach)
+        values = sequence_form.counterfactual_values(tree.form, 0, reach)
+        return Strategy(tree, reach), sequence_form.expected_margins(tree.form, 0, values, reach)
 
     def _walk(
         self, policy: Policy | None, seats: Collection[int], threads: int, progress: Progress | None
@@ -179,7 +180,7 @@ def _share_among_cards(
             total += reach[action]
         for action in actions:
             cards = cards_of(games[row], events[action], kinds) & legal(games[row])
-            share = reach[action] / total / count(cards)
+            share = reach[action] / total / count(cards) if total else 0.0
             while cards:
                 probabilities[index, lowest(cards)], cards = share, without_lowest(cards)
     return probabilities

@@ -37,7 +37,14 @@ from ten_chinese_env.support.tasks import map_in_threads, raise_if_cancelled
 from training.solver.graph import NO_CHOICE, SETTLED, Graph, Level
 from training.solver.kinds import NUM_EVENTS, Kinds, cards_of, lowest_alike, waiting_card
 from training.solver.policies import Policy
-from training.solver.sequence_form import INFOSET, PAYOFF, Floats, Records, SequenceForm
+from training.solver.sequence_form import (
+    INFOSET,
+    PAYOFF,
+    Floats,
+    Records,
+    SequenceForm,
+    add_payoffs,
+)
 
 NODE = np.dtype(
     [
@@ -89,6 +96,13 @@ class Tree:
         policy: plays in both seats. Without one, the whole tree is walked.
         threads: how many batches the policy may be asked about at once.
         progress: is called with the share of the walk that is done.
+
+    Attributes:
+        form: the information sets of the responders, or of seat 0 if there is none. It has
+            payoffs only if there is no policy.
+        values: those seats' counterfactual values against the policy.
+        reach: the policy's reach, for each sequence.
+        events: the action that ends each sequence.
     """
 
     def __init__(
@@ -110,11 +124,13 @@ class Tree:
         self._first_views = np.cumsum([0, *(len(level.views) for level in graph.levels)])
         self._nodes, self._infosets = _List(np.zeros(len(roots), NODE)), _List(np.empty(0, INFOSET))
         self._events, self._reach = _List(np.zeros(len(roots), np.int8)), _List(np.ones(len(roots)))
-        self._payoffs = [payoffs]
+        self._payoffs: list[Records] = []
+        self._values = {seat: _List(np.zeros(len(roots))) for seat in responders or [0]}
+        self._add(payoffs)
         if len(worlds):
             self._walk(worlds, 0, 0.0, 1.0)
-        self.events = self._events.items  # The action that ends each sequence.
-        self.reach = self._reach.items  # The policy's reach.
+        self.events, self.reach = self._events.items, self._reach.items
+        self.values = {seat: values.items for seat, values in self._values.items()}
         self.form = SequenceForm(len(roots), len(self.reach), self._infosets.items, self._payoffs)
 
     def _walk(self, worlds: Records, depth: int, start: float, end: float) -> None:
@@ -128,7 +144,7 @@ class Tree:
         )
         infosets = infosets[:size]
         infosets["view_id"] += self._first_views[depth]
-        self._infosets.extend(infosets)
+        self._infosets.extend(infosets[np.isin(infosets["seat"], list(self._values))])
         self._events.extend(events)
 
         # The policy says how likely each of the new sequences is.
@@ -155,7 +171,7 @@ class Tree:
             nodes,
             children,
         )
-        self._payoffs.append(payoffs[:num_payoffs].copy())
+        self._add(payoffs[:num_payoffs])
         nodes["depth"][:num_nodes] = depth + 1
         self._nodes.extend(nodes[:num_nodes])
         children = children[:num_children]
@@ -168,6 +184,15 @@ class Tree:
             self._progress(shares[0] if len(cuts) else end)
         for index, part in enumerate(np.split(children, cuts)[1:]):
             self._walk(part, depth + 1, shares[index], shares[index + 1])
+
+    def _add(self, payoffs: Records) -> None:
+        """Keep some payoffs for CFR. With a policy, only the values that they give are needed."""
+        if not self._policy:
+            self._payoffs.append(payoffs.copy())
+            return
+        for seat, values in self._values.items():
+            values.extend(np.zeros(len(self._reach.items) - len(values.items)))
+            add_payoffs(payoffs, seat, self._reach.items, values.items)
 
     def _ask(self, policy: Policy, infosets: Records) -> None:
         """Write the reach of each action in some information sets."""

@@ -22,7 +22,7 @@ from training.solver.graph import STATE, build_graph, count_infosets, read_state
 from training.solver.kinds import CARDS_APART, Kinds, cards_of, information_keys
 from training.solver.policies import Policy, distinct
 from training.solver.ranges import Range, hidden_cards
-from training.solver.sequence_form import PAYOFF, Floats, Records
+from training.solver.sequence_form import PAYOFF, Floats
 from training.solver.tree import BATCH, WORLD, Tree
 
 Progress = Callable[[float], None]
@@ -34,32 +34,34 @@ class Strategy:
     Sets in which no choice matters are not in it.
     """
 
-    def __init__(self, tree: Tree, reach: NDArray[Any]) -> None:
-        infosets, reach = tree.form.infosets, reach.astype(np.float32)
-        infosets = infosets[reach[infosets["parent"]] > 0]
+    def __init__(self, tree: Tree, reach: Floats) -> None:
+        infosets = tree.form.infosets.compress(reach[tree.form.infosets["parent"]] > 0)
         keys = np.empty(len(infosets), np.uint64)
         for first in range(0, len(infosets), BATCH):
             games = tree.games(infosets[first : first + BATCH])
             keys[first : first + BATCH] = information_keys(games, all_rows(games), tree.kinds)
         order = keys.argsort()
-        self._keys, self._infosets = keys[order], infosets[order]
-        self._kinds, self._events, self._reach = tree.kinds, tree.events, reach
+        self._kinds, self._keys, infosets = tree.kinds, keys[order], infosets.take(order)
+
+        # The actions that set `i` plays are kept from `_starts[i]` up to `_starts[i + 1]`.
+        owners, actions = _spans(infosets["first"], infosets["end"])
+        owners, actions = owners[reach[actions] > 0], actions[reach[actions] > 0]
+        self._starts = owners.searchsorted(np.arange(len(keys) + 1)).astype(np.int32)
+        self._events = tree.events[actions]
+        totals = np.bincount(owners, reach[actions])
+        self._probabilities = (reach[actions] / totals[owners]).astype(np.float32)
 
     def probabilities(self, games: Games, rows: Rows) -> Floats:
         """Each card's probability for the seat to move, or a row of zeros outside the table."""
         keys = information_keys(games, rows, self._kinds)
-        places = self._keys.searchsorted(keys)
-        found = np.flatnonzero(places < self._keys.searchsorted(keys, side="right"))
-        probabilities = np.zeros((len(rows), NUM_CARDS))
-        probabilities[found] = _share_among_cards(
-            self._infosets[places[found]],
-            self._events,
-            self._reach,
-            self._kinds,
-            games,
-            rows[found],
+        first, end = (
+            self._starts[self._keys.searchsorted(keys, side)] for side in ("left", "right")
         )
-        return probabilities
+        owners, actions = _spans(first, end)
+        found = np.zeros((len(rows), NUM_CARDS))
+        events, probabilities = self._events[actions], self._probabilities[actions]
+        _share_among_cards(games, rows, owners, events, probabilities, self._kinds, found)
+        return found
 
 
 class Response(NamedTuple):
@@ -155,32 +157,33 @@ class Subgame:
 
 def _pair_hands(first: Range, second: Range) -> tuple[Rows, Rows]:
     """The indices in each range of all pairs of hands that have the same root and share no card."""
-    starts = second.roots.searchsorted(first.roots)
-    sizes = second.roots.searchsorted(first.roots, side="right") - starts
-    own = all_rows(first.roots).repeat(sizes)
-    other = np.arange(len(own)) - (sizes.cumsum() - sizes - starts)[own]
+    own, other = _spans(
+        second.roots.searchsorted(first.roots), second.roots.searchsorted(first.roots, "right")
+    )
     disjoint = first.cards[own] & second.cards[other] == 0
     return own[disjoint], other[disjoint]
 
 
+def _spans(firsts: NDArray[Any], ends: NDArray[Any]) -> tuple[Rows, Rows]:
+    """All pairs of an index `i` and a number in `range(firsts[i], ends[i])`, as two arrays."""
+    owners = all_rows(firsts).repeat(ends - firsts)
+    return owners, all_rows(owners) + (ends - (ends - firsts).cumsum())[owners]
+
+
 @kernel
 def _share_among_cards(
-    infosets: Records,
-    events: NDArray[np.int8],
-    reach: NDArray[Any],
-    kinds: Kinds,
     games: Games,
     rows: Rows,
-) -> Floats:
-    """Share the probability of each action evenly among the legal cards that stand for it."""
-    probabilities = np.zeros((len(rows), NUM_CARDS))
-    for index, row in enumerate(rows):
-        actions, total = range(infosets[index].first, infosets[index].end), 0.0
-        for action in actions:
-            total += reach[action]
-        for action in actions:
-            cards = cards_of(games[row], events[action], kinds) & legal(games[row])
-            share = reach[action] / total / count(cards) if total else 0.0
-            while cards:
-                probabilities[index, lowest(cards)], cards = share, without_lowest(cards)
-    return probabilities
+    owners: Rows,
+    events: NDArray[np.int8],
+    probabilities: NDArray[np.float32],
+    kinds: Kinds,
+    found: Floats,
+) -> None:
+    """Share each event's probability evenly among the legal cards that make it, in `found`."""
+    for action, owner in enumerate(owners):
+        game = games[rows[owner]]
+        cards = cards_of(game, events[action], kinds) & legal(game)
+        share = probabilities[action] / count(cards)
+        while cards:
+            found[owner, lowest(cards)], cards = share, without_lowest(cards)

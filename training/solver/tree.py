@@ -62,7 +62,7 @@ WORLD = np.dtype(
         ("probability", np.float64),  # That of the hands and the flips, without the seats' choices.
     ]
 )
-_WORLDS_AT_A_TIME = 1 << 17
+_WORLDS_AT_A_TIME = 1 << 16
 BATCH = 4096  # The number of information sets that a policy is asked about at once.
 _MAX_DEPTH = 4 * NUM_TURNS  # A turn has a card, a flip, and at most one capture choice for each.
 _NO_INFOSET = NOBODY = -1
@@ -126,6 +126,7 @@ class Tree:
         self._events, self._reach = _List(np.zeros(len(roots), np.int8)), _List(np.ones(len(roots)))
         self._payoffs: list[Records] = []
         self._values = {seat: _List(np.zeros(len(roots))) for seat in responders or [0]}
+        self._keeps_sets = np.isin([0, 1], list(self._values))
         self._add(payoffs)
         if len(worlds):
             self._walk(worlds, 0, 0.0, 1.0)
@@ -134,48 +135,9 @@ class Tree:
         self.form = SequenceForm(len(roots), len(self.reach), self._infosets.items, self._payoffs)
 
     def _walk(self, worlds: Records, depth: int, start: float, end: float) -> None:
-        """Walk all that lies below some nodes of one depth, as the share from `start` to `end`."""
-        level = self._levels[depth]
-
-        # Each hand with which the mover has a choice at a node makes an information set.
-        infosets = np.empty(len(worlds), INFOSET)
-        size, events, first_actions = _list_infosets(
-            level, worlds, len(self._reach.items), infosets
-        )
-        infosets = infosets[:size]
-        infosets["view_id"] += self._first_views[depth]
-        self._infosets.extend(infosets[np.isin(infosets["seat"], list(self._values))])
-        self._events.extend(events)
-
-        # The policy says how likely each of the new sequences is.
-        self._reach.extend(np.full(len(events), 0.0 if self._policy else 1.0))
-        if self._policy:
-            self._ask(self._policy, infosets[self._reach.items[infosets["parent"]] > 0])
-
-        # Each world follows its edges, which gives payoffs and the worlds of the next depth.
-        vertices = level.vertices.take(worlds["vertex"])
-        most = int((vertices["end_edge"] - vertices["first_edge"]).sum())
-        payoffs, nodes, children = (np.empty(most, dtype) for dtype in (PAYOFF, NODE, WORLD))
-        by_event = np.empty(
-            (NUM_EVENTS, np.bincount(worlds["node"] - worlds["node"][0]).max()), WORLD
-        )
-        num_payoffs, num_nodes, num_children = _follow_edges(
-            level,
-            worlds,
-            first_actions,
-            self._reach.items,
-            self._responds,
-            len(self._nodes.items),
-            by_event,
-            payoffs,
-            nodes,
-            children,
-        )
-        self._add(payoffs[:num_payoffs])
-        nodes["depth"][:num_nodes] = depth + 1
-        self._nodes.extend(nodes[:num_nodes])
-        children = children[:num_children]
-        del payoffs, nodes, vertices, infosets, first_actions
+        """Walk all that lies below some nodes of one depth. Progress goes from `start` to `end`."""
+        first_actions = self._open_infosets(worlds, depth)
+        children = self._expand(worlds, depth, first_actions)
 
         # Go on below the children, a part at a time. All of a node's worlds stay in one part.
         cuts = np.unique(children["node"].searchsorted(children["node"][::_WORLDS_AT_A_TIME]))
@@ -184,6 +146,46 @@ class Tree:
             self._progress(shares[0] if len(cuts) else end)
         for index, part in enumerate(np.split(children, cuts)[1:]):
             self._walk(part, depth + 1, shares[index], shares[index + 1])
+
+    def _open_infosets(self, worlds: Records, depth: int) -> NDArray[np.int32]:
+        """Make the worlds' information sets, and return the first action of each world's set."""
+        infosets, first_sequence = np.empty(len(worlds), INFOSET), len(self._reach.items)
+        size, events, first_actions = _list_infosets(
+            self._levels[depth], worlds, first_sequence, infosets
+        )
+        infosets = infosets[:size]
+        infosets["view_id"] += self._first_views[depth]
+        self._infosets.extend(infosets.compress(self._keeps_sets[infosets["seat"]]))
+        self._events.extend(events)
+        self._reach.extend(np.full(len(events), 0.0 if self._policy else 1.0))
+        if self._policy:
+            self._ask(self._policy, infosets.compress(self._reach.items[infosets["parent"]] > 0))
+        return first_actions
+
+    def _expand(self, worlds: Records, depth: int, first_actions: NDArray[np.int32]) -> Records:
+        """Follow the worlds' edges, add the payoffs, and return the worlds of the next depth."""
+        level, first_node = self._levels[depth], len(self._nodes.items)
+        vertices = level.vertices.take(worlds["vertex"])
+        most = int((vertices["end_edge"] - vertices["first_edge"]).sum())
+        payoffs, nodes, children = (np.empty(most, dtype) for dtype in (PAYOFF, NODE, WORLD))
+        largest_node = np.bincount(worlds["node"] - worlds["node"][0]).max()
+        by_event = np.empty((NUM_EVENTS, largest_node), WORLD)
+        num_payoffs, num_nodes, num_children = _follow_edges(
+            level,
+            worlds,
+            first_actions,
+            self._reach.items,
+            self._responds,
+            first_node,
+            by_event,
+            payoffs,
+            nodes,
+            children,
+        )
+        self._add(payoffs[:num_payoffs])
+        nodes["depth"][:num_nodes] = depth + 1
+        self._nodes.extend(nodes[:num_nodes])
+        return children[:num_children]
 
     def _add(self, payoffs: Records) -> None:
         """Keep some payoffs for CFR. With a policy, only the values that they give are needed."""

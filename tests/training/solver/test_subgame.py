@@ -1,0 +1,74 @@
+"""The one solver, from a small deck's openings and from the full game's endings."""
+
+import numpy as np
+import pytest
+
+from ten_chinese_env import Rules
+from ten_chinese_env.agents.baselines import GreedyAgent
+from ten_chinese_env.agents.player import Player
+from ten_chinese_env.core import observe_rows
+from ten_chinese_env.table import Table
+from tests.training.audits.test_exact_audit import positions_of
+from training.solver.decks import Deck
+from training.solver.policies import policy_of
+from training.solver.ranges import uniform_range
+from training.solver.subgame import Subgame
+
+GREEDY = policy_of(Player("greedy", GreedyAgent()))
+
+
+def playing(strategy):
+    def policy(games, rows):
+        found = strategy.probabilities(games, rows)
+        found = np.where(found.any(axis=1, keepdims=True), found, observe_rows(games, rows)[1])
+        return found / found.sum(axis=1, keepdims=True)
+
+    return policy
+
+
+def endings(rules, rows=slice(None)):
+    """Some last two turns, with arbitrary weights on all the hands of both seats."""
+    roots = positions_of(GreedyAgent(0), Table(2, Rules(**rules)), 3, 2)[rows].copy()
+    ranges = [uniform_range(roots, seat) for seat in (0, 1)]
+    return Subgame(roots, [each._replace(weights=1.0 + each.hands % 7) for each in ranges])
+
+
+@pytest.mark.parametrize("rules", [{}, {"peek_bottom": True, "red_fives_capture": 20}])
+def test_an_endings_equilibrium_cannot_be_exploited_and_has_its_value(rules):
+    subgame = endings(rules)
+    strategy, value = subgame.equilibrium(0.001)
+    found = subgame.best_response(playing(strategy))
+    assert found.policy_margins[0] == pytest.approx(value, abs=1e-5)
+    assert subgame.value(playing(strategy)) == pytest.approx(value, abs=1e-5)
+    assert ((found.margins[0] + found.margins[1]) / 2).max() < 0.001
+    assert sum(subgame.best_response(GREEDY).margins.values()).max() > 0.1
+
+
+@pytest.mark.parametrize("seat", [0, 1])
+def test_a_best_response_wins_its_margin_when_it_is_played(seat):
+    subgame = endings({"optional_capture": True})
+    found = subgame.best_response(GREEDY, [seat])
+    response = playing(found.strategy())
+
+    def seated(games, rows):
+        responds = games["seat"][rows, None] == seat
+        return np.where(responds, response(games, rows), GREEDY(games, rows))
+
+    assert subgame.value(seated) * (1 - 2 * seat) == pytest.approx(found.margins[seat])
+    assert (found.margins[seat] > found.policy_margins[seat] + 0.01).any()
+
+
+def test_a_root_has_the_same_values_in_any_batch():
+    together = endings({}).best_response(GREEDY).margins
+    for row in (1, 4):
+        alone = endings({}, [row]).best_response(GREEDY).margins
+        assert [alone[0][0], alone[1][0]] == pytest.approx([together[0][row], together[1][row]])
+
+
+@pytest.mark.parametrize("like_cards", ["merged", "apart"])
+@pytest.mark.parametrize("rules", ["tiny", {"ranks": "5K", "optional_capture": True}])
+def test_the_size_that_decides_a_refusal_is_that_of_the_walked_tree(rules, like_cards):
+    deck = Deck(Table(2, rules), like_cards, "", 1e6)
+    subgames = [deck.subgame(opening) for opening in deck.openings.values()]
+    walked = [len(subgame._walk(None, (0, 1), 1, None).form.infosets) for subgame in subgames]
+    assert walked == [subgame.count_infosets() for subgame in subgames] and any(walked)

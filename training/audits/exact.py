@@ -33,8 +33,7 @@ from training.evaluation.statistics import (
     skew_factor,
 )
 from training.evaluation.trials import acts_as_stated
-from training.solver.graph import TOLERANCE
-from training.solver.policies import Policy, policy_of
+from training.solver.policies import TOLERANCE, Policy, policy_of
 from training.solver.ranges import Beliefs, certainty, possible_worlds, weigh
 from training.solver.subgame import Subgame
 

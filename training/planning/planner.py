@@ -24,8 +24,7 @@ from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
-from training.solver.graph import TOLERANCE
-from training.solver.policies import distinct, merging
+from training.solver.policies import TOLERANCE, distinct, merging
 from training.solver.ranges import ENDING_START, SOLVER_RULES, Beliefs, possible_worlds, weigh
 
 _FIRST_GUESS = 10  # the turn from which past moves tell enough of the hands to search

@@ -33,9 +33,8 @@ from ten_chinese_env.core import (
     whole_rank,
 )
 from training.solver.kinds import Kinds, cards_of, event_of, lowest_alike, waiting_card
-from training.solver.policies import distinct
+from training.solver.policies import TOLERANCE, distinct
 
-TOLERANCE = 1e-9  # Values in points that differ by less than this differ only by rounding.
 SETTLED = NO_CHOICE = -1
 
 # All that the points still to come depend on. Every int64 field is a set of cards.
@@ -121,7 +120,8 @@ def build_graph(states: Records, table: Games, kinds: Kinds) -> Graph:
 
 def count_infosets(graph: Graph) -> int:
     """How many information sets the tree of a graph with one root has, without walking it."""
-    paths, total = np.ones(len(graph.levels[0].vertices)), 0.0
+    paths: NDArray[Any] = np.ones(len(graph.levels[0].vertices))
+    total = 0.0
     for (vertices, edges, views), below in zip(graph.levels, graph.levels[1:], strict=False):
         # Each path to a state is a history, and the states with one view share their histories.
         by_view, choice = np.zeros(len(views)), vertices["view_id"] != NO_CHOICE

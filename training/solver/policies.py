@@ -13,6 +13,7 @@ from ten_chinese_env.core import Games, Rows, histories, kernel, observe_rows
 # It gives the probability of each action for the seat to move in some rows: [len(rows), 52].
 Policy: TypeAlias = Callable[[Games, Rows], NDArray[Any]]
 
+TOLERANCE = 1e-9  # Values in points that differ by less than this differ only by rounding.
 _MULTIPLIERS = np.random.default_rng(0).integers(1 << 32, size=1024, dtype=np.uint32) | np.uint32(1)
 
 

@@ -65,6 +65,9 @@ class Range(NamedTuple):
         """All the cards that only this seat has seen."""
         return self.hands | self.bottoms
 
+    def take(self, rows: Rows) -> "Range":
+        return Range(self.roots[rows], self.hands[rows], self.bottoms[rows], self.weights[rows])
+
 
 class Beliefs(NamedTuple):
     """The worlds of each of a batch of positions, in order. A position's weights sum to one."""

@@ -88,8 +88,7 @@ class Subgame:
 
     def __init__(self, roots: Games, ranges: tuple[Range, Range], kinds: Kinds = CARDS_APART):
         self._roots, self._kinds = roots, kinds
-        pairs = _pair_hands(*ranges)
-        first, second = (Range(*(field[pairs[seat]] for field in ranges[seat])) for seat in (0, 1))
+        first, second = _pair_hands(*ranges)
         public = np.empty(len(roots), STATE)
         read_states(roots, public)
         states = public.take(first.roots)
@@ -155,13 +154,13 @@ class Subgame:
         return Tree(*start, policy, seats, threads, progress)
 
 
-def _pair_hands(first: Range, second: Range) -> tuple[Rows, Rows]:
-    """The indices in each range of all pairs of hands that have the same root and share no card."""
+def _pair_hands(first: Range, second: Range) -> tuple[Range, Range]:
+    """Two ranges that list, row by row, all pairs of hands that have one root and share no card."""
     own, other = _spans(
         second.roots.searchsorted(first.roots), second.roots.searchsorted(first.roots, "right")
     )
     disjoint = first.cards[own] & second.cards[other] == 0
-    return own[disjoint], other[disjoint]
+    return first.take(own[disjoint]), second.take(other[disjoint])
 
 
 def _spans(firsts: NDArray[Any], ends: NDArray[Any]) -> tuple[Rows, Rows]:

@@ -119,7 +119,7 @@ class Tree:
     ) -> None:
         self._roots, self._levels, self.kinds = roots, graph.levels, kinds
         self._policy, self._threads, self._progress = policy, threads, progress
-        self._responds = np.isin([0, 1], responders)
+        self._responds = np.isin([0, 1], list(responders))
         self._views = np.concatenate([level.views for level in graph.levels])
         self._first_views = np.cumsum([0, *(len(level.views) for level in graph.levels)])
         self._nodes, self._infosets = _List(np.zeros(len(roots), NODE)), _List(np.empty(0, INFOSET))

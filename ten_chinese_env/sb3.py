@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.envs.seats import row_of
 from ten_chinese_env.envs.vector import OneSeatVectorEnv
-from ten_chinese_env.support.extras import require
+from ten_chinese_env.support.checks import require
 
 require("stable_baselines3", "sb3")
 

@@ -11,7 +11,7 @@ from ten_chinese_env.agents.search import SearchAgent
 from ten_chinese_env.core.bits import NUM_CARDS, read_set
 from ten_chinese_env.core.chance import pick, seed_rng
 from ten_chinese_env.core.greedy import greedy_actions
-from ten_chinese_env.core.intrinsics import store_sets
+from ten_chinese_env.core.intrinsics import borrowed, store_sets
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import GAME, Games
 from ten_chinese_env.core.worlds import rebuild
@@ -80,7 +80,7 @@ def baseline(name: str, seed: int | None = None) -> Agent:
 def pick_actions(masks: NDArray[np.int8], key: int, scratch: Games) -> NDArray[np.int64]:
     """A uniformly drawn action of each mask. No mask may be empty."""
     seed_rng(scratch[0], key, 0)
-    actions = np.empty(len(masks), np.int64)
+    actions, masks = np.empty(len(masks), np.int64), borrowed(masks)
     for row in range(len(masks)):
         actions[row] = pick(scratch[0], read_set(masks[row], 0))
     return actions
@@ -90,6 +90,7 @@ def pick_actions(masks: NDArray[np.int8], key: int, scratch: Games) -> NDArray[n
 def _mark_greedy(
     observations: NDArray[np.int16], masks: NDArray[np.int8], scratch: Games, best: NDArray[np.int8]
 ) -> int:
+    observations, masks, best = borrowed(observations), borrowed(masks), borrowed(best)
     for row in range(len(masks)):
         if not rebuild(observations[row], scratch[0]):
             return row

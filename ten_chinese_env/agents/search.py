@@ -19,7 +19,7 @@ from ten_chinese_env.core.bits import NUM_CARDS, holds, read_set
 from ten_chinese_env.core.branches import alike_among
 from ten_chinese_env.core.chance import pick, seed_rng
 from ten_chinese_env.core.game import legal
-from ten_chinese_env.core.guards import uses_only
+from ten_chinese_env.core.house_rules import uses_only
 from ten_chinese_env.core.intrinsics import lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.results import margin

@@ -22,6 +22,7 @@ from ten_chinese_env.core.bits import (
     PARTNERS,
     RED_FIVES,
     TEN,
+    as_int,
     holds,
     matches,
     only,
@@ -57,9 +58,13 @@ from ten_chinese_env.core.game import (
     start,
     stock,
 )
-from ten_chinese_env.core.guards import refuse_other_rules, rows_using_only, uses_only
-from ten_chinese_env.core.house_rules import rule_set
-from ten_chinese_env.core.intrinsics import count, intrinsic, lowest
+from ten_chinese_env.core.house_rules import (
+    refuse_other_rules,
+    rows_using_only,
+    rule_set,
+    uses_only,
+)
+from ten_chinese_env.core.intrinsics import borrowed, count, intrinsic, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import seat_at, shown_setting
 from ten_chinese_env.core.play import HISTORY_SHAPE, captured, decide, step

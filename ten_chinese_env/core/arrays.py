@@ -1,4 +1,4 @@
-"""Whole arrays of games from Python. `rows` is always an int64 array of indices into `games`."""
+"""Python's way to work on arrays of games. `rows` is an int64 array of indices into `games`."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from ten_chinese_env.core.play import HISTORY_SHAPE, step, write_history
 from ten_chinese_env.core.state import Games
 
 Rows = NDArray[np.int64]
+_FLOAT32, _INT8 = np.dtype(np.float32), np.dtype(np.int8)  # NumPy would look these up at each call
 
 
 @kernel
@@ -47,7 +48,7 @@ def observe_rows(games: Games, rows: Rows) -> tuple[NDArray[np.int16], NDArray[n
 def observe_seat(games: Games, row: int, seat: int) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
     """A fresh float32 observation and mask of any seat of one game."""
     # NumPy makes them in half the time that a kernel takes to hand its own arrays to Python.
-    observation, mask = np.empty(OBSERVATION_SIZE, np.float32), np.empty(NUM_CARDS, np.int8)
+    observation, mask = np.empty(OBSERVATION_SIZE, _FLOAT32), np.empty(NUM_CARDS, _INT8)
     _write_seat(games, row, seat, observation, mask)
     return observation, mask
 

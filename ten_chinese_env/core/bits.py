@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core.intrinsics import count, find_cards, lowest
@@ -15,6 +16,10 @@ ALL_CARDS = (1 << NUM_CARDS) - 1
 FIVE, TEN = 4, 9  # ranks
 RED_FIVES = 0b0110 << 4 * FIVE
 MAX_VALUE = 100  # bounds a card's points, of either sign, and a payment between players
+
+# numba compiles a function again for each width of integer that it is given, and for each Python
+# constant. A kernel passes these through `as_int` where that would slow the first start.
+as_int: Any = np.int64
 
 
 @inlined
@@ -70,7 +75,7 @@ def nth(cards: int, index: int) -> int:
 
 @inlined
 def several(cards: int) -> bool:
-    return bool(count(cards) > 1)
+    return count(cards) > 1
 
 
 @inlined
@@ -97,4 +102,4 @@ def richest(cards: int, values: NDArray[Any]) -> int:
 @inlined
 def read_set(row: NDArray[Any], start: int) -> int:
     """The set whose cards are not zero in the 52 numbers from `row[start]` on."""
-    return int(ALL_CARDS & ~find_cards(row, start, 0))
+    return ALL_CARDS & ~find_cards(row, start, 0)

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.bits import holds, only, rank_of, whole_rank, without_lowest
+from ten_chinese_env.core.bits import as_int, holds, only, rank_of, whole_rank, without_lowest
 from ten_chinese_env.core.fields import RULE_COLUMNS
 from ten_chinese_env.core.game import peeked, stock
 from ten_chinese_env.core.house_rules import MARKS, NUM_RULES, SIGNS
@@ -23,12 +23,12 @@ def possible_flips(game: Game) -> int:
 @inlined
 def alike_among(game: Game, card: int, cards: int) -> int:
     """Those of `cards` that no rule tells from `card`, such as the two black sevens."""
-    return like_cards(game.values, marked_cards(game), game.pending, card, cards)
+    return like_cards(game.values, marked_cards(game), as_int(game.pending), card, cards)
 
 
 @inlined
 def like_cards(values: NDArray[Any], marked: int, pending: int, card: int, cards: int) -> int:
-    """`alike_among` from its parts, for a caller that has an observation and no game."""
+    """The same as `alike_among`, for a caller that has an observation and no game."""
     alike, cards = 0, cards & whole_rank(rank_of(card))
     while cards:
         other = lowest(cards)

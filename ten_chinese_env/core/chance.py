@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, nth, without_lowest
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, as_int, nth, without_lowest
 from ten_chinese_env.core.game import is_misdeal
 from ten_chinese_env.core.intrinsics import count, lowest
 from ten_chinese_env.core.jit import inlined, kernel
@@ -16,14 +16,14 @@ _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 @inlined
 def seed_rng(game: Game, key: int, number: int) -> None:
     """Start stream `number` of `key`. Neighbouring numbers give unrelated streams."""
-    game.rng = _mix(np.uint64(key) ^ _mix(np.uint64(number) * _GAMMA + _GAMMA))
+    game.rng = mix(np.uint64(key) ^ mix(np.uint64(number) * _GAMMA + _GAMMA))
 
 
 @inlined
 def below(game: Game, bound: int) -> int:
     """A uniform integer under a small `bound`; the bias is less than bound / 2**48."""
     fraction: Any = np.int64(_next(game) >> np.uint64(16))
-    return int(fraction * bound >> 48)
+    return fraction * bound >> 48
 
 
 @inlined
@@ -54,7 +54,7 @@ def shuffle_deck(game: Game, key: int, number: int) -> None:
         cards, size = game.cards, count(game.cards)
         for place in range(size):
             game.deck[place], cards = lowest(cards), without_lowest(cards)
-        shuffle(game, 0, size)
+        shuffle(game, as_int(0), size)
         if size < NUM_CARDS:
             for index in range(size - 1, -1, -1):
                 card, game.deck[index] = game.deck[index], NO_CARD
@@ -70,18 +70,19 @@ def deck_place(game: Game, index: int) -> int:
     if index < turns:
         return index
     if index < turns + game.layout_size:
-        return int(LAYOUT_START + index - turns)
-    return int(NUM_CARDS - count(game.cards) + index)
+        return LAYOUT_START + index - turns
+    return NUM_CARDS - count(game.cards) + index
 
 
 @inlined
 def _next(game: Game) -> Any:
     game.rng += _GAMMA
-    return _mix(game.rng)
+    return mix(game.rng)
 
 
 @inlined
-def _mix(bits: Any) -> Any:
+def mix(bits: Any) -> Any:
+    """Scramble a uint64, so that each bit of it affects every bit of the result."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))

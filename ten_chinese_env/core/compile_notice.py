@@ -1,4 +1,4 @@
-"""One line on a terminal, to explain the silence of a first start."""
+"""Prints one line on a terminal when compiling takes long, as it does on a first start."""
 
 import multiprocessing
 import os
@@ -26,7 +26,7 @@ class CompileNotice(event.Listener):
         if compiling.data["dispatcher"] not in self.kernels:
             return
         self._depth += 1  # one kernel can need another
-        if self._depth == 1 and not self._said and _someone_watches():
+        if self._depth == 1 and not self._said and _should_print():
             self._started = time.monotonic()
             self._timer = threading.Timer(PATIENCE - self._spent, self._say)
             self._timer.start()
@@ -46,7 +46,7 @@ class CompileNotice(event.Listener):
         print(NOTICE, file=sys.stderr, flush=True)
 
 
-def _someone_watches() -> bool:
-    """Workers share their parent's terminal, and would each repeat the notice."""
+def _should_print() -> bool:
+    """Only a main process prints. Workers share its terminal, and would each repeat the notice."""
     is_worker = multiprocessing.parent_process() or os.environ.get("LOCAL_RANK", "0") != "0"
     return not is_worker and sys.stderr is not None and sys.stderr.isatty()

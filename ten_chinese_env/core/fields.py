@@ -75,5 +75,5 @@ STATE_SIZE = STOCK + NUM_CARDS
 RULE_COLUMNS = np.array(
     [STATE_FIELDS[rule.shown_in].start if rule.shown_in else -1 for rule in HOUSE_RULES]
 )
-# All that tells one table from another. Pickled agents hold these numbers in this order.
+# The columns that show the card values, the house rules and the number of players.
 TABLE_COLUMNS = np.r_[VALUES : VALUES + NUM_CARDS, TAKE_BEST + 1 : STANDINGS, PLAYERS]

@@ -5,12 +5,14 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core.bits import (
     NO_CARD,
     NUM_CARDS,
     RED_FIVES,
+    as_int,
     holds,
     matches,
     only,
@@ -67,7 +69,7 @@ def start(game: Game) -> None:
     hand_size = cards_each(game)
     for seat in range(game.players):
         game.hands[seat] = _as_set(game.deck, seat * hand_size, (seat + 1) * hand_size)
-    game.layout = _as_set(game.deck, LAYOUT_START, LAYOUT_START + game.layout_size)
+    game.layout = _opening_layout(game)
     alike, pairs_with_itself = _three_or_four_dealt(game)
     if count(alike) == 4 and (pairs_with_itself or game.rules[ANY_FOUR_TO_DEALER]):
         _collect(game, game.players - 1, alike)
@@ -81,28 +83,28 @@ def is_misdeal(game: Game) -> bool:
     if not game.rules[REDEAL]:
         return False
     alike, pairs_with_itself = _three_or_four_dealt(game)
-    return bool(pairs_with_itself or count(alike) == 4)
+    return pairs_with_itself or count(alike) == 4
 
 
 @inlined
 def cards_each(game: Game) -> int:
     """How many cards are dealt to each hand."""
-    return int((NUM_TURNS - game.first_turn) // game.players)
+    return (NUM_TURNS - game.first_turn) // game.players
 
 
 @inlined
 def legal(game: Game) -> int:
     """The cards that the seat to move may name."""
     if game.phase == PLAY:
-        return int(game.hands[game.seat])
+        return game.hands[game.seat]
     if game.phase in (CHOOSE_FOR_PLAY, CHOOSE_FOR_FLIP):
-        return outcomes(game, game.pending, game.phase == CHOOSE_FOR_FLIP)
+        return outcomes(game, as_int(game.pending), game.phase == CHOOSE_FOR_FLIP)
     return 0
 
 
 @inlined
 def is_legal(game: Game, action: int) -> bool:
-    """The one check that takes any integer."""
+    """Whether the seat to move may take `action`, which can be any integer."""
     return 0 <= action < NUM_CARDS and holds(legal(game), action)
 
 
@@ -111,16 +113,16 @@ def move(game: Game, action: int) -> None:
     """Make a legal decision: play a hand card, or settle a capture choice."""
     if game.phase == PLAY:
         game.hands[game.seat] &= ~only(action)
-        _show(game, action, False)
+        _show(game, action, np.False_)
     else:
         taken = 0 if action == game.pending else only(action)
-        _settle(game, game.pending, taken, game.phase == CHOOSE_FOR_FLIP)
+        _settle(game, as_int(game.pending), taken, game.phase == CHOOSE_FOR_FLIP)
 
 
 @inlined
 def flip(game: Game) -> None:
     """Turn up the top card of the stock, in phase FLIP."""
-    _show(game, game.deck[STOCK_START + game.turn], True)
+    _show(game, as_int(game.deck[STOCK_START + game.turn]), np.True_)
 
 
 @inlined
@@ -135,15 +137,15 @@ def best_capture(game: Game, card: int) -> int:
 @inlined
 def first_in_stock(game: Game) -> int:
     """Where in the deck the cards start that have not been flipped."""
-    top = int(STOCK_START + game.turn)
+    top = STOCK_START + game.turn
     if game.phase == OVER:  # a forfeit may have come while a flipped card waited
-        return top + int(top < NUM_CARDS and game.deck[top] == game.pending)
-    return top + int(game.phase == CHOOSE_FOR_FLIP)
+        return top + (top < NUM_CARDS and game.deck[top] == game.pending)
+    return top + (game.phase == CHOOSE_FOR_FLIP)
 
 
 @inlined
 def stock(game: Game) -> int:
-    return _as_set(game.deck, first_in_stock(game), NUM_CARDS)
+    return _as_set(game.deck, first_in_stock(game), as_int(NUM_CARDS))
 
 
 @inlined
@@ -156,19 +158,19 @@ def peeked(game: Game, seat: int) -> int:
 
 @inlined
 def sees_bottom(game: Game, seat: int) -> bool:
-    return bool(game.rules[PEEK_BOTTOM] and seat == game.players - 1)
+    return game.rules[PEEK_BOTTOM] != 0 and seat == game.players - 1
 
 
 @inlined
 def capture_payment(game: Game, card: int, taken: int) -> int:
     """What each opponent pays at once when `card` captures `taken`, besides the cards' points."""
-    red_five_takes_red_five = holds(RED_FIVES, card) and taken & RED_FIVES != 0
-    return int(game.rules[RED_FIVES_CAPTURE]) if red_five_takes_red_five else 0
+    red_five_takes_red_five = only(card) & RED_FIVES != 0 and taken & RED_FIVES != 0
+    return game.rules[RED_FIVES_CAPTURE] if red_five_takes_red_five else 0
 
 
 @kernel
 def put_on_top(game: Game, card: int) -> None:
-    """Make a stock card the next to be flipped, for those who treat the flip as chance."""
+    """Make a stock card the next to be flipped, for code that treats the flip as chance."""
     top = first_in_stock(game)
     for place in range(top, NUM_CARDS):
         if game.deck[place] == card:
@@ -186,10 +188,16 @@ def _as_set(deck: NDArray[Any], first: int, end: int) -> int:
 
 
 @inlined
+def _opening_layout(game: Game) -> int:
+    return _as_set(game.deck, as_int(LAYOUT_START), LAYOUT_START + game.layout_size)
+
+
+@inlined
 def _three_or_four_dealt(game: Game) -> tuple[int, bool]:
     """The opening layout's three or four of a rank, if any, and whether that rank pairs."""
-    layout = _as_set(game.deck, LAYOUT_START, LAYOUT_START + game.layout_size)
-    for place in range(LAYOUT_START, LAYOUT_START + game.layout_size - 2):  # any two include one
+    layout = _opening_layout(game)
+    # Three alike among four cards include one of the first two.
+    for place in range(LAYOUT_START, LAYOUT_START + game.layout_size - 2):
         rank = rank_of(game.deck[place])
         if count(layout & whole_rank(rank)) >= 3:
             return layout & whole_rank(rank), partner(rank) == rank
@@ -204,7 +212,7 @@ def outcomes(game: Game, card: int, flipped: bool) -> int:
 
 
 @inlined
-def _show(game: Game, card: int, flipped: bool) -> None:
+def _show(game: Game, card: int, flipped: Any) -> None:
     game.shown[2 * game.turn + flipped] = card
     sweeps = game.triple != 0 and matches(card, game.layout) == game.triple
     if several(outcomes(game, card, flipped)) and not (sweeps or game.take_best):
@@ -215,7 +223,7 @@ def _show(game: Game, card: int, flipped: bool) -> None:
 
 
 @inlined
-def _settle(game: Game, card: int, taken: int, flipped: bool) -> None:
+def _settle(game: Game, card: int, taken: int, flipped: Any) -> None:
     """`card` captures `taken`, or stays on the layout if that is empty."""
     game.pending = NO_CARD
     if taken:
@@ -223,10 +231,10 @@ def _settle(game: Game, card: int, taken: int, flipped: bool) -> None:
         if taken == game.triple:
             game.triple = 0
             game.swept = 2 * game.turn + flipped
-        _collect(game, game.seat, taken | only(card))
+        _collect(game, as_int(game.seat), taken | only(card))
         payment = capture_payment(game, card, taken)
         if payment:
-            _pay_from_each(game, game.seat, payment)
+            _pay_from_each(game, as_int(game.seat), payment)
     else:
         game.layout |= only(card)
     if not flipped:
@@ -251,7 +259,7 @@ def _finish(game: Game) -> None:
     game.phase = OVER
     for holder in range(game.players):
         if game.piles[holder] & RED_FIVES == RED_FIVES:
-            _pay_from_each(game, holder, game.rules[RED_FIVES_BONUS])
+            _pay_from_each(game, as_int(holder), as_int(game.rules[RED_FIVES_BONUS]))
 
 
 @inlined

@@ -6,11 +6,13 @@ lists the rules that the shortcut is right for, as a `rule_set`, and so refuses 
 back on the core, until someone has checked.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ten_chinese_env.core.bits import MAX_VALUE, RED_FIVES
+from ten_chinese_env.core.jit import inlined
 
 
 class HouseRule(NamedTuple):
@@ -63,3 +65,27 @@ def rule_set(*rules: int) -> int:
         for index, rule in enumerate(HOUSE_RULES)
         if index in rules or rule.shown_in is None
     )
+
+
+@inlined
+def uses_only(game: Any, handled: int) -> bool:
+    """Whether every house rule in force is in `handled`, which is a `rule_set`."""
+    in_force = 0
+    for rule in range(NUM_RULES):
+        in_force |= (game.rules[rule] != 0) << rule
+    return in_force & ~handled == 0
+
+
+def rows_using_only(games: NDArray[Any], handled: int) -> NDArray[np.bool_]:
+    """`uses_only` for each game."""
+    return np.asarray(~_unhandled(games, handled).any(axis=1))
+
+
+def refuse_other_rules(games: NDArray[Any], handled: int, who: str) -> None:
+    """Raise a ValueError that names the first rule in force that `who` does not handle."""
+    for index in np.flatnonzero(_unhandled(games, handled).any(axis=0)):
+        raise ValueError(f"{who} does not support the house rule {HOUSE_RULES[index].name}")
+
+
+def _unhandled(games: NDArray[Any], handled: int) -> NDArray[np.bool_]:
+    return np.asarray((games["rules"] != 0) & (handled >> np.arange(NUM_RULES) & 1 == 0))

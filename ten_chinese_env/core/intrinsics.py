@@ -1,4 +1,4 @@
-"""Machine instructions that numba has no name for. LLVM emulates them where a CPU lacks them."""
+"""Operations that numba has no name for. LLVM emulates an instruction that a CPU lacks."""
 
 from typing import Any
 
@@ -98,6 +98,20 @@ def fill(typing_context: Any, array: Any, number: Any) -> Any:
         cgutils.memset(builder, found.data, found.nitems, args[1])
 
     return types.void(array, types.int8), emit
+
+
+@intrinsic
+def borrowed(typing_context: Any, array: Any) -> Any:
+    """A view of a kernel's argument that holds no reference to it, and must not leave the kernel.
+
+    numba counts references with an atomic instruction, which is slow for each row of a hot loop.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = context.data_model_manager[array].get_field_position("meminfo")
+        return builder.insert_value(args[0], args[0].type.elements[place](None), place)
+
+    return array(array), emit
 
 
 def _vector_at(

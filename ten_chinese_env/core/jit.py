@@ -1,4 +1,4 @@
-"""The `kernel` decorator: numba compilation with a disk cache that cannot go stale.
+"""Decorators that compile a function with `numba.njit`, and cache it so that it cannot go stale.
 
 numba checks only the file that defines a function, although the machine code also holds every
 kernel and constant that the file imports. So a kernel is cached under a name that includes a
@@ -25,11 +25,6 @@ if numba.config.DISABLE_JIT:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-# The versions that `compiler/` is used with. Others compile the same kernels, but more slowly.
-_TESTED_NUMBA = [(0, 68)]
-if numba.version_info.short in _TESTED_NUMBA:
-    from ten_chinese_env.core.compiler.dispatcher import Kernel
-
 _SOURCES: dict[str, tuple[object, bytes, list[tuple[str, str]]]] = {}
 _NOTICE = CompileNotice()
 event.register("numba:compile", _NOTICE)
@@ -47,14 +42,11 @@ def inlined(function: Function) -> Function:
 
 def _compile(function: Function, *, forceinline: bool) -> Function:
     function.__qualname__ += "_" + _digest(function.__module__)
-    options = _OPTIONS | {"forceinline": forceinline}
-    if numba.version_info.short in _TESTED_NUMBA:
-        dispatcher = Kernel(function, options | {"nopython": True})
-    else:
-        dispatcher = numba.njit(**options)(function)
+    dispatcher = numba.njit(**_OPTIONS, forceinline=forceinline)(function)
     _NOTICE.kernels.add(dispatcher)
     # numba does not promise these attributes. Without them, every start compiles.
-    with contextlib.suppress(AttributeError, RuntimeError):  # the latter: no folder is writable
+    # It raises RuntimeError if no folder is writable.
+    with contextlib.suppress(AttributeError, RuntimeError):
         dispatcher.enable_caching()
         cache = dispatcher._cache
         cache._cache_file = KernelFiles(Path(cache.cache_path), function)
@@ -62,6 +54,7 @@ def _compile(function: Function, *, forceinline: bool) -> Function:
 
 
 def _digest(module: str) -> str:
+    """Hash the source of a module and of all the project's modules that it depends on."""
     packages = (module.partition(".")[0], "ten_chinese_env")
     found, waiting = {}, [module]
     while waiting:

@@ -1,11 +1,11 @@
-"""From a game to what one seat knows of it."""
+"""Writes what one seat knows of a game as an observation and an action mask."""
 
 from typing import Any
 
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import fields
-from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, NUM_RANKS, only, rank_of
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, NUM_RANKS, as_int, only, rank_of
 from ten_chinese_env.core.game import first_in_stock, legal, peeked
 from ten_chinese_env.core.house_rules import NUM_RULES, SIGNS
 from ten_chinese_env.core.intrinsics import lowest, store_bytes, store_sets
@@ -19,7 +19,7 @@ def seat_at(game: Game, observer: int, place: int) -> int:
     if place >= game.players:
         return place
     seat = observer + place
-    return seat - int(game.players) if seat >= game.players else seat
+    return seat - game.players if seat >= game.players else seat
 
 
 @inlined
@@ -41,8 +41,10 @@ def write_mask(game: Game, seat: int, mask: NDArray[Any]) -> None:
 def write_observation(game: Game, seat: int, row: NDArray[Any]) -> None:
     """Fill a contiguous row, of int16 or float32, with what `seat` knows."""
     pending = 0 if game.pending == NO_CARD else only(game.pending)
-    first, second = game.piles[seat], game.piles[seat_at(game, seat, 1)]
-    third, fourth = game.piles[seat_at(game, seat, 2)], game.piles[seat_at(game, seat, 3)]
+    seat = as_int(seat)
+    first, second = game.piles[seat], game.piles[seat_at(game, seat, as_int(1))]
+    third = game.piles[seat_at(game, seat, as_int(2))]
+    fourth = game.piles[seat_at(game, seat, as_int(3))]
     public = game.layout | pending | first | second | third | fourth
     unseen = game.cards & ~(public | game.hands[seat] | peeked(game, seat))
     store_sets(row, fields.HAND, (game.hands[seat],))

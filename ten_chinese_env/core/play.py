@@ -1,4 +1,4 @@
-"""A move as the environments make it: the rules, and the record that observations are built on."""
+"""Makes a move as the environments do: it applies the rules, and keeps the history and notes."""
 
 from typing import Any
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, only
+from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS, as_int, only
 from ten_chinese_env.core.chance import deck_place
 from ten_chinese_env.core.game import flip, is_legal, is_misdeal, start
 from ten_chinese_env.core.intrinsics import count, lowest
@@ -20,9 +20,10 @@ def advance(game: Game, actions: NDArray[np.int8]) -> bool:
     if game.phase == FLIP:
         flip(game)
         return True
-    if game.num_actions == len(actions) or not is_legal(game, actions[game.num_actions]):
+    action = as_int(actions[game.num_actions]) if game.num_actions < len(actions) else NO_CARD
+    if not is_legal(game, action):
         return False
-    decide(game, actions[game.num_actions])
+    decide(game, action)
     return True
 
 

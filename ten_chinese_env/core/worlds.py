@@ -1,4 +1,4 @@
-"""From an observation back to a game: what the observer knows, and a guess at the rest."""
+"""Rebuilds a game from an observation, and deals the cards that the observer cannot see."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from ten_chinese_env.core.bits import (
     NO_CARD,
     NUM_CARDS,
     NUM_RANKS,
+    as_int,
     matches,
     only,
     read_set,
@@ -19,7 +20,7 @@ from ten_chinese_env.core.bits import (
 from ten_chinese_env.core.chance import shuffle
 from ten_chinese_env.core.game import clear, first_in_stock, peeked
 from ten_chinese_env.core.house_rules import MAXIMA, NUM_RULES, SIGNS
-from ten_chinese_env.core.intrinsics import count, find_cards, lowest
+from ten_chinese_env.core.intrinsics import borrowed, count, find_cards, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import seat_at, shown_setting
 from ten_chinese_env.core.state import (
@@ -46,6 +47,7 @@ def rebuild(row: NDArray[Any], game: Game) -> bool:
     Any numbers are safe to pass. The hidden cards stay undealt until `deal_unseen`, and the
     game's history holds only the card that waits for a choice.
     """
+    row = borrowed(row)
     players, seat, turn, phase = (
         row[fields.PLAYERS],
         row[fields.SEAT],
@@ -58,32 +60,39 @@ def rebuild(row: NDArray[Any], game: Game) -> bool:
         return False
     clear(game)
     game.players, game.turn, game.phase, game.seat = players, turn, phase, turn % players
-    _read_record(row, game, seat)
-    return _read_rules(row, game) and _read_cards(row, game, seat)
+    _read_record(row, game, as_int(seat))
+    return _read_rules(row, game) and _read_cards(row, game, as_int(seat))
 
 
 @inlined
 def hand_size(game: Game, seat: int) -> int:
     """How many cards a seat holds, which all can tell from the turn."""
     started = game.turn + (game.phase != PLAY and game.phase != OVER)
-    return int(NUM_TURNS // game.players - (started - seat + game.players - 1) // game.players)
+    return NUM_TURNS // game.players - (started - seat + game.players - 1) // game.players
 
 
 @kernel
 def deal_unseen(game: Game, observer: int, unseen: int) -> None:
     """Deal `unseen` to the other hands and the stock, uniformly, from the game's own stream."""
-    end = NUM_CARDS - count(peeked(game, observer))
-    place = end - count(unseen)
-    for index in range(place, end):
-        game.deck[index] = lowest(unseen)
-        unseen = without_lowest(unseen)
-    shuffle(game, place, end)
+    place = shuffle_into_stock(game, observer, unseen)
     for seat in range(game.players):
         if seat != observer:
             game.hands[seat] = 0
             for _ in range(hand_size(game, seat)):
                 game.hands[seat] |= only(game.deck[place])
                 place += 1
+
+
+@inlined
+def shuffle_into_stock(game: Game, observer: int, cards: int) -> int:
+    """Shuffle `cards` into the end of the deck, above a peeked card; return where they start."""
+    end = NUM_CARDS - count(peeked(game, observer))
+    first = end - count(cards)
+    for place in range(first, end):
+        game.deck[place] = lowest(cards)
+        cards = without_lowest(cards)
+    shuffle(game, first, end)
+    return first
 
 
 @inlined
@@ -129,7 +138,7 @@ def _read_cards(row: NDArray[Any], game: Game, observer: int) -> bool:
     if row[fields.TRIPLE]:
         game.triple = game.layout & whole_rank(row[fields.TRIPLE] - 1)
 
-    placed, placings = 0, 0
+    placed, placings = as_int(0), 0
     for cards in (hand, unseen, pending, bottom, piles, game.layout):
         placed, placings = placed | cards, placings + count(cards)
     if placings != count(placed) or not _read_deck(placed, game):

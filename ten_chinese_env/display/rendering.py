@@ -8,7 +8,6 @@ from typing import Any
 from ten_chinese_env.core.state import Game
 from ten_chinese_env.display.text import NO_CAPTIONS, Captions, render_text
 from ten_chinese_env.support import checks
-from ten_chinese_env.support.extras import require
 
 RENDER_MODES = ("ansi", "human", "rgb_array")
 RENDER_FPS = 2
@@ -16,7 +15,7 @@ RENDER_FPS = 2
 
 def pictures(module: str) -> ModuleType:
     """A module of `pictures/`, or an error that says how to install the extra."""
-    return require(f"ten_chinese_env.display.pictures.{module}", "render")
+    return checks.require(f"ten_chinese_env.display.pictures.{module}", "render")
 
 
 class Renderer:

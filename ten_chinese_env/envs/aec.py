@@ -356,7 +356,7 @@ def _step(games: Games, action: int, reward: int, owed: NDArray[np.float64]) -> 
         return _REFUSED
     step(game, action)
     results.pay(game, reward, owed)
-    return _ENDED if game.phase == OVER else int(game.seat)
+    return _ENDED if game.phase == OVER else game.seat
 
 
 env = ChineseTenEnv

@@ -13,6 +13,7 @@ from ten_chinese_env.core.bits import NUM_CARDS, holds
 from ten_chinese_env.core.chance import shuffle_deck
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.game import is_legal, legal, start
+from ten_chinese_env.core.intrinsics import borrowed
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
@@ -246,6 +247,7 @@ def _step(
     done: NDArray[np.bool_],
     scores: NDArray[np.int32],
 ) -> None:
+    observations, masks, rewards = borrowed(observations), borrowed(masks), borrowed(rewards)
     for row in range(len(games)):
         game = games[row]
         if is_legal(game, actions[row]):

@@ -20,7 +20,7 @@ from ten_chinese_env.core.chance import below, pick, seed_rng, shuffle_deck, uni
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.game import is_legal, legal, start
 from ten_chinese_env.core.greedy import greedy_action
-from ten_chinese_env.core.intrinsics import fill
+from ten_chinese_env.core.intrinsics import borrowed, fill
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
@@ -309,6 +309,7 @@ def _observe(
     scores: NDArray[np.int32],
     forfeited: NDArray[np.bool_],
 ) -> None:
+    vectors, masks = borrowed(vectors), borrowed(masks)
     for index, row in enumerate(rows):
         game, learner = games[row], learners[row]
         write_observation(game, learner.seat, vectors[index])

@@ -3,7 +3,7 @@
 Importing this registers `pyspiel.load_game("chinese_ten")`.
 """
 
-from ten_chinese_env.support.extras import require
+from ten_chinese_env.support.checks import require
 
 require("pyspiel", "openspiel")
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core.game import is_misdeal, sees_bottom
-from ten_chinese_env.core.guards import refuse_other_rules
-from ten_chinese_env.core.house_rules import PEEK_BOTTOM, PUBLIC_RULES, rule_set
+from ten_chinese_env.core.house_rules import PEEK_BOTTOM, PUBLIC_RULES, refuse_other_rules, rule_set
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import BOTTOM, LAYOUT_START, NUM_TURNS, STOCK_START, Games
 from ten_chinese_env.table import Table

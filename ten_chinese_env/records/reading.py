@@ -27,23 +27,30 @@ def read_records(
     """
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"records are read from a file's path, not from {path!r:.40}")
-    with open(path, "rb") as file, _decoded(file) as text:
-        yield from _records(text, f"{path}, ", rules, on_error)
-
-
-def parse_records(
-    content: str | bytes, *, rules: RulesLike = None, on_error: OnError = None
-) -> Iterator[Record]:
-    """As `read_records`, from the content of a file."""
-    if isinstance(content, str):
-        return _records(io.StringIO(content, newline=None), "", rules, on_error)
-    return _records(_decoded(io.BufferedReader(io.BytesIO(content))), "", rules, on_error)
+    fallback = None if rules is None else Rules.load(rules)
+    with open(path, "rb") as file:
+        for number, line in numbered_lines(file):
+            try:
+                record = parse_record(line, fallback, number)
+            except ValueError as error:
+                located = locate(error, number, f"{path}, ")
+                if on_error is None:
+                    raise located from None
+                on_error(located)
+            else:
+                yield record
 
 
 def numbered_lines(file: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
     """The lines that should each hold a game, unchecked, with their numbers from 1."""
     with _decoded(file) as text:
-        yield from _numbered(text)
+        for number, line in enumerate(_lines(text), 1):
+            if len(line) <= MAX_LINE_LENGTH:
+                # Files that were joined end to end have a byte-order mark in the middle.
+                line = line.removeprefix("\ufeff")
+                if not line.strip():
+                    continue
+            yield number, line
 
 
 def locate(error: ValueError, line: int, source: str = "") -> ValueError:
@@ -57,30 +64,6 @@ def _decoded(file: "io.BufferedReader[Any]") -> TextIO:
     if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return io.TextIOWrapper(file, "utf-16", errors="replace")
     return io.TextIOWrapper(file, "utf-8-sig", errors="surrogateescape")
-
-
-def _records(file: TextIO, source: str, rules: RulesLike, on_error: OnError) -> Iterator[Record]:
-    fallback = None if rules is None else Rules.load(rules)
-    for number, line in _numbered(file):
-        try:
-            record = parse_record(line, fallback, number)
-        except ValueError as error:
-            located = locate(error, number, source)
-            if on_error is None:
-                raise located from None
-            on_error(located)
-        else:
-            yield record
-
-
-def _numbered(file: TextIO) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(_lines(file), 1):
-        if len(line) <= MAX_LINE_LENGTH:
-            # Files that were joined end to end have a byte-order mark in the middle.
-            line = line.removeprefix("\ufeff")
-            if not line.strip():
-                continue
-        yield number, line
 
 
 def _lines(file: TextIO) -> Iterator[str]:

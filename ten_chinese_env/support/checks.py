@@ -1,7 +1,9 @@
-"""Checks of single arguments, with the same wording everywhere."""
+"""Checks of single arguments and of optional dependencies, with the same wording everywhere."""
 
 import difflib
+import importlib
 from collections.abc import Collection
+from types import ModuleType
 from typing import TypeVar
 
 import numpy as np
@@ -35,3 +37,15 @@ def unknown(kind: str, name: object, known: Collection[str]) -> ValueError:
     nearest = difflib.get_close_matches(str(name)[:100], known, n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(known)}"
     return ValueError(f"unknown {kind} {name!r:.60}; {hint}")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module that comes with an extra, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"this needs the {extra!r} extra ({error}); "
+            f'in a clone of the project, run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

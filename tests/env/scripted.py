@@ -1,5 +1,8 @@
 """Games with a known course, for the tests of matches, records and pictures."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
 import ten_chinese_env
@@ -97,3 +100,11 @@ SWEEP = (
     f"KS AH {ranks('23')} 4C 4D 5C 5D TC TD JC JD QC QD AC AD 4H 4S",
     f"{ranks('876')} 5H 5S TH TS JH JS QH QS 9C 9D 9S AS",
 )
+
+
+def records_in(content, **options):
+    """What `read_records` gives for a file with this text or these bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "games.jsonl")
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        yield from ten_chinese_env.read_records(path, **options)

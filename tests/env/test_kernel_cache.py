@@ -113,7 +113,6 @@ def test_a_damaged_cache_is_compiled_again(edit, tmp_path, damage):
 
 def test_kernels_run_on_a_numba_without_the_attributes_that_we_adjust(edit, monkeypatch):
     monkeypatch.delattr("numba.core.dispatcher.Dispatcher.enable_caching")
-    monkeypatch.setattr(jit, "_TESTED_NUMBA", [])
     forget()
     inner = importlib.import_module("sample.inner").inner
     monkeypatch.undo()

@@ -8,13 +8,13 @@ import pytest
 
 import ten_chinese_env
 from ten_chinese_env import BatchEnv, Rules, read_records, record_arrays
-from ten_chinese_env.records.reading import parse_records
 from ten_chinese_env.records.writing import RecordWriter
 from tests.env.scripted import (
     SWEEP,
     one_seat_takes_all,
     play_randomly,
     random_record,
+    records_in,
     scripted_record,
 )
 
@@ -182,7 +182,7 @@ SAME = {
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, content):
     (path := tmp_path / "saved.jsonl").write_bytes(content)
-    assert list(read_records(path)) == list(parse_records(content)) == list(parse_records(TEXT))
+    assert list(read_records(path)) == list(records_in(TEXT))
 
 
 FIRST = json.loads(LINES[0])
@@ -226,24 +226,24 @@ BAD = [
 @pytest.mark.parametrize(("line", "message"), BAD, ids=range(len(BAD)))
 def test_a_bad_line_is_reported_after_the_good_ones(line, message):
     content = "\n".join([LINES[0], "", line, LINES[1]]).encode(errors="surrogateescape")
-    records = parse_records(content)
+    records = records_in(content)
     assert next(records).line == 1
-    with pytest.raises(ValueError, match=f"^line 3{message}"):
+    with pytest.raises(ValueError, match=f"games.jsonl, line 3{message}"):
         next(records)
     errors = []
-    assert [record.line for record in parse_records(content, on_error=errors.append)] == [1, 4]
+    assert [record.line for record in records_in(content, on_error=errors.append)] == [1, 4]
     assert len(errors) == 1
 
 
 def test_a_line_may_reach_both_limits():
     line = changed(["info"], {"a": [[[[[[1]]]]]]}).ljust(65_536)
-    assert len(list(parse_records(f"{line}\r\n{line}"))) == 2
+    assert len(list(records_in(f"{line}\r\n{line}"))) == 2
 
 
 def test_every_cut_of_a_line_is_called_one():
     for length in range(2, len(LINES[2])):
         with pytest.raises(ValueError, match="cut off"):
-            next(parse_records(LINES[2][:length]))
+            next(records_in(LINES[2][:length]))
 
 
 def test_reading_holds_one_line_and_not_the_file(tmp_path):
@@ -266,15 +266,15 @@ def test_a_line_without_rules(tmp_path):
     data = record.to_dict()
     del data["rules"]
     with pytest.raises(ValueError, match="but the line says nothing"):
-        next(parse_records(json.dumps(data)))
-    assert next(parse_records(json.dumps(data), rules="optional_capture")) == record
+        next(records_in(json.dumps(data)))
+    assert next(records_in(json.dumps(data), rules="optional_capture")) == record
     del data["version"]
-    assert next(parse_records(json.dumps(data))) == record
+    assert next(records_in(json.dumps(data))) == record
     with pytest.raises(ValueError, match="but the line says nothing"):
-        next(parse_records(json.dumps(data), rules="standard"))
+        next(records_in(json.dumps(data), rules="standard"))
     data["plays"][47]["card"] = data["layout"][0]
     with pytest.raises(ValueError, match="optional_capture fails too: play 48: the top"):
-        next(parse_records(json.dumps(data)))
+        next(records_in(json.dumps(data)))
 
 
 def test_no_records_give_empty_arrays():
@@ -304,11 +304,11 @@ def test_fuzzed_lines_are_refused_or_are_legal_games():
             noise = "".join(chance.choices('{}[]",:\\ 019-eTH\0', k=chance.randrange(3)))
             lines.append(line[:start] + noise + line[start + chance.randrange(3) :])
     errors = []
-    accepted = list(parse_records("\n".join(lines), on_error=errors.append))
+    accepted = list(records_in("\n".join(lines), on_error=errors.append))
     assert len(errors) + len(accepted) == len(lines)
     assert len(errors) > 2000
     assert all(str(error).isprintable() and len(str(error)) < 400 for error in errors)
-    originals = {record.num_players: record for record in parse_records(TEXT)}
+    originals = {record.num_players: record for record in records_in(TEXT)}
     for record in accepted:
         original = originals[record.num_players]
         assert (record.plays, record.scores) == (original.plays, original.scores)

@@ -42,7 +42,7 @@ def command(
     """Play against agents, in the browser or in the terminal."""
     import webbrowser
 
-    from ten_chinese_env.support.extras import require
+    from ten_chinese_env.support.checks import require
     from training.play.lobby import Lobby
     from training.play.setup import Terms
     from training.play.terminal import play_in_terminal

@@ -32,6 +32,7 @@ RANK_FEATURES, PAIR_FEATURES, DEAL_FEATURES = len(RANK), len(PAIR), len(DEAL)
 TOKEN_SIZE = 2 * RANK_FEATURES + PAIR_FEATURES + DEAL_FEATURES
 DEAL_ROW, ROW_SIZE = NUM_RANKS, 32
 MAX_OPTIONS = NUM_TURNS // 2  # the largest hand
+_NOTE_SIZE = MAX_PLAYERS * NUM_RANKS  # the columns of one kind of note
 _BEYOND_POINTS = 1 << 20  # more than any int16
 _OPPONENT_HOLDS, _FLIPPED_NEXT = range(2)  # the rows of `chances`
 
@@ -146,11 +147,6 @@ def _summary(row: NDArray[Any], start: int, rank: int) -> tuple[int, int, int, i
 
 
 @inlined
-def _note(row: NDArray[Any], kind: int, place: int, rank: int) -> int:
-    return int(row[fields.NOTES + (kind * MAX_PLAYERS + place) * NUM_RANKS + rank])
-
-
-@inlined
 def _write_chances(row: NDArray[Any], chances: NDArray[np.float32]) -> None:
     """For 0 to 4 unseen cards of a rank: that an opponent holds one, and that one is flipped."""
     unseen = max(_total(row, fields.UNSEEN), 1)
@@ -189,17 +185,20 @@ def _describe_cards(
 
 @inlined
 def _describe_past(row: NDArray[Any], rank: int, scale: Any, out: NDArray[np.float32]) -> None:
-    passed, discarded = _note(row, PASSED, 1, rank), _note(row, DISCARDED, 1, rank)
-    out[RANK.next_has_passed] = passed > 0
-    out[RANK.next_passed] = min(passed, 6) / 4
-    out[RANK.next_forgone] = _note(row, FORGONE, 1, rank) * scale
-    out[RANK.next_discarded] = discarded
-    out[RANK.next_captured_with] = _note(row, PLAYED, 1, rank) - discarded
-    others_forgone = (_note(row, FORGONE, 2, rank) > 0) + (_note(row, FORGONE, 3, rank) > 0)
-    others_passed = (_note(row, PASSED, 2, rank) > 0) + (_note(row, PASSED, 3, rank) > 0)
+    notes = fields.NOTES + rank  # each name below is the column of the observer's own note
+    played, discarded = notes + PLAYED * _NOTE_SIZE, notes + DISCARDED * _NOTE_SIZE
+    passed, forgone = notes + PASSED * _NOTE_SIZE, notes + FORGONE * _NOTE_SIZE
+    second, third, fourth = NUM_RANKS, 2 * NUM_RANKS, 3 * NUM_RANKS  # offsets of the other places
+    out[RANK.next_has_passed] = row[passed + second] > 0
+    out[RANK.next_passed] = min(row[passed + second], 6) / 4
+    out[RANK.next_forgone] = row[forgone + second] * scale
+    out[RANK.next_discarded] = row[discarded + second]
+    out[RANK.next_captured_with] = row[played + second] - row[discarded + second]
+    others_forgone = (row[forgone + third] > 0) + (row[forgone + fourth] > 0)
+    others_passed = (row[passed + third] > 0) + (row[passed + fourth] > 0)
     out[RANK.others_passed] = (others_forgone + others_passed) / 2
-    out[RANK.others_discarded] = _note(row, DISCARDED, 2, rank) + _note(row, DISCARDED, 3, rank)
-    out[RANK.own_discarded] = _note(row, DISCARDED, 0, rank)
+    out[RANK.others_discarded] = row[discarded + third] + row[discarded + fourth]
+    out[RANK.own_discarded] = row[discarded]
 
 
 @inlined

@@ -23,6 +23,7 @@ from ten_chinese_env.core import (
     Game,
     Games,
     alike_among,
+    as_int,
     best_capture,
     count,
     fields,
@@ -91,9 +92,9 @@ def list_outcomes(
         np.empty((len(games) * most, NUM_GROUPS), np.int32),
         np.empty(len(games) * most, OUTCOME),
     )
-    _zero(found.tokens, 0, 1)
+    num_tokens, size = as_int(1), as_int(0)
+    _zero(found.tokens, as_int(0), num_tokens)
     current = np.empty(NUM_GROUPS, np.int32)
-    num_tokens, size = 1, 0
     for row in range(len(games)):
         root, scratch[0] = games[row], games[row]
         game, after, in_stock = scratch[0], scratch[1], stock(root)
@@ -104,7 +105,7 @@ def list_outcomes(
 
         taken = -1
         for option in range(MAX_OPTIONS if root.phase != FLIP else 0):
-            card = options[row, option]
+            card = as_int(options[row, option])
             if card == NO_CARD:
                 break
             scratch[1] = game
@@ -170,13 +171,13 @@ def _record(
     rank = rank_of(card)
     outcome.settled = after.pending == NO_CARD
     if not outcome.settled:
-        move(after, lowest(best_capture(after, after.pending)))
+        move(after, lowest(best_capture(after, as_int(after.pending))))
     outcome.group = min(rank, partner(rank)) if rank < TEN else rank - TEN + FIVE + 1
     outcome.after_flip, outcome.final = after.phase != FLIP, after.phase == OVER
-    _describe(root, after, in_stock, outcome.group, token)
+    _describe(root, after, in_stock, as_int(outcome.group), token)
     total = after.scores[0] + after.scores[1] + after.scores[2] + after.scores[3]
     for place in range(MAX_PLAYERS):
-        seat = seat_at(root, root.seat, place)
+        seat = seat_at(root, as_int(root.seat), place)
         banked = (after.scores[seat] - total / root.players) * (POINTS_UNIT / root.total)
         if reward != MARGIN:  # until the end, a rough guess that the critic corrects
             share = payoff(after, reward, seat) if outcome.final else banked / (2 + abs(banked))
@@ -206,8 +207,10 @@ def _describe(root: Game, game: Game, in_stock: int, group: int, out: Address) -
     ) + count(mine & first):
         first, second = second, first
     scale = np.float32(POINTS_UNIT / root.total)
-    next_hand = game.hands[seat_at(root, root.seat, 1)]
-    third, fourth = game.hands[seat_at(root, root.seat, 2)], game.hands[seat_at(root, root.seat, 3)]
+    mover = as_int(root.seat)
+    next_hand = game.hands[seat_at(root, mover, as_int(1))]
+    third = game.hands[seat_at(root, mover, as_int(2))]
+    fourth = game.hands[seat_at(root, mover, as_int(3))]
     ones, twos, fours = next_hand | fourth | in_stock, third | fourth, game.layout | in_stock
     while live:
         card = lowest(live)

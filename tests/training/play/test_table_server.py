@@ -12,8 +12,8 @@ from ten_chinese_env import CARD_NAMES, read_records
 from ten_chinese_env.cards import card_names, cards_in
 from ten_chinese_env.core.game import first_in_stock, peeked, stock
 from ten_chinese_env.core.state import BOTTOM
-from ten_chinese_env.records.reading import parse_records
 from ten_chinese_env.table import Table
+from tests.env.scripted import records_in
 from tests.training.advice.played import recorded
 from training.play.lobby import MAX_OPEN_RECORDS, Lobby
 
@@ -210,8 +210,7 @@ def test_a_match_passes_the_deal_and_is_saved(table, tmp_path):
     for deal, seat in ((1, 1), (2, 0)):
         assert (state["you"], state["match"]["deal"]) == (seat, deal)
         assert (
-            len(list(parse_records(client.get(f"{path}/record").text if deal > 1 else "")))
-            == deal - 1
+            len(list(records_in(client.get(f"{path}/record").text if deal > 1 else ""))) == deal - 1
         )
         state = finish(client, state)
         for name, score in zip(state["names"], state["result"]["scores"], strict=True):
@@ -223,7 +222,7 @@ def test_a_match_passes_the_deal_and_is_saved(table, tmp_path):
     assert [ended["names"][seat] for seat in ended["match"]["winners"]] == [
         max(totals, key=totals.get)
     ]
-    saved = list(parse_records(client.get(f"{path}/record").content))
+    saved = list(records_in(client.get(f"{path}/record").content))
     assert len(saved) == 2 and saved == list(read_records(tmp_path / "games.jsonl"))
     assert client.get(f"{path}/deals/1").json()["you"] == 1
 

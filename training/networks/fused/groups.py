@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ten_chinese_env.core import inlined, kernel
+from ten_chinese_env.core import as_int, inlined, kernel
 from training.networks.addresses import Address, address
 from training.networks.fused.lanes import (
     HALF,
@@ -125,7 +125,7 @@ def _sum_and_value(
                 store(pooled, row * size + column, total)
                 total = add_scaled(total, 1, load_half(added, column))
                 store(mixed, row * size + column, where_above(total, half_zeros(), total))
-        _narrow(mixed, head, out, rows, HALF)
+        _narrow(mixed, head, out, rows, as_int(HALF))
         for row in range(rows):
             for output in range(len(bias)):
                 mix = out[row * HALF + output] + bias[output]
@@ -139,7 +139,7 @@ def _forward(tokens: Floats, weights: _Weights, hidden: Floats, out: Floats) -> 
         rows, kept = min(_BLOCK, len(tokens) - start), start % hidden.shape[1]
         one, two = address(hidden, (0, kept)), address(hidden, (1, kept))
         _embed(address(tokens, (start,)), weights[0], one, rows)
-        _multiply(one, weights[1], two, rows, True)
+        _multiply(one, weights[1], two, rows, np.True_)
         _narrow(two, weights[2], address(out, (start,)), rows, out.shape[1])
 
 
@@ -158,10 +158,10 @@ def _backward(
         rows, grad_out = min(_BLOCK, len(tokens) - start), address(grads, (start,))
         one, two = address(hidden, (0, start)), address(hidden, (1, start))
         _add_outers(two, grad_out, weight_grads[2], rows)
-        _multiply(grad_out, transposed[2], grad_two, rows, False)
+        _multiply(grad_out, transposed[2], grad_two, rows, np.False_)
         _relu_backward(two, grad_two, rows * hidden.shape[2])
         _add_outers(one, grad_two, weight_grads[1], rows)
-        _multiply(grad_two, transposed[1], grad_one, rows, False)
+        _multiply(grad_two, transposed[1], grad_one, rows, np.False_)
         _relu_backward(one, grad_one, rows * hidden.shape[2])
         _add_outers(address(tokens, (start,)), grad_one, weight_grads[0], rows)
 
@@ -178,7 +178,7 @@ def _embed(source: Address, matrix: Floats, target: Address, rows: int) -> None:
 
 
 @kernel
-def _multiply(source: Address, matrix: Floats, target: Address, rows: int, rectify: bool) -> None:
+def _multiply(source: Address, matrix: Floats, target: Address, rows: int, rectify: Any) -> None:
     inputs, outputs = matrix.shape
     for column in range(0, outputs, LANES):
         columns = address(matrix, (0, column))

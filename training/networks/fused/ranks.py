@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ten_chinese_env.core import (
     NUM_CARDS,
     NUM_RANKS,
+    as_int,
     inlined,
     kernel,
     lowest,
@@ -48,7 +49,7 @@ from training.networks.rank_net import RankNet
 
 _MEAN = NUM_RANKS  # the row, after the ranks' own, that holds their mean
 _ALL_RANKS = (1 << NUM_RANKS) - 1
-_LOGIT, _CHEAP_LOGIT, _ADVANTAGE, _CHEAP_ADVANTAGE, _VALUE = range(5)
+_LOGIT, _CHEAP_LOGIT, _ADVANTAGE, _CHEAP_ADVANTAGE, _VALUE = map(as_int, range(5))
 
 # All weights are rows of one matrix: first those that embed a rank's row of features, its
 # partner's and the deal's, then the head, and then each block's two matrices and bias.

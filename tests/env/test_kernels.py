@@ -1,6 +1,5 @@
-"""Our way through numba's compiler gives what Python gives, and says when it takes long."""
+"""Kernels are plain numba functions, and a long compilation is explained."""
 
-import gc
 import io
 import multiprocessing
 import sys
@@ -11,6 +10,7 @@ import pytest
 
 from ten_chinese_env.core import compile_notice, jit
 from ten_chinese_env.core.bits import NUM_CARDS, nth, read_set
+from ten_chinese_env.core.intrinsics import borrowed
 
 
 def compiled(function):
@@ -20,50 +20,21 @@ def compiled(function):
     return found
 
 
-def extremes(first, second):
-    return max(first, second), min(first, second), int(first)
+@pytest.mark.parametrize("decorator", [jit.kernel, jit.inlined])
+def test_a_kernel_is_what_njit_gives(decorator):
+    assert type(decorator(lambda: 1)) is type(numba.njit(lambda: 1))
 
 
-@pytest.mark.parametrize(
-    "numbers", [(3, -4), (np.int8(-3), 200), (-2.7, 1), (np.float32(1.5), np.inf), (True, 0)]
-)
-def test_the_substitutes_for_builtins_agree_with_python(numbers):
-    assert compiled(extremes)(*numbers) == extremes(*numbers)
+def test_a_borrowed_array_is_written_through_and_leaves_its_references_alone():
+    def add_one(table):
+        rows = borrowed(table)
+        for index in range(len(rows)):
+            rows[index][0] += 1
 
-
-@jit.kernel
-def _second_row(table):
-    return table[1]
-
-
-@jit.kernel
-def _add_one(row):
-    for index in range(len(row)):
-        row[index] += 1
-
-
-def test_an_array_outlives_the_kernel_that_made_it_and_no_longer():
-    def make(size):
-        row = _second_row(np.zeros((2, size), np.int32))
-        _add_one(row)
-        return row
-
-    kernel, change = compiled(make), compiled(_add_one.py_func)
-    rows = [kernel(1000) for _ in range(20)]  # freed memory would be handed out again
-    given = np.zeros(3)
-    references = sys.getrefcount(given)
-    change(rows[0])
-    change(given)
-    assert [row.sum() for row in rows] == [2000] + [1000] * 19
-    assert sys.getrefcount(given) == references
-
-
-def test_a_failure_leaves_numba_and_the_garbage_collector_as_they_were():
-    resolve = numba.types.Function.get_call_type
-    with pytest.raises(numba.TypingError):
-        compiled(lambda number: number.no_such_field)(1)
-    assert gc.isenabled()
-    assert numba.types.Function.get_call_type is resolve
+    table = np.zeros((3, 2))
+    references = sys.getrefcount(table)
+    compiled(add_one)(table)
+    assert (table.tolist(), sys.getrefcount(table)) == ([[1, 0]] * 3, references)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int16])

@@ -34,19 +34,19 @@ from training.evaluation.statistics import (
 )
 from training.evaluation.trials import acts_as_stated
 from training.solver.policies import TOLERANCE, Policy, policy_of
-from training.solver.ranges import Beliefs, certainty, possible_worlds, weigh
+from training.solver.ranges import Beliefs, known_worlds, possible_worlds, posterior
 from training.solver.subgame import Subgame
 
 # Seat 0 starts its ending a turn before seat 1, which makes a tree some 20 times as large and a
 # gain that varies less. So it responds in one deal of five.
 _SEATS = np.array([0, 1, 1, 1, 1])
 MIN_DEALS = 2 * len(_SEATS)  # so that each seat has two
-_LARGEST_BATCH = 160  # deals
+_LARGEST_BATCH, _TRIAL_DEALS = 160, 200  # Both count deals.
 # Endings are solved together until they have about this many states, which bounds the memory.
 _STATES_AT_A_TIME = 200_000
 _STATES_PER_TURN = 4  # Each further turn multiplies the states of a pair of hands by about this.
-# Gains have a skewness of about 5, which a few dozen endings seldom show. This much of its term in
-# `skew_factor` is added whatever they show.
+# Gains have a skewness of about 5, which a small sample hides. So the factor that widens the
+# interval always grows by this number over the number of endings.
 _UNSEEN_SKEW = 10
 # Beliefs about an agent whose moves cannot be predicted: the weight of a uniform policy that is
 # mixed into its own, and the weight below which a hand is dropped.
@@ -75,7 +75,8 @@ class SeatGain:
 class EndgameAudit:
     """What the response wins, in points over par a deal, with the half-width of its 95% interval.
 
-    `method` is a key of `METHODS`, and `by_seat` is by the responder's seat.
+    `method` is a key of `METHODS`, and `by_seat` has the response's gain in each seat, over what
+    the agent itself gets there. The mean of the two is the margin.
     """
 
     margin: float
@@ -130,7 +131,7 @@ def summarise(by_seat: Sequence[RunningMean], turns: int, method: str) -> Endgam
 
 
 def mean_gain(seats: Sequence[RunningMean]) -> Estimate:
-    """The seats count equally. Most gains are zero and a few are large, so it takes many."""
+    """The mean over the seats. Most gains are zero, so an interval needs enough that are not."""
     mean = sum(seat.mean for seat in seats) / len(seats)
     variance = sum(seat.variance / seat.count for seat in seats) / len(seats) ** 2
     if sum(seat.nonzero for seat in seats) < MIN_NONZERO or not variance > 0:
@@ -155,7 +156,7 @@ def ending_positions(
 
 def exact_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
     """What the seat to move expects from its best response to `policy`, over playing by it too."""
-    beliefs, gains = weigh(possible_worlds(positions), policy)[0], np.empty(len(positions))
+    beliefs, gains = posterior(possible_worlds(positions), policy)[0], np.empty(len(positions))
     sizes = np.bincount(beliefs.positions) * float(_STATES_PER_TURN) ** (
         NUM_TURNS - positions["turn"]
     )
@@ -171,14 +172,14 @@ def exact_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
 def _ending(positions: Games, beliefs: Beliefs) -> Subgame:
     """The subgame in which the seat to move knows its hand, and has `beliefs` of the other's."""
     seat = int(positions["seat"][0])
-    own, other = certainty(positions).range_of(seat), beliefs.range_of(1 - seat)
+    own, other = known_worlds(positions).range_of(seat), beliefs.range_of(1 - seat)
     return Subgame(positions, (other, own) if seat else (own, other))
 
 
 def sampled_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
     """`exact_gains` for a policy that answers with random draws.
 
-    A response to one set of draws would seem to foresee them. So it is fixed first, and then scored
+    A response to one set of draws would overfit them. So it is fixed first, and then scored
     against new draws and the real hand, which gives the true gain of a response that can be played.
     """
     return np.array([_sampled_gain(position, policy) for position in positions[:, None]])
@@ -192,7 +193,7 @@ def _sampled_gain(position: Games, policy: Policy) -> float:
 
     seat, beliefs = (
         int(position["seat"][0]),
-        weigh(possible_worlds(position), smoothed, _LEAST_WEIGHT)[0],
+        posterior(possible_worlds(position), smoothed, _LEAST_WEIGHT)[0],
     )
     response = _ending(position, beliefs).best_response(policy, [seat]).strategy()
 
@@ -201,12 +202,12 @@ def _sampled_gain(position: Games, policy: Policy) -> float:
         planned = response.probabilities(games, rows)
         return np.where(planned.any(axis=1, keepdims=True), planned, policy(games, rows))
 
-    real = _ending(position, certainty(position))
+    real = _ending(position, known_worlds(position))
     return float((real.value(responding) - real.value(policy))[0]) * (1 - 2 * seat)
 
 
 def _choose_method(player: Player, table: Table) -> str:
     """An audit of `probabilities` that `act` does not follow would be that of another agent."""
-    if not acts_as_stated(player, table):
+    if not acts_as_stated(player, table, _TRIAL_DEALS):
         return "sampled"
     return "probabilities" if player.has("probabilities") else "actions"

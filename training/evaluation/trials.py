@@ -1,5 +1,7 @@
 """Trial deals, which test what an exact audit assumes about an agent before it relies on that."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,7 @@ from ten_chinese_env.core import (
     NUM_CARDS,
     OVER,
     Games,
+    Rows,
     all_rows,
     deal_decks,
     deal_numbered,
@@ -20,41 +23,58 @@ from ten_chinese_env.core import (
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 
-_ACTION_DEALS, _SUIT_DEALS = 200, 3000
+_DEALS = 3000
 # Rounding depends on the batch, and can break a network's near tie either way. This many of the
 # trial's moves may differ for that reason.
 _NEAR_TIES = 4
 _ROUNDING = 1e-5  # Probabilities that differ by less than this count as equal.
+_STANDARD_ERRORS = 5  # An agent that does draw from its probabilities hardly ever strays so far.
 
 
-def acts_as_stated(player: Player, table: Table) -> bool:
+def acts_as_stated(player: Player, table: Table, deals: int = _DEALS) -> bool:
     """Whether the agent's moves follow its `probabilities`, or repeat if it has none."""
-    games = _trial_deals(table, _ACTION_DEALS)
-    unexplained, excess, variance = 0, np.zeros(2), np.zeros(2)
+    games, generator = _trial_deals(table, deals), np.random.default_rng(0)
+    stated, first, second = [], [], []
     while len(rows := np.flatnonzero(games["phase"] != OVER)):
-        actions, stated = player.choose(games, rows), player.probabilities(games, rows)
-        # The reversed order exposes an agent that seeds its generator anew for each batch.
-        again = player.choose(games, rows[::-1].copy())[::-1]
-        taken = stated[all_rows(rows), actions]
-        unexplained += int((taken == 0).sum())
-        # If `act` draws from `probabilities`, then the probability of the action taken, and the
-        # probability that a second draw repeats it, both have this mean.
-        expected = (stated**2).sum(axis=1)
-        excess += (taken - expected).sum(), ((again == actions) - expected).sum()
-        variance += ((stated**3).sum(axis=1) - expected**2).sum(), (expected - expected**2).sum()
+        masks, asked = _choices(games, rows)
+        actions = quantiles(masks, generator.random(len(rows)))
+        if len(own := rows[asked]):
+            actions[asked] = player.choose(games, own)
+            first.append(actions[asked])
+            stated.append(player.probabilities(games, own))
+            # The reversed order exposes an agent that seeds its generator anew for each batch.
+            second.append(player.choose(games, own[::-1].copy())[::-1])
+            # Without `probabilities`, that was `act` on the same batch again, which must repeat.
+            if not (player.has("probabilities") or stated[-1][all_rows(own), first[-1]].all()):
+                return False
         step_rows(games, rows, actions)
-    allowed = _NEAR_TIES + 5 * np.sqrt(abs(variance))
-    return unexplained <= _NEAR_TIES and bool((abs(excess) <= allowed).all())
+    return not stated or _are_draws(*map(np.concatenate, (stated, first, second)))
+
+
+def _are_draws(probabilities: NDArray[np.float64], first: Rows, second: Rows) -> bool:
+    """Whether two actions for each row look like independent draws from its probabilities."""
+    taken, squares = probabilities[all_rows(first), first], (probabilities**2).sum(axis=1)
+
+    def has_mean_of_squares(observed: NDArray[Any], mean_square: NDArray[Any]) -> bool:
+        error = np.sqrt(abs((mean_square - squares**2).sum()))
+        return bool(abs((observed - squares).sum()) <= _NEAR_TIES + _STANDARD_ERRORS * error)
+
+    # The probability of a drawn action has the mean `squares`, and so has a second draw's repeating
+    # the first.
+    return (
+        int((taken == 0).sum()) <= _NEAR_TIES
+        and has_mean_of_squares(taken, (probabilities**3).sum(axis=1))
+        and has_mean_of_squares(first == second, squares)
+    )
 
 
 def ignores_suits(player: Player, table: Table, kinds: NDArray[np.int64]) -> bool:
     """Whether the agent draws evenly among like cards, and plays the same if they are relabelled.
 
-    `kinds` has each card's set of like cards. The agent meets a random player, because a best
-    response may make any move. Each deal has a twin in which the cards of every kind are permuted.
+    `kinds` has each card's set of like cards. Each deal has a twin in which they are permuted.
     """
     generator = np.random.default_rng(0)
-    games = _trial_deals(table, _SUIT_DEALS)
+    games = _trial_deals(table, _DEALS)
     groups = [cards_in(kind) for kind in np.unique(kinds) if np.bitwise_count(kind) > 1]
     relabelled = np.tile(np.arange(NUM_CARDS), (len(games), 1))
     for cards in groups:
@@ -64,11 +84,11 @@ def ignores_suits(player: Player, table: Table, kinds: NDArray[np.int64]) -> boo
     deal_decks(twins)
 
     while len(rows := np.flatnonzero(games["phase"] != OVER)):
-        policy = observe_rows(games, rows)[1].astype(np.float64)
-        asked = (games["seat"][rows] == rows % 2) & (policy.sum(axis=1) > 1)
+        masks, asked = _choices(games, rows)
+        policy = masks.astype(np.float64)
         if len(own := rows[asked]):
             # Naming the waiting card declines a capture, so that action is like no other.
-            alike = (policy[asked] > 0) & (games["pending"][own, None] != np.arange(NUM_CARDS))
+            alike = (masks[asked] > 0) & (games["pending"][own, None] != np.arange(NUM_CARDS))
             policy[asked] = stated = player.probabilities(games, own)
             in_twin = np.take_along_axis(player.probabilities(twins, own), relabelled[own], 1)
             spreads = [
@@ -82,6 +102,15 @@ def ignores_suits(player: Player, table: Table, kinds: NDArray[np.int64]) -> boo
         step_rows(games, rows, actions)
         step_rows(twins, rows, relabelled[rows, actions])
     return True
+
+
+def _choices(games: Games, rows: Rows) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+    """The rows' action masks, and whether the agent has a choice in each.
+
+    It takes the seats in turn, and meets a random player, because a response may make any move.
+    """
+    masks = observe_rows(games, rows)[1]
+    return masks, (games["seat"][rows] == rows % 2) & (masks.sum(axis=1) > 1)
 
 
 def _trial_deals(table: Table, size: int) -> Games:

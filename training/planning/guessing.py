@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ten_chinese_env.envs.resampling import draw_worlds
 from training.networks.critic import Critic
 from training.solver.policies import Policy
-from training.solver.ranges import Beliefs, weigh
+from training.solver.ranges import Beliefs, posterior
 
 _WORLDS = 512  # They are drawn for each position. Once weighed, they count as 20 to 30 equal ones.
 _POSITIONS = 16  # This many are valued at a time.
@@ -24,7 +24,7 @@ def guessed_values(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The critic's margins for the `options`, [B, 12], over the hands that the others may hold.
 
-    Also returns each position's likelihood, as `weigh` does. Every position draws from the same
+    Also returns each position's likelihood, as `posterior` does. Every position draws from the same
     stream, so its results do not depend on the rest of the batch.
     """
     values, likelihood = np.empty(options.shape), np.empty(len(options))
@@ -35,7 +35,7 @@ def guessed_values(
         ]
         worlds = np.concatenate(drawn, dtype=drawn[0].dtype)
         alike = Beliefs(worlds, (rows - start).repeat(_WORLDS), np.full(len(worlds), 1 / _WORLDS))
-        (worlds, positions, weights), likelihood[rows] = weigh(alike, opponents, _LEAST_WEIGHT)
+        (worlds, positions, weights), likelihood[rows] = posterior(alike, opponents, _LEAST_WEIGHT)
         found = critic.option_values(worlds, options[start + positions]) * weights[:, None]
         values[rows] = np.add.reduceat(found, np.flatnonzero(np.diff(positions, prepend=-1)))
     return values, likelihood

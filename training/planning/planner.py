@@ -24,8 +24,8 @@ from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
 from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
-from training.solver.policies import TOLERANCE, distinct, merging
-from training.solver.ranges import ENDING_START, SOLVER_RULES, Beliefs, possible_worlds, weigh
+from training.solver.policies import TOLERANCE, deduplicated, distinct
+from training.solver.ranges import ENDING_START, SOLVER_RULES, Beliefs, possible_worlds, posterior
 
 _FIRST_GUESS = 10  # the turn from which past moves tell enough of the hands to search
 _BATCH_WORLDS = 8192  # at a time, roughly
@@ -132,7 +132,7 @@ class Planner(Randomised):
         values = np.take_along_axis(self.network.values(*inputs), options.astype(np.int64), 1)
         gains = np.where((options < 0) | own, -np.inf, values - values[own][:, None])
         rows = np.flatnonzero(gains.max(axis=1) > -_CLOSE)
-        odds = merging(self._odds_on_model)
+        odds = deduplicated(self._odds_on_model)
         guessed, fit = guessed_values(seen[rows], histories[rows], options[rows], odds, critic)
         gains = (gains[rows] + guessed - guessed[own[rows]][:, None]) / 2
         better = (gains.max(axis=1) > _CLEARLY_BETTER) & (fit > 1)
@@ -168,7 +168,7 @@ class Planner(Randomised):
     def _read_hands(self, games: Games) -> Beliefs:
         """By the model where it fits the opponent's moves, and elsewhere by the network."""
         alike = possible_worlds(games)
-        by_model, fit = weigh(alike, merging(self._odds_on_model), _LEAST_WEIGHT)
+        by_model, fit = posterior(alike, deduplicated(self._odds_on_model), _LEAST_WEIGHT)
         if (fit > 1).all() or not (beliefs := getattr(self.network, "beliefs", None)):
             return by_model
         rows = all_rows(games)
@@ -179,7 +179,7 @@ class Planner(Randomised):
         """Each action's chance under the model, over what an unlike opponent's move would have.
 
         That is put at 1 / sqrt(n) among n legal cards, halfway from a random move to a certain one.
-        It is the same for every hand, so it changes no weight. But `weigh` then returns a Bayes
+        It is the same for every hand, so it changes no weight. But `posterior` then returns a Bayes
         factor, which is above 1 where the model fits.
         """
         seen, masks = observe_rows(games, rows)

@@ -10,8 +10,8 @@ from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.table import Table, differing_options
-from training.solver.decks import Deck
 from training.solver.policies import distinct
+from training.solver.small_games import SmallGame
 from training.solver.subgame import Strategy
 
 _MAX_SIZE = 5e6  # CFR passes over all information sets hundreds of times.
@@ -27,7 +27,9 @@ def solve(rules: RulesLike, *, capture: str = "choose", seed: int | None = None)
         capture: as for `ten_chinese_env.env`. Published figures use "best".
         seed: fixes the agent's random choices.
     """
-    return Equilibrium(Deck(Table(2, rules, capture=capture), "merged", "solve", _MAX_SIZE), seed)
+    return Equilibrium(
+        SmallGame(Table(2, rules, capture=capture), "merged", "solve", _MAX_SIZE), seed
+    )
 
 
 class Equilibrium(Randomised):
@@ -35,12 +37,12 @@ class Equilibrium(Randomised):
 
     wants_history = reads_int16 = thread_safe = True
 
-    def __init__(self, deck: Deck, seed: int | None) -> None:
+    def __init__(self, game: SmallGame, seed: int | None) -> None:
         super().__init__(seed)
-        self._deck, self.value = deck, 0.0
+        self._game, self.value = game, 0.0
         self._strategies: dict[tuple[int, ...], Strategy] = {}
-        for names, opening in deck.openings.items():
-            self._strategies[names], margins = deck.subgame(opening).equilibrium(_TOLERANCE)
+        for names, opening in game.openings.items():
+            self._strategies[names], margins = game.subgame(opening).equilibrium(_TOLERANCE)
             self.value += opening.probability * float(margins[0])
 
     def act(
@@ -54,12 +56,12 @@ class Equilibrium(Randomised):
         """How likely `act` is to take each action, [B, 52]. Where none is better, all are equal."""
         seen, masks = checked_batch(observations, action_masks)
         games, found = draw_worlds(seen, histories, 0), np.zeros(masks.shape)
-        if differing := differing_options(games, self._deck.blank[0]):
+        if differing := differing_options(games, self._game.blank[0]):
             raise ValueError(f"the agent is for a game that differs in: {', '.join(differing)}")
-        names = self._deck.opening_names(games)
+        names = self._game.opening_names(games)
         firsts, groups = distinct(names.astype(np.uint32))
         for group, first in enumerate(firsts):
-            if (opening := tuple(names[first].tolist())) not in self._deck.openings:
+            if (opening := tuple(names[first].tolist())) not in self._game.openings:
                 raise ValueError(f"row {first}: its opening is one that the rules deal again")
             rows = np.flatnonzero(groups == group)
             found[rows] = self._strategies[opening].probabilities(games, rows)

@@ -4,8 +4,9 @@ Millions of histories lead to a few thousand states, because the future does not
 in which cards were played. So the rules are applied here, once for each state and event, and the
 tree walk only follows edges.
 
-A state is *settled* if no choice to come can change what seat 0 expects from it. Most late states
-are settled. The tree ends at them, and no agent is asked about them.
+Payoffs are not at the leaves. Points are credited to the last choice before them, and flips and
+forced moves pass their expected points back to that choice. Most late states are settled, so they
+pass all of their points back: the tree ends at them, and no agent is asked about them.
 """
 
 from typing import Any, NamedTuple
@@ -33,7 +34,7 @@ from ten_chinese_env.core import (
     whole_rank,
 )
 from training.solver.kinds import Kinds, cards_of, event_of, lowest_alike, waiting_card
-from training.solver.policies import TOLERANCE, distinct
+from training.solver.policies import TOLERANCE, Records, distinct
 
 SETTLED = NO_CHOICE = -1
 
@@ -73,8 +74,6 @@ EDGE = np.dtype(
 VIEW = np.dtype([("hand", np.int64), ("bottom", np.int64)])  # The mover's private cards.
 _MOST_CAPTURE_CHOICES = 5
 
-Records = NDArray[Any]
-
 
 class Level(NamedTuple):
     """The states that lie the same number of events after the roots."""
@@ -91,9 +90,9 @@ class Graph(NamedTuple):
     settled: NDArray[np.bool_]  # Whether each of those is settled.
 
 
-def build_graph(states: Records, table: Games, kinds: Kinds) -> Graph:
-    """The graph of all that can follow `states`, under the rules of the game in `table`."""
-    scratch, levels = table[:1].copy(), []
+def build_graph(states: Records, games: Games, kinds: Kinds) -> Graph:
+    """The graph of all that can follow `states`, under the rules of `games`."""
+    scratch, levels = games[:1].copy(), []
     _relabel(states, kinds)
     states, starts = _merge(states)
 
@@ -135,7 +134,7 @@ def count_infosets(graph: Graph) -> int:
 
 @kernel
 def read_states(games: Games, states: Records) -> None:
-    """Write the public part of each game into `states`."""
+    """Copy each game into a state. The caller must then fill in the hands, stock and bottom."""
     for row in range(len(games)):
         _save(games[row], states[row])
 
@@ -152,7 +151,7 @@ def _list_views(states: Records) -> tuple[Records, Rows]:
     # The mover cannot tell the other hand from the stock, nor can seat 0 tell the bottom card.
     states["stock"] |= states["hands"][rows, 1 - seats] | states["bottom"]
     states["hands"][rows, 1 - seats] = 0
-    states["bottom"] *= seats
+    states["bottom"][seats == 0] = 0
     seen, numbers = _merge(states)
     views = np.empty(len(seen), VIEW)
     views["hand"], views["bottom"] = seen["hands"][:, 0] | seen["hands"][:, 1], seen["bottom"]
@@ -203,7 +202,11 @@ def _settle(
     next_payoffs: NDArray[np.float64],
     next_settled: NDArray[np.bool_],
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """For each state, what it adds before any choice that matters, and whether it is settled."""
+    """For each state, what it adds before any choice that matters, and whether it is settled.
+
+    Until now an edge's payoff was only the points that its own event scores. This adds what the
+    child passes back, and cuts the edge off if the child is settled.
+    """
     payoffs, settled = np.empty(len(vertices)), np.empty(len(vertices), np.bool_)
     for row in range(len(vertices)):
         vertex, total, all_settled, all_equal = vertices[row], 0.0, True, True
@@ -228,8 +231,8 @@ def _settle(
 def _relabel(states: Records, kinds: Kinds) -> None:
     """Make equal those states that differ only in which cards of a kind lie where.
 
-    The public cards take the lowest suits, and the mover's hand the next. So states that look the
-    same to the mover still do.
+    The public cards and the mover's are relabelled before the hidden ones, so that their suits
+    never depend on a hidden card.
     """
     for row in range(len(states)):
         state = states[row]

@@ -1,7 +1,6 @@
 """Cards that the solver does not tell apart, and the events and keys that are made of them.
 
-A *kind* is a set of like cards, such as the two black nines. An *event* is what both seats see of
-one step: the kind that is played, flipped or captured, named by its lowest card, or `DECLINE`.
+An event is named by the lowest card of its kind, or is `DECLINE`.
 """
 
 import numpy as np

@@ -13,6 +13,8 @@ from ten_chinese_env.core import Games, Rows, histories, kernel, observe_rows
 # It gives the probability of each action for the seat to move in some rows: [len(rows), 52].
 Policy: TypeAlias = Callable[[Games, Rows], NDArray[Any]]
 
+Records: TypeAlias = NDArray[Any]  # An array with a structured dtype.
+
 TOLERANCE = 1e-9  # Values in points that differ by less than this differ only by rounding.
 _MULTIPLIERS = np.random.default_rng(0).integers(1 << 32, size=1024, dtype=np.uint32) | np.uint32(1)
 
@@ -20,10 +22,10 @@ _MULTIPLIERS = np.random.default_rng(0).integers(1 << 32, size=1024, dtype=np.ui
 def policy_of(player: Player, *, stated: bool = True) -> Policy:
     """The agent's `probabilities`, if it has them and `stated` is true, or else its actions."""
     ask = functools.partial(player.probabilities, method="probabilities" if stated else None)
-    return merging(ask, by_history=player.wants_history)
+    return deduplicated(ask, by_history=player.wants_history)
 
 
-def merging(policy: Policy, *, by_history: bool = False) -> Policy:
+def deduplicated(policy: Policy, *, by_history: bool = False) -> Policy:
     """Ask `policy` once for all rows with one observation, and with one history if `by_history`."""
 
     def merged(games: Games, rows: Rows) -> NDArray[Any]:

@@ -90,7 +90,7 @@ class Beliefs(NamedTuple):
         return Range(self.positions, hands, bottoms, self.weights)
 
 
-def certainty(games: Games) -> Beliefs:
+def known_worlds(games: Games) -> Beliefs:
     """Beliefs in which each game is the only world of its position."""
     return Beliefs(games, all_rows(games), np.ones(len(games)))
 
@@ -102,7 +102,7 @@ def hidden_cards(games: Games) -> Rows:
 
 def uniform_range(games: Games, seats: Rows | int, known: Rows | int = 0) -> Range:
     """Every hand that a seat could hold, if it has none of the `known` cards."""
-    real, found = certainty(games).range_of(seats), []
+    real, found = known_worlds(games).range_of(seats), []
     for root, unseen in enumerate((hidden_cards(games) & ~known).tolist()):
         cards = [1 << card for card in cards_in(unseen)]
         size, bottoms = np.bitwise_count(real.hands[root]), cards if real.bottoms[root] else [0]
@@ -118,14 +118,14 @@ def possible_worlds(games: Games) -> Beliefs:
     if not (in_ending & (games["players"] == 2)).all():
         raise ValueError(f"worlds are listed for two players' last {MAX_TURNS} turns only")
     refuse_other_rules(games, SOLVER_RULES, "the search of endings")
-    own = certainty(games).range_of(games["seat"].astype(np.int64))
+    own = known_worlds(games).range_of(games["seat"].astype(np.int64))
     other = uniform_range(games, 1 - games["seat"].astype(np.int64), own.cards)
     worlds = games.take(other.roots)
     _deal_to_opponent(worlds, other.hands, other.bottoms | own.bottoms[other.roots])
     return Beliefs(worlds, other.roots, other.weights)
 
 
-def weigh(
+def posterior(
     beliefs: Beliefs, opponent: Policy, least: float = 0.0
 ) -> tuple[Beliefs, NDArray[np.float64]]:
     """Apply Bayes' rule, from equal weights, to every choice that the opponent has made.
@@ -209,5 +209,6 @@ def _replay_to_choice(past: Games, worlds: Games, rows: Rows, at_choice: bool) -
                 waiting[size] = row
                 size += 1
                 break
-            advance(game, world.actions)
+            if not advance(game, world.actions):
+                break
     return waiting[:size]

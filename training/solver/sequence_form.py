@@ -6,15 +6,15 @@ root of the game, shared by both seats. A strategy is given by its *reach*, whic
 that the seat makes all the choices of each sequence.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import kernel
+from training.solver.policies import Records
 
 Floats = NDArray[np.float64]
-Records = NDArray[Any]
 
 INFOSET = np.dtype(
     [
@@ -30,7 +30,8 @@ INFOSET = np.dtype(
 # What seat 0 gains if each seat plays its sequence, times the probability of the cards.
 PAYOFF = np.dtype([("sequences", np.int32, (2,)), ("value", np.float64)])
 
-_CHECK_EVERY = 8  # iterations
+_MAX_ITERATIONS = 20_000
+_CHECK_EVERY = 8  # CFR measures its exploitability after every so many iterations.
 # In CFR, each seat expects the other to play at random with this probability. Otherwise it would
 # learn nothing in the sets that only a mistake leads to, and would not punish that mistake.
 _TREMBLE = 1e-6
@@ -58,14 +59,15 @@ def expected_margins(game: SequenceForm, seat: int, values: Floats, reach: Float
     return weighted[: game.num_roots].copy()
 
 
-def best_response(game: SequenceForm, seat: int, values: Floats, reach: Floats) -> Floats:
+def best_response(game: SequenceForm, seat: int, values: Floats, out_reach: Floats) -> Floats:
     """The margin at each root of a seat's best response, given its counterfactual `values`.
 
-    The response is written into the seat's part of `reach`, and `values` become its Q-values.
+    The response is written into the seat's part of `out_reach`, and `values` become its Q-values.
     """
-    reach[: game.num_roots] = 1
-    _choose_best(game.infosets, seat, values, reach)
-    _write_reach(game.infosets, seat, reach, reach)
+    _choose_best(game.infosets, seat, values, out_reach)
+    # That wrote each action's probability, which this turns into its reach in place.
+    out_reach[: game.num_roots] = 1
+    _write_reach(game.infosets, seat, out_reach, out_reach)
     return values[: game.num_roots].copy()
 
 
@@ -79,7 +81,7 @@ def exploitability(game: SequenceForm, reach: Floats) -> Floats:
     return (first + second) / 2
 
 
-def equilibrium(game: SequenceForm, tolerance: float, max_iterations: int = 20_000) -> Floats:
+def equilibrium(game: SequenceForm, tolerance: float) -> Floats:
     """The reach of strategies for both seats that are exploitable by less than `tolerance`.
 
     The method is predictive CFR+ (Farina, Kroer and Sandholm, 2021), with alternating updates.
@@ -96,7 +98,7 @@ def equilibrium(game: SequenceForm, tolerance: float, max_iterations: int = 20_0
         update(seat, np.zeros(game.num_sequences))
     tremble = _TREMBLE * reach
 
-    for iteration in range(1, max_iterations + 1):
+    for iteration in range(1, _MAX_ITERATIONS + 1):
         for seat in (0, 1):
             update(seat, counterfactual_values(game, seat, reach + tremble))
         average += iteration**4 * reach  # Late iterations count for far more than early ones.

@@ -20,10 +20,10 @@ from ten_chinese_env.core import (
 from training.solver import sequence_form
 from training.solver.graph import STATE, build_graph, count_infosets, read_states
 from training.solver.kinds import CARDS_APART, Kinds, cards_of, information_keys
-from training.solver.policies import Policy, distinct
+from training.solver.policies import Policy, Records, distinct
 from training.solver.ranges import Range, hidden_cards
 from training.solver.sequence_form import PAYOFF, Floats
-from training.solver.tree import BATCH, WORLD, Tree
+from training.solver.tree import BATCH, PAIR, Tree
 
 Progress = Callable[[float], None]
 
@@ -83,36 +83,40 @@ class Subgame:
         roots: games under one set of rules. Only their public parts are read.
         ranges: for seat 0 and seat 1. A pair of hands that share no card is as likely as the
             product of their weights.
-        kinds: the cards that are treated as one. Only a root at the start of a deal may merge any.
+        kinds: the cards that are treated as one.
     """
 
     def __init__(self, roots: Games, ranges: tuple[Range, Range], kinds: Kinds = CARDS_APART):
         self._roots, self._kinds = roots, kinds
-        first, second = _pair_hands(*ranges)
-        public = np.empty(len(roots), STATE)
-        read_states(roots, public)
-        states = public.take(first.roots)
-        states["hands"], states["bottom"] = np.c_[first.hands, second.hands], second.bottoms
-        states["stock"] = hidden_cards(roots)[first.roots] ^ first.cards ^ second.cards
-        self._graph = build_graph(states, roots, kinds)
+        range_0, range_1 = _pair_hands(*ranges)
+        root_of = range_0.roots
+        if len(np.unique(root_of)) < len(roots):
+            raise ValueError("the ranges of some root have no pair of hands that can be dealt")
+        if (kinds != CARDS_APART).any() and (roots["num_actions"].any() or range_1.bottoms.any()):
+            raise ValueError("like cards can be merged only from the deal on, with no peeked card")
+        probabilities = range_0.weights * range_1.weights
+        probabilities /= np.bincount(root_of, probabilities)[root_of]
+        self._graph = build_graph(_open_states(roots, range_0, range_1), roots, kinds)
 
-        # Pairs of hands that differ only in like cards have the same vertex, and make one world.
-        weights = first.weights * second.weights
-        weights /= np.bincount(first.roots, weights)[first.roots]
-        firsts, groups = distinct(np.c_[first.roots, self._graph.starts].astype(np.uint32))
-        self._worlds = np.empty(len(firsts), WORLD)
-        self._worlds["node"], self._worlds["vertex"] = (
-            first.roots[firsts],
-            self._graph.starts[firsts],
+        # The walk starts from the pairs that are not settled. Those that differ only in like cards
+        # have the same vertex, and become one. Node `i` and the empty sequence `i` are root `i`.
+        representatives, groups = distinct(np.c_[root_of, self._graph.starts].astype(np.uint32))
+        pairs = np.empty(len(representatives), PAIR)
+        pairs["node"], pairs["vertex"] = (
+            root_of[representatives],
+            self._graph.starts[representatives],
         )
-        self._worlds["sequences"] = first.roots[firsts, None]
-        self._worlds["probability"] = np.bincount(groups, weights)
+        pairs["sequences"], pairs["probability"] = (
+            pairs["node"][:, None],
+            np.bincount(groups, probabilities),
+        )
+        self._pairs = pairs[~self._graph.settled[representatives]]
 
+        # The empty sequences get the points scored so far, and those before the first choice.
         scored = (roots["scores"][:, 0] - roots["scores"][:, 1]) / 2
         self._payoffs = np.empty(len(roots), PAYOFF)
         self._payoffs["sequences"] = all_rows(roots)[:, None]
-        self._payoffs["value"] = scored + np.bincount(first.roots, weights * self._graph.payoffs)
-        self._worlds = self._worlds[~self._graph.settled[firsts]]
+        self._payoffs["value"] = scored + np.bincount(root_of, probabilities * self._graph.payoffs)
 
     def count_infosets(self) -> int:
         """The number of information sets in which a choice matters, if there is one root."""
@@ -150,8 +154,18 @@ class Subgame:
     def _walk(
         self, policy: Policy | None, seats: Collection[int], threads: int, progress: Progress | None
     ) -> Tree:
-        start = self._roots, self._graph, self._kinds, self._worlds, self._payoffs
+        start = self._roots, self._graph, self._kinds, self._pairs, self._payoffs
         return Tree(*start, policy, seats, threads, progress)
+
+
+def _open_states(roots: Games, range_0: Range, range_1: Range) -> Records:
+    """The state of its root for each pair of hands. The other hidden cards make the stock."""
+    states = np.empty(len(roots), STATE)
+    read_states(roots, states)
+    states = states.take(range_0.roots)
+    states["hands"], states["bottom"] = np.c_[range_0.hands, range_1.hands], range_1.bottoms
+    states["stock"] = hidden_cards(roots)[range_0.roots] & ~(range_0.cards | range_1.cards)
+    return states
 
 
 def _pair_hands(first: Range, second: Range) -> tuple[Range, Range]:
@@ -165,8 +179,9 @@ def _pair_hands(first: Range, second: Range) -> tuple[Range, Range]:
 
 def _spans(firsts: NDArray[Any], ends: NDArray[Any]) -> tuple[Rows, Rows]:
     """All pairs of an index `i` and a number in `range(firsts[i], ends[i])`, as two arrays."""
-    owners = all_rows(firsts).repeat(ends - firsts)
-    return owners, all_rows(owners) + (ends - (ends - firsts).cumsum())[owners]
+    sizes = ends - firsts
+    owners, earlier = all_rows(sizes).repeat(sizes), sizes.cumsum() - sizes
+    return owners, all_rows(owners) + (firsts - earlier)[owners]
 
 
 @kernel

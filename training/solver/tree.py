@@ -1,9 +1,8 @@
 """The walk of the public tree, which writes a subgame down in sequence form.
 
-A *node* is a series of public events after a root. It carries its *worlds*: the pairs of hands that
-can have led to it, and whose result is not yet settled. An information set is a node together with
-the mover's private cards. The walk goes depth first, and takes many nodes of one depth at a time,
-so that an agent is asked about large batches and the memory stays bounded.
+Each node carries the pairs of hands that can have led to it, and whose result is not yet settled.
+The walk goes depth first, and takes many nodes of one depth at a time, so that an agent is asked
+about large batches and the memory stays bounded.
 """
 
 import contextlib
@@ -54,7 +53,8 @@ NODE = np.dtype(
         ("depth", np.int16),  # The number of events since the root.
     ]
 )
-WORLD = np.dtype(
+# A pair of hands at a node.
+PAIR = np.dtype(
     [
         ("node", np.int32),
         ("vertex", np.int32),  # Its state, in the graph's level of the node's depth.
@@ -62,9 +62,10 @@ WORLD = np.dtype(
         ("probability", np.float64),  # That of the hands and the flips, without the seats' choices.
     ]
 )
-_WORLDS_AT_A_TIME = 1 << 16
+_PAIRS_AT_A_TIME = 1 << 16
 BATCH = 4096  # The number of information sets that a policy is asked about at once.
 _MAX_DEPTH = 4 * NUM_TURNS  # A turn has a card, a flip, and at most one capture choice for each.
+_MOST_ACTIONS = NUM_TURNS // 2  # A choice has no more actions than a full hand has cards.
 _NO_INFOSET = NOBODY = -1
 
 
@@ -91,8 +92,8 @@ class Tree:
 
     Args:
         roots: the public positions, as games.
-        worlds: the worlds of the roots, of dtype `WORLD`. Node `i` and sequence `i` are root `i`.
-        payoffs: what those worlds are worth before any choice.
+        pairs: the roots' pairs of hands, of dtype `PAIR`. Node `i` and sequence `i` are root `i`.
+        payoffs: what those pairs are worth before any choice.
         policy: plays in both seats. Without one, the whole tree is walked.
         threads: how many batches the policy may be asked about at once.
         progress: is called with the share of the walk that is done.
@@ -110,7 +111,7 @@ class Tree:
         roots: Games,
         graph: Graph,
         kinds: Kinds,
-        worlds: Records,
+        pairs: Records,
         payoffs: Records,
         policy: Policy | None,
         responders: Collection[int],
@@ -128,30 +129,31 @@ class Tree:
         self._values = {seat: _List(np.zeros(len(roots))) for seat in responders or [0]}
         self._keeps_sets = np.isin([0, 1], list(self._values))
         self._add(payoffs)
-        if len(worlds):
-            self._walk(worlds, 0, 0.0, 1.0)
+        if len(pairs):
+            self._walk(pairs, 0, 0.0, 1.0)
         self.events, self.reach = self._events.items, self._reach.items
         self.values = {seat: values.items for seat, values in self._values.items()}
         self.form = SequenceForm(len(roots), len(self.reach), self._infosets.items, self._payoffs)
 
-    def _walk(self, worlds: Records, depth: int, start: float, end: float) -> None:
+    def _walk(self, pairs: Records, depth: int, start: float, end: float) -> None:
         """Walk all that lies below some nodes of one depth. Progress goes from `start` to `end`."""
-        first_actions = self._open_infosets(worlds, depth)
-        children = self._expand(worlds, depth, first_actions)
+        first_actions = self._open_infosets(pairs, depth)
+        children = self._expand(pairs, depth, first_actions)
 
-        # Go on below the children, a part at a time. All of a node's worlds stay in one part.
-        cuts = np.unique(children["node"].searchsorted(children["node"][::_WORLDS_AT_A_TIME]))
+        # Go on below the children, a part at a time. All of a node's pairs stay in one part.
+        cuts = np.unique(children["node"].searchsorted(children["node"][::_PAIRS_AT_A_TIME]))
+        # For the progress, this step counts as a tenth of the work, and the parts share the rest.
         shares = np.linspace(start + (end - start) / 10, end, len(cuts) + 1)
         if self._progress:
             self._progress(shares[0] if len(cuts) else end)
         for index, part in enumerate(np.split(children, cuts)[1:]):
             self._walk(part, depth + 1, shares[index], shares[index + 1])
 
-    def _open_infosets(self, worlds: Records, depth: int) -> NDArray[np.int32]:
-        """Make the worlds' information sets, and return the first action of each world's set."""
-        infosets, first_sequence = np.empty(len(worlds), INFOSET), len(self._reach.items)
+    def _open_infosets(self, pairs: Records, depth: int) -> NDArray[np.int32]:
+        """Make the pairs' information sets, and return the first action of each pair's set."""
+        infosets, first_sequence = np.empty(len(pairs), INFOSET), len(self._reach.items)
         size, events, first_actions = _list_infosets(
-            self._levels[depth], worlds, first_sequence, infosets
+            self._levels[depth], pairs, first_sequence, infosets
         )
         infosets = infosets[:size]
         infosets["view_id"] += self._first_views[depth]
@@ -162,17 +164,17 @@ class Tree:
             self._ask(self._policy, infosets.compress(self._reach.items[infosets["parent"]] > 0))
         return first_actions
 
-    def _expand(self, worlds: Records, depth: int, first_actions: NDArray[np.int32]) -> Records:
-        """Follow the worlds' edges, add the payoffs, and return the worlds of the next depth."""
+    def _expand(self, pairs: Records, depth: int, first_actions: NDArray[np.int32]) -> Records:
+        """Follow the pairs' edges, add the payoffs, and return the pairs of the next depth."""
         level, first_node = self._levels[depth], len(self._nodes.items)
-        vertices = level.vertices.take(worlds["vertex"])
+        vertices = level.vertices.take(pairs["vertex"])
         most = int((vertices["end_edge"] - vertices["first_edge"]).sum())
-        payoffs, nodes, children = (np.empty(most, dtype) for dtype in (PAYOFF, NODE, WORLD))
-        largest_node = np.bincount(worlds["node"] - worlds["node"][0]).max()
-        by_event = np.empty((NUM_EVENTS, largest_node), WORLD)
+        payoffs, nodes, children = (np.empty(most, dtype) for dtype in (PAYOFF, NODE, PAIR))
+        largest_node = np.bincount(pairs["node"] - pairs["node"][0]).max()
+        by_event = np.empty((NUM_EVENTS, largest_node), PAIR)
         num_payoffs, num_nodes, num_children = _follow_edges(
             level,
-            worlds,
+            pairs,
             first_actions,
             self._reach.items,
             self._responds,
@@ -224,29 +226,29 @@ class Tree:
 
 @kernel
 def _list_infosets(
-    level: Level, worlds: Records, first_sequence: int, infosets: Records
+    level: Level, pairs: Records, first_sequence: int, infosets: Records
 ) -> tuple[int, NDArray[np.int8], NDArray[np.int32]]:
-    """Write the worlds' information sets, and number their actions from `first_sequence` on.
+    """Write the pairs' information sets, and number their actions from `first_sequence` on.
 
-    Returns the number of sets, the event of each action, and the first action of each world's set.
+    Returns the number of sets, the event of each action, and the first action of each pair's set.
     """
     vertices, edges, views = level
     latest = np.full(len(views), _NO_INFOSET)  # The last set that was made for each view.
-    events = np.empty(len(worlds) * NUM_TURNS // 2, np.int8)
-    first_actions = np.full(len(worlds), _NO_INFOSET, np.int32)
+    events = np.empty(len(pairs) * _MOST_ACTIONS, np.int8)
+    first_actions = np.full(len(pairs), _NO_INFOSET, np.int32)
     size = num_actions = 0
-    for row in range(len(worlds)):
-        world = worlds[row]
-        vertex = vertices[world.vertex]
+    for row in range(len(pairs)):
+        pair = pairs[row]
+        vertex = vertices[pair.vertex]
         if vertex.view_id == NO_CHOICE:
             continue
         if (
             latest[vertex.view_id] == _NO_INFOSET
-            or infosets[latest[vertex.view_id]].node != world.node
+            or infosets[latest[vertex.view_id]].node != pair.node
         ):
             latest[vertex.view_id], infoset, size = size, infosets[size], size + 1
-            infoset.node, infoset.view_id, infoset.seat = world.node, vertex.view_id, vertex.seat
-            infoset.parent = world.sequences[vertex.seat]
+            infoset.node, infoset.view_id, infoset.seat = pair.node, vertex.view_id, vertex.seat
+            infoset.parent = pair.sequences[vertex.seat]
             infoset.first = first_sequence + num_actions
             for index in range(vertex.first_edge, vertex.end_edge):
                 events[num_actions], num_actions = edges[index].event, num_actions + 1
@@ -258,7 +260,7 @@ def _list_infosets(
 @kernel
 def _follow_edges(
     level: Level,
-    worlds: Records,
+    pairs: Records,
     first_actions: NDArray[np.int32],
     reach: Floats,
     responds: NDArray[np.bool_],
@@ -268,19 +270,19 @@ def _follow_edges(
     nodes: Records,
     children: Records,
 ) -> tuple[int, int, int]:
-    """Write the payoffs of the worlds' choices, the next nodes and their worlds; and count each.
+    """Write the payoffs of the pairs' choices, the next nodes and their pairs; and count each.
 
     Each event makes a node of its own, so one node's children are first sorted into `by_event`.
     """
     vertices, edges, _ = level
     sizes, events = np.zeros(NUM_EVENTS, np.int64), 0
     num_payoffs = num_nodes = num_children = 0
-    for row in range(len(worlds)):
-        world = worlds[row]
-        vertex = vertices[world.vertex]
+    for row in range(len(pairs)):
+        pair = pairs[row]
+        vertex = vertices[pair.vertex]
         for action in range(vertex.end_edge - vertex.first_edge):
             edge = edges[vertex.first_edge + action]
-            first, second = world.sequences[0], world.sequences[1]
+            first, second = pair.sequences[0], pair.sequences[1]
 
             # A choice extends the mover's sequence, and has a payoff.
             if first_actions[row] != _NO_INFOSET:
@@ -291,19 +293,19 @@ def _follow_edges(
                 if edge.payoff:
                     payoff, num_payoffs = payoffs[num_payoffs], num_payoffs + 1
                     payoff.sequences[0], payoff.sequences[1] = first, second
-                    payoff.value = world.probability * edge.payoff
+                    payoff.value = pair.probability * edge.payoff
 
             if edge.child != SETTLED:
                 child = by_event[edge.event, sizes[edge.event]]
-                child.vertex, child.probability = edge.child, world.probability * edge.probability
+                child.vertex, child.probability = edge.child, pair.probability * edge.probability
                 child.sequences[0], child.sequences[1] = first, second
                 sizes[edge.event] += 1
                 events |= only(edge.event)
 
-        # After a node's last world, make a child node for each event that occurred.
-        while events and (row + 1 == len(worlds) or worlds[row + 1].node != world.node):
+        # After a node's last pair, make a child node for each event that occurred.
+        while events and (row + 1 == len(pairs) or pairs[row + 1].node != pair.node):
             event, events = lowest(events), without_lowest(events)
-            nodes[num_nodes].parent, nodes[num_nodes].event = world.node, event
+            nodes[num_nodes].parent, nodes[num_nodes].event = pair.node, event
             nodes[num_nodes].played_by = vertex.seat if vertex.phase == PLAY else NOBODY
             for index in range(sizes[event]):
                 children[num_children] = by_event[event, index]
@@ -351,9 +353,9 @@ def _write_games(
 
         seen = hand | game.layout | waiting_card(game)
         for step in range(depth):
-            is_known = game.phase != FLIP and (game.phase != PLAY or game.seat == seat)
+            from_seen_cards = game.phase != FLIP and (game.phase != PLAY or game.seat == seat)
             cards = cards_of(game, events[step], kinds)
-            card = lowest(cards & legal(game) if is_known else cards & ~seen)
+            card = lowest(cards & legal(game) if from_seen_cards else cards & ~seen)
             seen |= only(card)
             if game.phase == FLIP:
                 game.deck[STOCK_START + game.turn] = card

@@ -108,7 +108,7 @@ def test_a_position_has_the_same_gain_in_any_batch(monkeypatch):
     games = positions_of(GreedyAgent(0), Table(2), 2, 3)
     policy = policy_of(Player("greedy", GreedyAgent()))
     together = exact_gains(games, policy)
-    monkeypatch.setattr("training.solver.tree._WORLDS_AT_A_TIME", 300)
+    monkeypatch.setattr("training.solver.tree._PAIRS_AT_A_TIME", 300)
     assert [exact_gains(game, policy)[0] for game in games[:, None]] == pytest.approx(together)
     assert together.any()
 

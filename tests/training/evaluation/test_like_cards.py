@@ -119,7 +119,7 @@ def test_our_agents_pass_the_trial_and_have_the_same_figure_in_both_trees(
 
 def test_a_merged_figure_that_was_asked_for_says_what_it_measures():
     found = training.exploitability(Highest(), rules="tiny", capture="best", like_cards="merged")
-    assert not found.suit_trial and "behind a relabelling" in str(found)
+    assert not found.suit_trial and "suits in a fixed order" in str(found)
 
 
 def test_the_command_measures_an_agent_as_it_plays(cli):

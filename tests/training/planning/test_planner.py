@@ -20,7 +20,7 @@ from training.planning.guessing import guessed_values
 from training.planning.lookahead import new_scratch, open_hand_values
 from training.planning.planner import Planner, weigh_by_cards
 from training.solver.policies import distinct, policy_of
-from training.solver.ranges import certainty, possible_worlds, weigh
+from training.solver.ranges import known_worlds, possible_worlds, posterior
 
 
 def endings(agent, deals, turns, rules=None, seats=(0, 1)):
@@ -164,7 +164,7 @@ def test_guessed_values_approach_those_over_all_the_hands(network):
 
     found = guessed_values(seen, histories, options, opponent, critic)[0]
     alike = possible_worlds(games)
-    weighed = over(weigh(alike, opponent)[0])
+    weighed = over(posterior(alike, opponent)[0])
     assert abs(found - weighed).mean() < abs(over(alike) - weighed).mean() / 3
     alone = guessed_values(seen[5:6], histories[5:6], options[5:6], opponent, critic)[0]
     assert (alone == found[5]).all()
@@ -197,11 +197,11 @@ def test_the_likelihood_is_the_mean_chance_of_the_opponents_choices(network):
     games = endings(network, 4, 2)
     alike = possible_worlds(games)
     policy = policy_of(Player("agent", training.load_agent("pretrained", sample=True)))
-    by_world = weigh(certainty(alike.worlds), policy)[1]
-    beliefs, likelihood = weigh(alike, policy)
+    by_world = posterior(known_worlds(alike.worlds), policy)[1]
+    beliefs, likelihood = posterior(alike, policy)
     assert likelihood == pytest.approx(np.bincount(alike.positions, by_world * alike.weights))
     assert beliefs.weights == pytest.approx(by_world * alike.weights / likelihood[alike.positions])
-    assert not weigh(alike, policy_of(Player("agent", FirstCard())))[1].any()
+    assert not posterior(alike, policy_of(Player("agent", FirstCard())))[1].any()
 
 
 def test_a_hands_weight_is_the_product_of_its_cards_odds():
@@ -220,7 +220,7 @@ def test_it_reads_hands_by_the_model_only_where_that_fits_the_opponent(network):
     alike, found = possible_worlds(games), planner._read_hands(games)
     chances = planner.network.beliefs(*agent_inputs(planner, games, all_rows(games)))[:, 0]
     by_network = weigh_by_cards(alike, chances, 0.5)
-    by_model = weigh(alike, planner._odds_on_model, 0.003)[0]
+    by_model = posterior(alike, planner._odds_on_model, 0.003)[0]
     for position in all_rows(games):
         expected = by_model if 4 <= position < 12 else by_network
         weights = expected.weights[expected.positions == position]

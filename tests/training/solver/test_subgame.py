@@ -9,9 +9,9 @@ from ten_chinese_env.agents.player import Player
 from ten_chinese_env.core import observe_rows
 from ten_chinese_env.table import Table
 from tests.training.audits.test_exact_audit import positions_of
-from training.solver.decks import Deck
 from training.solver.policies import policy_of
 from training.solver.ranges import uniform_range
+from training.solver.small_games import SmallGame
 from training.solver.subgame import Subgame
 
 GREEDY = policy_of(Player("greedy", GreedyAgent()))
@@ -65,10 +65,19 @@ def test_a_root_has_the_same_values_in_any_batch():
         assert [alone[0][0], alone[1][0]] == pytest.approx([together[0][row], together[1][row]])
 
 
+def test_ranges_that_cannot_be_dealt_and_merging_after_the_deal_are_refused():
+    roots = positions_of(GreedyAgent(0), Table(2), 1, 2)[:1].copy()
+    ranges = uniform_range(roots, 0), uniform_range(roots, 1)
+    with pytest.raises(ValueError, match="no pair of hands"):
+        Subgame(roots, [ranges[0].take([0])] * 2)
+    with pytest.raises(ValueError, match="only from the deal on"):
+        Subgame(roots, ranges, SmallGame(Table(2, "tiny"), "merged", "", 1e6).kinds)
+
+
 @pytest.mark.parametrize("like_cards", ["merged", "apart"])
 @pytest.mark.parametrize("rules", ["tiny", {"ranks": "5K", "optional_capture": True}])
 def test_the_size_that_decides_a_refusal_is_that_of_the_walked_tree(rules, like_cards):
-    deck = Deck(Table(2, rules), like_cards, "", 1e6)
+    deck = SmallGame(Table(2, rules), like_cards, "", 1e6)
     subgames = [deck.subgame(opening) for opening in deck.openings.values()]
     walked = [len(subgame._walk(None, (0, 1), 1, None).form.infosets) for subgame in subgames]
     assert walked == [subgame.count_infosets() for subgame in subgames] and any(walked)

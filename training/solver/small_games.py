@@ -30,7 +30,7 @@ from training.solver.kinds import CARDS_APART
 from training.solver.ranges import SOLVER_RULES, uniform_range
 from training.solver.subgame import Subgame
 
-# The count of information states below takes a seat to know nothing more than its hand.
+# Merging like cards, and counting information sets, both take a seat to know only its hand.
 _RULES = SOLVER_RULES & ~(1 << house_rules.PEEK_BOTTOM)
 _MOST_IN_AN_OPENING = 3e7  # So many information sets take about 4 GB.
 
@@ -40,7 +40,7 @@ class Opening(NamedTuple):
     probability: float
 
 
-class Deck:
+class SmallGame:
     """The game of a two-player table, with like cards "merged" or "apart".
 
     Args:
@@ -63,7 +63,8 @@ class Deck:
         self._names = np.array([cards_in(kind)[0] for kind in self.kinds.tolist()])
         self._sizes = collections.Counter(self._names[cards].tolist())
 
-        # The information states in which a seat has unlike cards to play, without capture choices.
+        # `num_states` is the published count: the information sets in which a seat has unlike cards
+        # to play. `size` estimates those that are walked, which include capture choices.
         layout = table.rules.layout_size
         self.num_states = sum(
             self._count_ways(layout, 2 * turn, cards_each(game) - turn // 2)
@@ -121,15 +122,16 @@ class Deck:
 
     def _count_ways(self, layout: int, shown: int, hand: int) -> int:
         """The ways to take a layout, an ordered series of cards, and a hand of several kinds."""
-        # `ways[a, b, c]` counts those with a, b and c cards from the kinds so far. The series is
-        # counted as if it had no order, with a factor of 1 / k! for each k like cards in it.
+        # `ways[a, b, c]` counts the ways to fill a, b and c places of the three from the kinds so
+        # far. The series is counted as if it had no order, with 1 / k! for k like cards in it.
         ways = np.zeros((layout + 1, shown + 1, hand + 1))
         ways[0, 0, 0] = 1
         for size in self._sizes.values():
             before, ways = ways, np.zeros_like(ways)
             limits = (range(min(size, most) + 1) for most in (layout, shown, hand))
             for a, b, c in itertools.product(*limits):
-                if a + b + c <= size and not 0 < c == hand:
+                hand_is_one_kind = c > 0 and c == hand
+                if a + b + c <= size and not hand_is_one_kind:
                     fitting = before[: layout + 1 - a, : shown + 1 - b, : hand + 1 - c]
                     ways[a:, b:, c:] += fitting / math.factorial(b)
         return round(ways[-1, -1, -1] * math.factorial(shown))
@@ -140,7 +142,7 @@ def _like_cards(game: Game, card: int) -> int:
     alike = alike_among(game, card, game["cards"])
     # capture="best" breaks a tie of values by suit, so an unlike card of the same value that lies
     # between two like ones tells them apart.
-    low, *_, high = cards_in(alike) * 2
-    between = [other for other in range(low, high) if not alike >> other & 1]
+    cards = cards_in(alike)
+    between = set(range(min(cards), max(cards))) - set(cards)
     tied = any(game["values"][other] == game["values"][card] for other in between)
     return 1 << card if game["take_best"] and tied else alike

@@ -22,7 +22,7 @@ from training.evaluation.measurement import Measurement, choose_estimator
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
 from training.evaluation.statistics import RunningMean
-from training.planning.policies import policy_of
+from training.solver.policies import policy_of
 
 
 class Coverage:

@@ -11,8 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ten_chinese_env.core import fields
-from ten_chinese_env.core.jit import kernel
-from ten_chinese_env.core.results import win_share
 from ten_chinese_env.core.state import MAX_PLAYERS
 from ten_chinese_env.support import checks
 
@@ -87,7 +85,7 @@ class Scoreboard:
         if self.over[chosen].any():
             raise ValueError("a match that is over takes no more deals")
         if self.match.by == "deals":
-            gains = np.rint(_win_shares(gains.copy()) * _WHOLE_WIN).astype(np.int64)
+            gains = np.rint(_win_shares(gains) * _WHOLE_WIN).astype(np.int64)
         for seat in range(self.num_players):
             self._totals[chosen, self.player_at(seat, chosen)] += gains[:, seat]
         self.played[chosen] += 1
@@ -125,11 +123,6 @@ class Scoreboard:
         return self.played[rows] - self.over[rows]
 
 
-@kernel
 def _win_shares(totals: NDArray[np.int64]) -> NDArray[np.float64]:
-    size, players = totals.shape
-    shares = np.empty((size, players))
-    for row in range(size):
-        for player in range(players):
-            shares[row, player] = win_share(totals[row], players, player)
-    return shares
+    leaders = totals == totals.max(axis=1, keepdims=True)
+    return np.asarray(leaders / leaders.sum(axis=1, keepdims=True))

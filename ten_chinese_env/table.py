@@ -69,19 +69,11 @@ class Table:
 
     def new_games(self, size: int) -> Games:
         """Games under these rules, which count as over until they are dealt."""
-        games = np.zeros(size, GAME)
-        values = self.rules.values(self.num_players)
-        games["values"], games["total"] = values, sum(values)
-        games["players"], games["take_best"] = self.num_players, self.capture == "best"
-        games["rules"] = [getattr(self.rules, rule.name) for rule in HOUSE_RULES]
-        games["cards"] = sum(1 << card for card in deck_cards(self.rules))
-        games["first_turn"] = NUM_TURNS - num_turns(self.rules)
-        games["layout_size"], games["deck"], games["phase"] = self.rules.layout_size, NO_CARD, OVER
-        return games
+        return _blank_game(self).repeat(size)
 
     def parse_deal(self, deal: Deal) -> NDArray[np.int8]:
         """The deck of a given deal, checked to be one that these rules would play."""
-        games = _blank_game(self).copy()
+        games = self.new_games(1)
         games["deck"] = deck = parse_deal(deal, self.num_players, self.rules)
         if is_misdeal(games[0]):
             layout = " ".join(name_deal(deck, self.num_players)["layout"])
@@ -91,7 +83,15 @@ class Table:
 
 @functools.lru_cache(maxsize=16)
 def _blank_game(table: Table) -> Games:
-    return table.new_games(1)
+    games = np.zeros(1, GAME)
+    values = table.rules.values(table.num_players)
+    games["values"], games["total"] = values, sum(values)
+    games["players"], games["take_best"] = table.num_players, table.capture == "best"
+    games["rules"] = [getattr(table.rules, rule.name) for rule in HOUSE_RULES]
+    games["cards"] = sum(1 << card for card in deck_cards(table.rules))
+    games["first_turn"] = NUM_TURNS - num_turns(table.rules)
+    games["layout_size"], games["deck"], games["phase"] = table.rules.layout_size, NO_CARD, OVER
+    return games
 
 
 def rules_of(game: Game) -> Rules:

@@ -8,7 +8,10 @@ digest of its module and of all the project's modules that this one imports, how
 import ast
 import contextlib
 import hashlib
+import multiprocessing
+import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,7 +19,6 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from ten_chinese_env.core.compile_notice import CompileNotice
 from ten_chinese_env.core.kernel_files import KernelFiles
 
 if numba.config.DISABLE_JIT:
@@ -24,9 +26,40 @@ if numba.config.DISABLE_JIT:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+PATIENCE = 2.0  # seconds of compiling, in all
+NOTICE = "Chinese Ten is compiling its engine for this machine. Later starts reuse the result."
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES: dict[str, tuple[object, bytes, list[tuple[str, str]]]] = {}
-_NOTICE = CompileNotice()
+
+
+class _CompileNotice(event.Listener):
+    """Prints NOTICE on a terminal once compiling our `kernels` has taken long."""
+
+    def __init__(self) -> None:
+        self.kernels: set[Any] = set()
+        self._spent, self._since, self._depth = 0.0, 0.0, 0
+
+    def on_start(self, compiling: Any) -> None:
+        self._count(compiling, 1)
+
+    def on_end(self, compiling: Any) -> None:
+        self._count(compiling, -1)
+
+    def _count(self, compiling: Any, step: int) -> None:
+        if compiling.data["dispatcher"] not in self.kernels:
+            return
+        before, now = self._spent, time.monotonic()
+        self._spent += now - self._since if self._depth else 0  # one kernel can need another
+        self._since, self._depth = now, self._depth + step
+        # Workers share their parent's terminal, and would each repeat the notice.
+        is_worker = multiprocessing.parent_process() or os.environ.get("LOCAL_RANK", "0") != "0"
+        has_terminal = not is_worker and sys.stderr is not None and sys.stderr.isatty()
+        if has_terminal and before < PATIENCE <= self._spent:
+            print(NOTICE, file=sys.stderr, flush=True)
+
+
+_NOTICE = _CompileNotice()
 event.register("numba:compile", _NOTICE)
 
 

@@ -47,10 +47,6 @@ class KernelFiles:
             payload = numba.core.serialize.dumps(compiled)
             write_atomically(self._path(key), hashlib.sha256(payload).digest() + payload)
 
-    def flush(self) -> None:
-        for path in self._folder.glob(f"{self._name}-*.nbc"):
-            path.unlink(missing_ok=True)
-
     def _path(self, key: Any) -> Path:
         digest = hashlib.sha256(repr((self._version, key)).encode()).hexdigest()
         return self._folder / f"{self._name}-{digest[:24]}.nbc"

@@ -14,11 +14,11 @@ from ten_chinese_env.core.chance import shuffle_deck
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.game import is_legal, legal, start
 from ten_chinese_env.core.intrinsics import borrowed
-from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.results import forfeit, pay
-from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER, Game, Games
+from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER, Games
 from ten_chinese_env.deals import Deal
 from ten_chinese_env.envs.saves import restore_games, save_games
 from ten_chinese_env.records.writing import RecordWriter
@@ -191,7 +191,8 @@ class BatchEnv:
     def _first_step(self) -> BatchStep:
         self._started = True
         games, out = self._games, self._step
-        _observe_all(games, self._allowed, out.observation, out.action_mask)
+        out.observation[:], out.action_mask[:] = arrays.observe_rows(games, self._rows)
+        self._allowed[:] = out.action_mask @ (1 << np.arange(NUM_CARDS))
         out.seat[:], out.scores[:] = games["seat"], games["scores"][:, : self.num_players]
         out.rewards[:], out.done[:] = 0, False
         return out
@@ -263,23 +264,6 @@ def _step(
             next_deals[row] += 1
             start(game)
         seats[row] = game.seat
-        allowed[row] = _observe(game, observations[row], masks[row])
-
-
-@kernel
-def _observe_all(
-    games: Games,
-    allowed: NDArray[np.int64],
-    observations: NDArray[np.int16],
-    masks: NDArray[np.int8],
-) -> None:
-    for row in range(len(games)):
-        allowed[row] = _observe(games[row], observations[row], masks[row])
-
-
-@inlined
-def _observe(game: Game, observation: NDArray[np.int16], mask: NDArray[np.int8]) -> int:
-    """Write what the seat to move sees, and return its legal actions."""
-    write_observation(game, game.seat, observation)
-    write_mask(game, game.seat, mask)
-    return legal(game)
+        allowed[row] = legal(game)
+        write_observation(game, game.seat, observations[row])
+        write_mask(game, game.seat, masks[row])

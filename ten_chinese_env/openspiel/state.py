@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyspiel
-from numpy.typing import NDArray
 
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
@@ -65,10 +64,10 @@ class ChineseTenState(pyspiel.State):
         return [(card, 1 / len(cards)) for card in cards]
 
     def returns(self) -> list[float]:
-        seats = range(self.num_players())
         if self._player != _TERMINAL:
-            return [0.0 for _ in seats]
-        return list(_payoffs(self._games, self._reward).tolist())
+            return [0.0] * self.num_players()
+        game = self._games[0]
+        return [payoff(game, self._reward, seat) for seat in range(self.num_players())]
 
     def resample_from_infostate(
         self, player_id: int, probability_sampler: Callable[[], float]
@@ -146,14 +145,6 @@ class ChineseTenState(pyspiel.State):
         moments, actions = timeline(world)
         for turn, action in zip(moments["turn"][:-1].tolist(), actions.tolist(), strict=False):
             self.apply_action(deck[STOCK_START + turn] if action == NO_CARD else action)
-
-
-@kernel
-def _payoffs(games: Games, reward: int) -> NDArray[np.float64]:
-    payoffs = np.empty(int(games[0].players))
-    for seat in range(len(payoffs)):
-        payoffs[seat] = payoff(games[0], reward, seat)
-    return payoffs
 
 
 @kernel

@@ -26,6 +26,8 @@ from ten_chinese_env.rules import Rules, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
+_table = functools.lru_cache(maxsize=16)(Table)  # a file's lines mostly share their options
+
 # A string may be unclosed, so that no match fails and starts again: that would take quadratic time.
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _NESTING_STEP = np.zeros(256, np.int8)
@@ -48,8 +50,8 @@ def parse_record(text: str, rules: Rules | None = None, line: int | None = None)
         raise ValueError(f"info must be an object, not {info!r:.40}")
 
     def under(rules: Rules) -> Record:
-        table, blank = _table(players, rules, capture)
-        game = blank.copy()
+        table = _table(players, rules, capture=capture)
+        game = table.new_games(1)
         game["deck"] = table.parse_deal(data)
         plays = _parse_plays(data["plays"], players, 2 * num_turns(rules))
         return Record(table, _play_out(game, *plays, data), names, info, line)
@@ -152,12 +154,6 @@ def _stated_rules(rules: Any) -> Rules:
 @functools.lru_cache(maxsize=16)
 def _rules_from_json(text: str) -> Rules:
     return Rules.load(json.loads(text))
-
-
-@functools.lru_cache(maxsize=16)
-def _table(players: int, rules: Rules, capture: str) -> tuple[Table, Games]:
-    table = Table(players, rules, capture=capture)
-    return table, table.new_games(1)
 
 
 def _parse_plays(

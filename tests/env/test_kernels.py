@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from ten_chinese_env.core import compile_notice, jit
+from ten_chinese_env.core import jit
 from ten_chinese_env.core.bits import NUM_CARDS, nth, read_set
 from ten_chinese_env.core.intrinsics import borrowed
 
@@ -56,10 +56,9 @@ class Terminal(io.StringIO):
 @pytest.fixture
 def said_by(monkeypatch):
     def said_by(stream, compile_with=compiled, patience=0.001):
-        monkeypatch.setattr(compile_notice, "PATIENCE", patience)
+        monkeypatch.setattr(jit, "PATIENCE", patience)
         monkeypatch.setattr(sys, "stderr", stream)
-        for name, value in {"_said": False, "_spent": 0.0}.items():
-            monkeypatch.setattr(jit._NOTICE, name, value)
+        monkeypatch.setattr(jit._NOTICE, "_spent", 0.0)
         for _ in range(2):
             compile_with(lambda number: number + 1)(1)
         return stream.getvalue()
@@ -68,7 +67,7 @@ def said_by(monkeypatch):
 
 
 def test_long_compiling_is_explained_once_on_a_terminal(said_by):
-    assert said_by(Terminal()) == compile_notice.NOTICE + "\n"
+    assert said_by(Terminal()) == jit.NOTICE + "\n"
     assert said_by(Terminal(), patience=600) == ""
 
 

@@ -15,7 +15,6 @@ from torch.nn import functional
 
 from ten_chinese_env.core import (
     FLIP,
-    GAME,
     MARGIN,
     MAX_PLAYERS,
     NO_CARD,
@@ -120,7 +119,7 @@ class Critic(nn.Module):
         dtype: torch.dtype = torch.float32,
     ) -> StepEvaluation:
         """Value all that `list_outcomes` finds. `probabilities` are those of the options."""
-        found = list_outcomes(games, options, actions, reward, np.empty(2, GAME))
+        found = list_outcomes(games, options, actions, reward)
         to_come = self._value(found, reward != MARGIN, dtype).reshape(-1, 2, MAX_PLAYERS)
         step_values = np.zeros(len(games), STEP_VALUES)
         _sum_up(games, found.outcomes, to_come, probabilities, reward != PAR, step_values)

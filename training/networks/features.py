@@ -43,7 +43,6 @@ def encode(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArra
     return _as_tokens(features), cheapness
 
 
-@kernel
 def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Each feature once, [B, 14, ROW_SIZE], and cheapness [B, 13, 4]. Any numbers are safe to pass.
 
@@ -51,7 +50,17 @@ def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDAr
     """
     features = np.zeros((len(observations), DEAL_ROW + 1, ROW_SIZE), np.float32)
     cheapness = np.zeros((len(observations), NUM_RANKS, 4), np.float32)
-    chances = np.empty((2, 5), np.float32)
+    _describe_rows(observations, features, cheapness, np.empty((2, 5), np.float32))
+    return features, cheapness
+
+
+@kernel
+def _describe_rows(
+    observations: NDArray[np.int16],
+    features: NDArray[np.float32],
+    cheapness: NDArray[np.float32],
+    chances: NDArray[np.float32],
+) -> None:
     for index in range(len(observations)):
         row, ranks = observations[index], features[index]
         scale = np.float32(POINTS_UNIT / max(_total(row, fields.VALUES), 1))
@@ -65,7 +74,6 @@ def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDAr
         for rank in range(NUM_RANKS):
             own, other = ranks[rank], ranks[partner(rank)]
             _describe_pair(row, rank, scale, own, other, own[RANK_FEATURES:])
-    return features, cheapness
 
 
 @kernel
@@ -84,10 +92,17 @@ def _as_tokens(features: NDArray[np.float32]) -> NDArray[np.float32]:
     return tokens
 
 
-@kernel
 def representatives(observations: NDArray[np.int16], masks: NDArray[np.int8]) -> NDArray[np.int8]:
     """For each legal card the lowest legal one that plays exactly like it, and else -1: [B, 52]."""
     first = np.full(masks.shape, -1, np.int8)
+    _write_representatives(observations, masks, first)
+    return first
+
+
+@kernel
+def _write_representatives(
+    observations: NDArray[np.int16], masks: NDArray[np.int8], first: NDArray[np.int8]
+) -> None:
     for index in range(len(masks)):
         row, allowed = observations[index], read_set(masks[index], 0)
         values, marked = row[fields.VALUES :], marked_cards_shown(row)
@@ -96,20 +111,20 @@ def representatives(observations: NDArray[np.int16], masks: NDArray[np.int8]) ->
         while cards:
             card, cards = lowest(cards), without_lowest(cards)
             first[index, card] = lowest(like_cards(values, marked, pending, card, allowed))
-    return first
 
 
 @kernel
 def list_options(first: NDArray[np.int8]) -> NDArray[np.int8]:
     """The distinct actions among `representatives` of true masks: [B, 12], padded with -1."""
-    options = np.full((len(first), MAX_OPTIONS + 1), -1, np.int8)
+    options = np.empty((len(first), MAX_OPTIONS), np.int8)
     for index in range(len(first)):
-        size = 0
+        cards = 0
         for card in range(4 * NUM_RANKS):
-            options[index, size] = card
-            size = min(size + (first[index, card] == card), MAX_OPTIONS)
-        options[index, size] = -1
-    return options[:, :MAX_OPTIONS].copy()
+            cards |= (first[index, card] == card) << card
+        for option in range(MAX_OPTIONS):
+            options[index, option] = lowest(cards) if cards else -1
+            cards = without_lowest(cards)
+    return options
 
 
 @inlined

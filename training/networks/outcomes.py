@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ten_chinese_env.core import (
     FIVE,
     FLIP,
+    GAME,
     MARGIN,
     MAX_PLAYERS,
     NO_CARD,
@@ -77,14 +78,13 @@ class Outcomes(NamedTuple):
     outcomes: NDArray[Any]  # [K] of OUTCOME, row by row, a row's options before its flips
 
 
-@kernel
 def list_outcomes(
-    games: Games, options: NDArray[np.int8], actions: NDArray[np.int64], reward: int, scratch: Games
+    games: Games, options: NDArray[np.int8], actions: NDArray[np.int64], reward: int
 ) -> Outcomes:
     """The outcome of each legal option [B, 12], then of each flip that can follow the action taken.
 
     A game in phase FLIP has only flips, and one whose action is NO_CARD only options. Flips come in
-    card order, so nothing depends on the order of the stock. `scratch` holds two games.
+    card order, so nothing depends on the order of the stock.
     """
     most = MAX_OPTIONS + NUM_TURNS
     found = Outcomes(
@@ -92,9 +92,25 @@ def list_outcomes(
         np.empty((len(games) * most, NUM_GROUPS), np.int32),
         np.empty(len(games) * most, OUTCOME),
     )
+    scratch = np.empty(2, GAME), np.empty(NUM_GROUPS, np.int32)
+    num_tokens, size = _write_outcomes(games, options, actions, reward, found, *scratch)
+    padded = num_tokens + -num_tokens % _TOKEN_BLOCK
+    found.tokens[0] = found.tokens[num_tokens:padded] = 0
+    return Outcomes(found.tokens[:padded], found.groups[:size], found.outcomes[:size])
+
+
+@kernel
+def _write_outcomes(
+    games: Games,
+    options: NDArray[np.int8],
+    actions: NDArray[np.int64],
+    reward: int,
+    found: Outcomes,
+    scratch: Games,
+    current: NDArray[np.int32],
+) -> tuple[int, int]:
+    """Fill `found`, and return how many of its tokens and outcomes are used."""
     num_tokens, size = as_int(1), as_int(0)
-    _zero(found.tokens, as_int(0), num_tokens)
-    current = np.empty(NUM_GROUPS, np.int32)
     for row in range(len(games)):
         root, scratch[0] = games[row], games[row]
         game, after, in_stock = scratch[0], scratch[1], stock(root)
@@ -142,17 +158,7 @@ def list_outcomes(
             _record(outcome, token, root, after, in_stock & ~only(card), card, reward)
             _replace(current, outcome.group, num_tokens, found.groups, size)
             num_tokens, size = num_tokens + 1, size + 1
-    padded = num_tokens + -num_tokens % _TOKEN_BLOCK
-    _zero(found.tokens, num_tokens, padded)
-    return Outcomes(found.tokens[:padded], found.groups[:size], found.outcomes[:size])
-
-
-@kernel
-def _zero(tokens: NDArray[np.float32], first: int, end: int) -> None:
-    """`tokens[first:end] = 0`, which takes long to compile."""
-    numbers = address(tokens, (first,))
-    for index in range((end - first) * GROUP_TOKEN_SIZE):
-        numbers[index] = 0
+    return num_tokens, size
 
 
 @inlined

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from ten_chinese_env import observation
 from ten_chinese_env.agents.player import BadAnswer, Player
 from ten_chinese_env.agents.protocol import quantiles
-from ten_chinese_env.core.arrays import Rows, all_rows, first_illegal
+from ten_chinese_env.core.arrays import Rows, all_rows, first_illegal, observe_rows
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.chance import below, pick, seed_rng, shuffle_deck, uniform
 from ten_chinese_env.core.fields import OBSERVATION_SIZE
 from ten_chinese_env.core.game import is_legal, legal, start
 from ten_chinese_env.core.greedy import greedy_action
 from ten_chinese_env.core.intrinsics import borrowed, fill
-from ten_chinese_env.core.jit import inlined, kernel
+from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.observe import write_mask, write_observation
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.results import forfeit, pay
@@ -142,7 +142,9 @@ class Seats:
 
     def masks(self) -> NDArray[np.bool_]:
         self.require_reset("action_masks()")
-        return _masks(self.games).view(np.bool_)
+        return np.asarray(
+            observe_rows(self.games, self.rows)[1].view(np.bool_) | self.over()[:, None]
+        )
 
     def rewards(self) -> NDArray[np.float64]:
         return self._learners["reward"].copy()
@@ -313,24 +315,10 @@ def _observe(
     for index, row in enumerate(rows):
         game, learner = games[row], learners[row]
         write_observation(game, learner.seat, vectors[index])
-        _write_mask(game, masks[index])
+        write_mask(game, learner.seat, masks[index])
+        # Frameworks run their policy on the last observation too, where an empty mask means NaN.
+        if game.phase == OVER:
+            fill(masks[index], 1)
         seats[index], forfeited[index] = learner.seat, learner.forfeited
         for seat in range(game.players):
             scores[index, seat] = game.scores[seat]
-
-
-@kernel
-def _masks(games: Games) -> NDArray[np.int8]:
-    masks = np.empty((len(games), NUM_CARDS), np.int8)
-    for row in range(len(games)):
-        _write_mask(games[row], masks[row])
-    return masks
-
-
-@inlined
-def _write_mask(game: Game, mask: NDArray[np.int8]) -> None:
-    if game.phase == OVER:
-        # Frameworks run their policy on the last observation too, where an empty mask means NaN.
-        fill(mask, 1)
-    else:
-        write_mask(game, game.seat, mask)

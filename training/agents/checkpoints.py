@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from torch import nn
-from torch.nn.parameter import is_lazy
 
 from ten_chinese_env.rules import Rules, RulesLike
 from ten_chinese_env.support import checks
@@ -21,7 +20,6 @@ from training.networks.checkpoints import (
     versions,
     write_checkpoint,
 )
-from training.networks.tensor_files import check_storable, first_not_finite
 from training.validation import MAX_GROUP_NAME
 
 
@@ -91,13 +89,6 @@ def save_checkpoint(
     if not _may_replace(Path(path), config.keys()):
         raise FileExistsError(
             f"{path} exists, and save_checkpoint did not write it; choose another path"
-        )
-    check_storable(module)
-    weights = {name: each for name, each in module.state_dict().items() if not is_lazy(each)}
-    if name := first_not_finite(module, weights):
-        raise ValueError(
-            f"{type(module).__name__}'s {name!r} holds numbers that are not finite, "
-            f"so {path} was not written"
         )
     try_network(module, rule_sets[0])
     Path(path).parent.mkdir(parents=True, exist_ok=True)

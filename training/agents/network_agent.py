@@ -39,7 +39,6 @@ from training.networks.features import POINTS_UNIT, representatives
 from training.networks.reader import Reader
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
-_NO_ROWS = np.zeros(0, np.int64)
 _CERTAIN = np.eye(NUM_CARDS, dtype=np.float32)  # by action
 
 Histories = NDArray[Any] | None
@@ -176,9 +175,7 @@ class NetworkAgent(Randomised):
 
     def _untrained_choices(self, rows: NDArray[np.int16]) -> Rows:
         """The rows at a capture choice, if the network never met one in training."""
-        if self.capture != "best":
-            return _NO_ROWS
-        return np.flatnonzero(rows[:, fields.PHASE] != PLAY)
+        return ((rows[:, fields.PHASE] != PLAY) & (self.capture == "best")).nonzero()[0]
 
     def _scores(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories

@@ -28,7 +28,7 @@ from training.networks.checkpoints import plain_module
 from training.networks.features import describe
 from training.networks.fused import fuse_rank_net
 from training.networks.rank_net import Heads
-from training.networks.tensor_files import check_storable
+from training.networks.tensor_files import check_storable, first_not_finite
 
 _MODE_LOCK = threading.RLock()  # held while a module that is in training plays in eval mode
 
@@ -108,19 +108,21 @@ def try_network(module: nn.Module, rules: Rules) -> None:
 
     It changes nothing, except that lazy layers get their weights.
     """
-    games = tables_of(rules)[0].new_games(3)
+    module, games = plain_module(module), tables_of(rules)[0].new_games(3)
     rows = all_rows(games)
     deal_numbered(games, rows, 0, rows)
     observations, masks = observe_rows(games, rows)
     cards = np.where(masks, np.arange(NUM_CARDS), -1).astype(np.int8)
     history = [histories(games, rows)] if reads_history(module) else []
-    with torch.random.fork_rng(devices=[]), playing(plain_module(module)) as forward:
+    with torch.random.fork_rng(devices=[]), playing(module) as forward:
         logits = forward(observations, cards, *history).float().cpu().numpy()
-    if not np.isfinite(np.where(masks, logits, -np.inf).max(axis=1)).all():
-        raise not_finite(module)
     if unused := [name for name, each in module.state_dict().items() if is_lazy(each)]:
         raise ValueError(f"{name_of(module)} never calls the lazy layer that holds {unused[0]!r}")
-    check_storable(plain_module(module))
+    check_storable(module)
+    if name := first_not_finite(module, module.state_dict()):
+        raise ValueError(f"{name_of(module)}'s {name!r} holds numbers that are not finite")
+    if not np.isfinite(np.where(masks, logits, -np.inf).max(axis=1)).all():
+        raise not_finite(module)
 
 
 def tables_of(rules: Rules) -> list[Table]:

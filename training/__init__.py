@@ -17,7 +17,7 @@ _HOMES = {
     "exploit": "training.audits.exploit",
     "exploitability": "training.evaluation.exploitability",
     "load_agent": "training.agents.loading",
-    "ppo_loss": "training.trainer.ppo.update",
+    "ppo_loss": "training.trainer.ppo.losses",
     "resume": "training.trainer.trainer",
     "save_checkpoint": "training.agents.checkpoints",
     "solve": "training.solver.agents",

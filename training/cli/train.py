@@ -61,7 +61,7 @@ def command(
 
 @contextlib.contextmanager
 def _unless_closed(stream: TextIO) -> Iterator[None]:
-    """For last words. The run is saved by then, so a reader that has gone is no error."""
+    """Ignore a closed stream while printing the last messages. The run is saved by then."""
     try:
         yield
         stream.flush()
@@ -74,7 +74,7 @@ def _unless_closed(stream: TextIO) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A progress bar on a terminal, and anywhere a line for each evaluation."""
+    """Show a line for each evaluation, and on a terminal also a progress bar."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 

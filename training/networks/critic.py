@@ -29,7 +29,7 @@ from ten_chinese_env.support.tasks import share
 from training.networks.calling import to_device
 from training.networks.checkpoints import Made
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
-from training.networks.fused import fuse_critic
+from training.networks.fused import FusedCritic, fuse_critic
 from training.networks.outcomes import GROUP_TOKEN_SIZE, Outcomes, list_outcomes
 from training.networks.rank_net import MAX_WIDTH
 from training.networks.tensor_files import (
@@ -89,7 +89,7 @@ class Critic(nn.Module):
 
     def read(self, tokens: Tensor) -> Tensor:
         """`group(tokens)`, by the quickest way that there is for their type."""
-        if fused := fuse_critic(self.group, self.head, tokens.dtype):
+        if fused := self.fused(tokens.dtype):
             return fused.read(tokens)
         with torch.autocast(tokens.device.type, torch.bfloat16, tokens.dtype != torch.float32):
             return self.group(tokens).float()
@@ -105,9 +105,9 @@ class Critic(nn.Module):
         both: Tensor = self(pooled.transpose(0, 1), banked)
         return both.diagonal(0, 1, 2).transpose(1, 2)  # each position's output for its own phase
 
-    def quickest_dtype(self, dtype: torch.dtype) -> torch.dtype:
-        """float32 where that is quicker than torch's lower precision, and otherwise `dtype`."""
-        return torch.float32 if fuse_critic(self.group, self.head, torch.float32) else dtype
+    def fused(self, dtype: torch.dtype) -> FusedCritic | None:
+        """Kernels for the present weights, or None if only torch can compute them in `dtype`."""
+        return fuse_critic(self.group, self.head, dtype)
 
     def evaluate_step(
         self,
@@ -117,10 +117,14 @@ class Critic(nn.Module):
         actions: NDArray[np.int64],
         reward: int = MARGIN,
         dtype: torch.dtype = torch.float32,
+        fused: FusedCritic | None = None,
     ) -> StepEvaluation:
-        """Value all that `list_outcomes` finds. `probabilities` are those of the options."""
+        """Value all that `list_outcomes` finds. `probabilities` are those of the options.
+
+        Calls with the same weights save time by sharing what `fused` gave.
+        """
         found = list_outcomes(games, options, actions, reward)
-        to_come = self._value(found, reward != MARGIN, dtype).reshape(-1, 2, MAX_PLAYERS)
+        to_come = self._value(found, reward != MARGIN, dtype, fused).reshape(-1, 2, MAX_PLAYERS)
         step_values = np.zeros(len(games), STEP_VALUES)
         _sum_up(games, found.outcomes, to_come, probabilities, reward != PAR, step_values)
         return StepEvaluation(step_values, found)
@@ -142,12 +146,12 @@ class Critic(nn.Module):
 
     @torch.no_grad()
     def _value(
-        self, found: Outcomes, reads_standing: bool, dtype: torch.dtype
+        self, found: Outcomes, reads_standing: bool, dtype: torch.dtype, fused: FusedCritic | None
     ) -> NDArray[np.float32]:
         device, banked = self.head.weight.device, None
         if reads_standing:
             banked = to_device(found.outcomes["banked"].copy(), device)
-        if fused := fuse_critic(self.group, self.head, dtype):
+        if fused := fused or self.fused(dtype):
             base = None if banked is None else self.standing(banked).numpy()
             return fused.values(found.tokens, found.groups, base)
         tokens, index = to_device(found.tokens, device), to_device(found.groups, device)

@@ -102,11 +102,6 @@ class TrainConfig(pydantic.BaseModel):
         except pydantic.ValidationError as error:
             raise ValueError(first_problem(error)) from None
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle from an earlier release lacks the settings that were added since."""
-        defaults = {name: field.default for name, field in type(self).model_fields.items()}
-        super().__setstate__(state | {"__dict__": defaults | state["__dict__"]})
-
     @classmethod
     def load(cls, path: str | Path, **changes: Any) -> Self:
         """The settings of a TOML file, with `changes` in place of what it says."""
@@ -125,14 +120,12 @@ class TrainConfig(pydantic.BaseModel):
             raise  # the file is not to blame
 
     def to_dict(self) -> dict[str, Any]:
-        """What makes the run what it is, as JSON or TOML data: all but its folder."""
-        # Without the default architecture, runs from before that setting compare equal to new ones.
-        unsaid = {"out", "architecture"} if self.architecture == "ranknet" else {"out"}
-        return self.model_dump(mode="json", exclude=unsaid, exclude_none=True)
+        """Every setting but the run's folder, as JSON or TOML data."""
+        return self.model_dump(mode="json", exclude={"out"}, exclude_none=True)
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _tidy(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _normalise(cls, given: dict[str, Any]) -> dict[str, Any]:
         from ten_chinese_env.rules import Rules
         from ten_chinese_env.support import checks
 
@@ -164,7 +157,7 @@ class TrainConfig(pydantic.BaseModel):
     @pydantic.field_validator("out", "init")
     @classmethod
     def _expand_home(cls, path: Path | None) -> Path | None:
-        """No shell does this for a TOML file."""
+        """Expand `~`, as no shell does for a path in a TOML file."""
         return path and Path(os.path.expanduser(path))
 
     @pydantic.model_validator(mode="after")
@@ -181,7 +174,7 @@ class TrainConfig(pydantic.BaseModel):
         return len(self.tables()) * (len(self.opponents) + (self.self_play > 0) or 1)
 
     def _envs_per_worker(self, workers: int) -> int:
-        """An update learns from as many games however many workers there are."""
+        """The workers share `num_envs`, so that their number does not change an update's size."""
         return max(math.ceil(self.num_envs / workers), self._fewest_envs())
 
     def tables(self) -> list[Any]:

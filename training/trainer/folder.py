@@ -57,9 +57,7 @@ class StateHeader(FileHeader):
     architecture: Architecture
     workers: pydantic.PositiveInt
     given_opponent: bool
-    loss: str | None = None  # the `code_name` of a user's own
-    # Its `settings_digest` at the start and now. They differ for a loss that keeps state.
-    loss_digests: tuple[str, ...] = ()
+    loss: str | None = None  # a user's own, as it is now; `names` has it as it was at the start
     names: dict[str, Any] = pydantic.Field(default_factory=dict)  # from `shared_names`
     clock: Clock
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -12,14 +12,15 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from ten_chinese_env.support.tasks import Task
+from ten_chinese_env.support.tasks import Task, results, thread_pool
 from training.networks.checkpoints import plain_module
 from training.networks.fused import fuse_rank_net
 from training.trainer.config import TrainConfig
 
 Value = TypeVar("Value")
 
-_LARGE_BLOCK = 31 << 20  # bytes; from 32 MiB on, it has no effect
+_CALLS_PER_TASK = 4
+_LARGE_BLOCK = 31 << 20  # bytes; glibc does not adapt to a block of 32 MiB or more
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +36,15 @@ class Hardware:
 
     def submit(self, function: Callable[..., Value], *arguments: Any) -> Task[Value]:
         return Task(self.helpers, function, *arguments)
+
+    def map(self, function: Callable[..., Value], calls: Sequence[Sequence[Any]]) -> list[Value]:
+        """Call `function` with each list of arguments. A task makes several, as they are short."""
+
+        def call(first: int) -> list[Value]:
+            return [function(*arguments) for arguments in calls[first : first + _CALLS_PER_TASK]]
+
+        tasks = [self.submit(call, first) for first in range(0, len(calls), _CALLS_PER_TASK)]
+        return [value for values in results(tasks) for value in values]
 
     def seed(self, key: int) -> None:
         """Unlike `torch.manual_seed`, this leaves the generators of other devices alone."""
@@ -113,10 +123,8 @@ def open_device(config: TrainConfig, joined: Hardware, module: nn.Module) -> Ite
             stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
         fast = config.precision == "auto" and _has_fast_bfloat16(device)
         dtype = torch.bfloat16 if fast or required else torch.float32
-        helpers = None
-        if config.threads > 1 and joined.workers == 1 and device.type == "cpu":
-            helpers = ThreadPoolExecutor(config.threads - 1, "", torch.set_num_threads, (1,))
-            stack.callback(helpers.shutdown, cancel_futures=True)
+        threads = config.threads if joined.workers == 1 and device.type == "cpu" else 1
+        helpers = stack.enter_context(thread_pool(threads - 1, lambda: torch.set_num_threads(1)))
         yield Hardware(device, dtype, joined.rank, joined.workers, helpers, required)
 
 
@@ -147,11 +155,8 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     """Without instructions for it, bfloat16 is emulated, and much slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    if device.type != "cpu":
-        return False
-    if hasattr(torch.cpu, "get_capabilities"):
-        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())  # older torch: private
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older versions cannot say
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
 
 
 @contextlib.contextmanager

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard import SummaryWriter
 
 from ten_chinese_env.support.files import atomic_file, write_atomically
 
@@ -27,23 +25,20 @@ class RunLog:
         if not self._lines.exists() or self._lines.read_text("utf-8", "replace") != text:
             write_atomically(self._lines, text)
 
-        # TensorBoard reads event files in order of name, and stalls if its present one is deleted.
-        # So earlier files stay, and a START event has it drop their points from that step on. It
-        # takes the first START that it meets for the run's beginning, hence the two.
-        (folder / "tensorboard").mkdir(exist_ok=True)
-        earlier = any(folder.glob("tensorboard/events.out.tfevents.*.chinese-ten"))
-        self._events = folder / f"tensorboard/events.out.tfevents.{time.time_ns()}.chinese-ten"
-        now, start = time.time(), SessionLog(status=SessionLog.START)
-        restart = [Event(wall_time=now, step=deals + 1, session_log=start)] * 2
-        opening = restart if earlier else map(_event, kept)
-        self._append_events([Event(wall_time=now, file_version="brain.Event:2"), *opening])
+        # `purge_step` has TensorBoard drop the points that earlier event files hold from there on.
+        self._tensorboard = SummaryWriter(folder / "tensorboard", purge_step=deals + 1)
+
+    def close(self) -> None:
+        self._tensorboard.close()
 
     def write(self, entry: Entry) -> None:
         entry = entry | {"wall_time": time.time()}
         try:
             with self._lines.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(entry) + "\n")
-            self._append_events([_event(entry)])
+            for tag, value in _numbers(entry, ""):
+                self._tensorboard.add_scalar(tag, value, entry["deals"])
+            self._tensorboard.flush()
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self._lines)) from error
 
@@ -92,24 +87,11 @@ class RunLog:
         with atomic_file(self._curve) as file:
             figure.savefig(file, format="png")
 
-    def _append_events(self, events: list[Any]) -> None:
-        # TensorBoard's own writer works in a thread, where a full disk would go unreported.
-        with self._events.open("ab") as file:
-            for event in events:
-                RecordWriter(file).write(event.SerializeToString())
-
 
 def without_nan(entry: Entry) -> Entry:
-    """None, which is JSON's null, in place of each figure that is not finite."""
+    """Put None, which is JSON's null, in place of each figure that is not finite."""
     cleaned: Entry = json.loads(json.dumps(entry), parse_constant=lambda _: None)
     return cleaned
-
-
-def _event(entry: Entry) -> Any:
-    values = [Summary.Value(tag=tag, simple_value=value) for tag, value in _numbers(entry, "")]
-    return Event(
-        wall_time=entry.get("wall_time"), step=entry["deals"], summary=Summary(value=values)
-    )
 
 
 def _numbers(entry: Entry, prefix: str) -> Iterator[tuple[str, float]]:

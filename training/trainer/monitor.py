@@ -45,6 +45,7 @@ class Monitor:
         self,
         config: TrainConfig,
         folder: RunFolder,
+        log: RunLog,
         module: nn.Module,
         clock: Clock,
         given: Given,
@@ -65,11 +66,11 @@ class Monitor:
         self._sums: dict[str, float] = collections.defaultdict(float)
         self._logged = clock.model_copy()
         self._best: dict[int, float] = {}  # the score of best.safetensors, by an evaluation's games
-        self.log = RunLog(folder.path, clock.deals)
+        self.log = log
         folder.drop_snapshots_after(clock.deals)
         self._whole_games = _auditable_games(config)
         self._audited_at = -math.inf  # in deals
-        # These compile, and find a broken network, before the clock starts.
+        # This trial compiles the kernels, and finds a broken network, before the clock starts.
         self._add_exploitability(self._evaluate(games=0))
 
     def record(self, statistics: dict[str, float]) -> Entry | None:
@@ -121,14 +122,13 @@ class Monitor:
         write_checkpoint(path, self._module, rules, self.made(), self._sample)
 
     def _agent(self) -> NetworkAgent:
-        """It plays as the run's checkpoints will."""
+        """The network as an agent that plays as the run's checkpoints will."""
         return NetworkAgent(self._module, sample=self._sample, capture=self._config.capture)
 
     def _evaluate(self, games: int) -> dict[str, Entry]:
-        """`games` are shared among the tables, unless `eval_deals` is set. 0 is a short trial."""
+        """Play `games` over all tables, or `eval_deals` at each. With 0 it is a short trial."""
         tables, results = self._config.tables(), {}
         fixed_deals = self._config.eval_deals if games else None
-        self._module.eval()
         for table in tables:
             result = evaluate(
                 self._agent(),
@@ -147,7 +147,6 @@ class Monitor:
                 for name in ("margin", "win_rate", "par_rate")
                 for suffix in ("", "_ci95")
             } | {"games": result.games}
-        self._module.train()
         return results
 
     def _add_exploitability(self, evaluation: dict[str, Entry]) -> None:
@@ -178,28 +177,25 @@ class Monitor:
                 self._best[games] = score
 
     def _score_of_saved_best(self, games: int) -> float:
-        path, module = self._folder.checkpoint("best"), self._module
-        current = copy.deepcopy(module.state_dict())
+        path, current = self._folder.checkpoint("best"), copy.deepcopy(self._module.state_dict())
         try:
-            try:
-                load_weights(path, module, read_tensors(path))
-            except (OSError, ValueError):  # there is none yet, or none worth keeping
-                return -math.inf
+            load_weights(path, self._module, read_tensors(path))
+        except (OSError, ValueError):  # there is none yet, or none worth keeping
+            return -math.inf
+        try:
             return self._score(self._evaluate(games))
         finally:
-            module.load_state_dict(current)
+            self._module.load_state_dict(current)
 
     def _next_entry(self, evaluation: dict[str, Entry] | None) -> Entry:
         clock, before = self._clock, self._logged
-        seconds = clock.seconds - before.seconds
+        seconds, decisions = clock.seconds - before.seconds, clock.decisions - before.decisions
         entry: Entry = {
             "deals": clock.deals,
             "decisions": clock.decisions,
             "seconds": clock.seconds,
             "progress": clock.progress(self._config),
-            "decisions_per_second": (clock.decisions - before.decisions) / seconds
-            if seconds
-            else None,
+            "decisions_per_second": decisions / seconds if seconds else None,
             "time": {},
         }
         for name, total in self._sums.items():
@@ -227,9 +223,10 @@ def _evaluation_gap(deals: int) -> int:
 
 
 def _evaluation_games(deals: int) -> int:
-    """A share of the usual gap, so the closing evaluation is as large as any, however soon it is.
+    """The size of an evaluation after so many deals of training.
 
-    Sizes double, so that most evaluations play the same deals as the one before.
+    It goes by the usual gap between evaluations, so that the last is as large as any, however soon
+    it follows another. Sizes double, so that most evaluations play the same deals as the last.
     """
     doublings = (_evaluation_gap(deals) // _MIN_EVALUATION_GAP).bit_length() - 1
     gap = min(_MIN_EVALUATION_GAP << doublings, deals)

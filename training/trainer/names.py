@@ -36,8 +36,10 @@ def code_name(value: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
-def same_code(first: str, second: str) -> bool:
+def same_code(first: str | None, second: str | None) -> bool:
     """Compare two `code_name`s. A script is `__main__` when it is run, and not when imported."""
+    if first is None or second is None:
+        return first == second
     (module, _, name), (other_module, _, other_name) = first.partition(":"), second.partition(":")
     return name == other_name and (module == other_module or "__main__" in (module, other_module))
 

@@ -4,15 +4,18 @@ import os
 import secrets
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
 import safetensors
 import torch
 from torch import nn
 
 from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.rules import Rules
+from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, stream_key
 from training.agents.loading import checkpoint_path, import_attribute, load_agent, network_class
 from training.networks.built_in import BUILT_IN, is_built_in, is_reader
@@ -30,13 +33,13 @@ from training.networks.reader import Reader
 from training.networks.tensor_files import read_tensors
 from training.released import NAMED_AGENTS
 from training.trainer.config import OWN_PAST, TrainConfig
-from training.trainer.folder import SavedState, StateHeader
-from training.trainer.hardware import Hardware
+from training.trainer.folder import RunFolder, SavedState, StateHeader
 from training.trainer.names import code_name, file_name, same_code
-from training.trainer.ppo.own_loss import OwnLoss
-from training.trainer.ppo.update import ppo_loss
+from training.trainer.ppo.learner import part_of
+from training.trainer.ppo.losses import OwnLoss, ppo_loss
 
 _BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
+_BYTES_PER_DECISION = 3_500  # that a rollout of the default network keeps
 _MACHINE_SETTINGS = {"device", "precision", "threads"}  # a run may be resumed on another machine
 
 
@@ -49,50 +52,71 @@ class Given(NamedTuple):
 
 
 def own_loss(loss: Any) -> OwnLoss | None:
-    """None for the default loss, whether or not it was named."""
+    """The user's loss, or None if they gave none, or gave `ppo_loss` itself."""
     function = import_attribute(loss) if isinstance(loss, str) else loss
     return None if function is None or function is ppo_loss else OwnLoss(function)
 
 
 def with_files_resolved(config: TrainConfig) -> TrainConfig:
     """Name the folder, and make paths absolute so that the run resumes from anywhere."""
+    if not isinstance(config, TrainConfig):
+        raise ValueError(f"train takes a TrainConfig, not {config!r:.40}")
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"  # runs may start together
-    changes: dict[str, Any] = {"out": config.out or Path("runs", name)}
-    changes["opponents"] = tuple(
-        name if name in OWN_PAST else _resolved(name) for name in config.opponents
-    )
-    if config.eval_opponent is not None:
-        changes["eval_opponent"] = _resolved(config.eval_opponent)
-    if config.init is not None:
-        changes["init"] = Path(_resolved(str(config.init)))
-    return config.model_copy(update=changes)
+    changes = _renamed_agents(config, _resolved) | {"out": config.out or Path("runs", name)}
+    return config.model_copy(update=changes | {"init": config.init and Path(changes["init"])})
 
 
-def _resolved(name: str) -> str:
-    path = checkpoint_path(name)
-    is_file = path and os.path.exists(name) and name not in NAMED_AGENTS
-    return os.path.abspath(str(path)) if is_file else name
+def resumed_config(path: StrPath, changes: dict[str, Any]) -> TrainConfig:
+    """The settings of the run in a folder, with those changes that a resume allows."""
+    folder = RunFolder(Path(path))
+    stored = folder.read_config()
+    config = with_files_resolved(TrainConfig.load(folder.config_file, **{"out": path} | changes))
+    if Path(str(config.out)).resolve() != folder.path.resolve():
+        raise ValueError(f"cannot change out: a resumed run stays in {folder.path}")
+    _refuse_changes(stored.to_dict(), config.to_dict())
+    return config
 
 
 def shared_names(config: TrainConfig, given: Given) -> dict[str, Any]:
     """What checkpoints say in place of the config's paths, and about the user's code."""
-    names = {
-        "init": config.init and file_name(str(config.init)),
-        "opponents": [file_name(each) for each in config.opponents],
-        "eval_opponent": config.eval_opponent and file_name(config.eval_opponent),
-        "loss": given.loss and given.loss.name + given.loss.digest(),
-        "opponent": None if given.opponent is None else code_name(given.opponent),
-    }
+    names = _renamed_agents(config, file_name)
+    names["loss"] = given.loss and given.loss.full_name()
+    names["opponent"] = None if given.opponent is None else code_name(given.opponent)
     return {key: name for key, name in names.items() if name}
 
 
-def check_opponents(config: TrainConfig, network: Any, opponent: Agent | None) -> None:
-    """Load each for every player count, to refuse a bad one early."""
-    names: list[Any] = [name for name in config.opponents if name not in OWN_PAST]
-    names += [] if config.eval_opponent is None else [config.eval_opponent]
-    for each in names if opponent is None else [*names, opponent]:
+def _renamed_agents(config: TrainConfig, rename: Callable[[str], str]) -> dict[str, Any]:
+    """The settings that may name a checkpoint, with each name passed through `rename`."""
+    return {
+        "init": config.init and rename(str(config.init)),
+        "opponents": tuple(map(rename, config.opponents)),
+        "eval_opponent": config.eval_opponent and rename(config.eval_opponent),
+    }
+
+
+def _resolved(name: str) -> str:
+    is_file = os.path.exists(name) and name not in (*NAMED_AGENTS, *OWN_PAST)
+    return os.path.abspath(path) if is_file and (path := checkpoint_path(name)) else name
+
+
+def require_memory(config: TrainConfig) -> None:
+    """Refuse a rollout that cannot fit in memory, before the system kills the run for it."""
+    machines = int(os.environ.get("WORLD_SIZE", 1)) / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    needed = config.num_envs * config.rollout_steps * _BYTES_PER_DECISION / machines
+    if needed > (total := psutil.virtual_memory().total):
+        raise ValueError(
+            f"num_envs {config.num_envs:,} times rollout_steps {config.rollout_steps} needs about "
+            f"{needed / 1e9:,.1f} GB of memory, and there is {total / 1e9:,.1f} GB; lower either"
+        )
+
+
+def check_opponents(config: TrainConfig, given: Given) -> None:
+    """Load each opponent for every player count, to refuse a bad one early."""
+    named = [name for name in config.opponents if name not in OWN_PAST]
+    given_too = [each for each in (config.eval_opponent, given.opponent) if each is not None]
+    for each in (*named, *given_too):
         for players in config.players:
-            load_agent(each, players, network=network)
+            load_agent(each, players, network=given.network)
 
 
 def new_network(config: TrainConfig, network: Any) -> nn.Module:
@@ -147,9 +171,7 @@ def _is_bare_state_dict(path: Path) -> bool:
 
 def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Path) -> nn.Module:
     """A network that fits a resume state. The checkpoint of `init` may be gone by now."""
-    parts = ((*key.partition("/"), tensor) for key, tensor in state.tensors.items())
-    weights = {name: each for part, _, name, each in parts if part == "network"}
-    saved = state.header.architecture
+    saved, weights = state.header.architecture, part_of(state.tensors, "network")
     ours = saved.name in BUILT_IN
     module: nn.Module | None = None
     if ours and (network is None or config.init is not None):
@@ -171,7 +193,7 @@ def saved_network(config: TrainConfig, network: Any, state: SavedState, file: Pa
 
 
 def new_critic(config: TrainConfig, state: SavedState | None) -> Critic:
-    """The critic to train. Given weights get a released one, as a new one would mislead them."""
+    """A run with `init` gets a released critic, as a new one would mislead a trained policy."""
     if state and "critic/group.0.weight" in state.tensors:
         return Critic(min(len(state.tensors["critic/group.0.weight"]), MAX_WIDTH))
     if config.init is not None and config.reward == "margin":
@@ -180,7 +202,7 @@ def new_critic(config: TrainConfig, state: SavedState | None) -> Critic:
 
 
 def _own(network: Any, config: TrainConfig) -> nn.Module:
-    """A user's network, tried once. A module is trained in place."""
+    """Build and check a user's network. One that is already a module is trained in place."""
     module = network if isinstance(network, nn.Module) else build_network(network_class(network))
     if not any(each.requires_grad for each in module.parameters()):
         raise ValueError(f"the network {type(module).__name__} has no weights to train")
@@ -198,7 +220,7 @@ def _own(network: Any, config: TrainConfig) -> nn.Module:
     return module
 
 
-def refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
+def _refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
     for name in sorted((old.keys() | new.keys()) - _MACHINE_SETTINGS):
         was, now = old.get(name), new.get(name)
         if was != now and not (name in ("deals", "seconds") and was and now and now > was):
@@ -209,28 +231,24 @@ def refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
             )
 
 
-def refuse_other_setup(header: StateHeader, hardware: Hardware, given: Given) -> None:
-    if header.workers != hardware.workers:
-        raise ValueError(f"cannot change the workers from {header.workers} to {hardware.workers}")
-    loss = given.loss
-    if not _same_or_absent(header.loss, loss.name if loss else None):
+def refuse_other_setup(
+    header: StateHeader, config: TrainConfig, workers: int, given: Given
+) -> None:
+    """Refuse to resume with other settings, workers or code than those of the last save."""
+    _refuse_changes(TrainConfig(**header.config).to_dict(), config.to_dict())
+    if header.workers != workers:
+        raise ValueError(f"cannot change the workers from {header.workers} to {workers}")
+    # A state of version 0.1.0 has no `names`, and its `loss` has no digest.
+    loss = None
+    if given.loss:
+        loss = given.loss.full_name() if header.names else given.loss.name
+    first = header.names.get("loss", header.loss)
+    if not (same_code(first, loss) or same_code(header.loss, loss)):
         raise ValueError(
-            f"the run trains with the loss {header.loss or 'ppo_loss'}; "
-            "--loss, or loss= in Python, must be what it was at the start"
-        )
-    # Version 0.1.0 stored no digest, and no name for the opponent.
-    if loss and header.loss_digests and loss.digest() not in header.loss_digests:
-        raise ValueError(
-            f"the loss {header.loss} has other settings or code than at the start of the run; "
-            "give it as it was, or start another run from this one with init"
+            f"the run trains with the loss {first or 'ppo_loss'}, not {loss or 'ppo_loss'}; "
+            "--loss, or loss= in Python, must be what it was at the start, with the same settings"
         )
     opponent = None if given.opponent is None else code_name(given.opponent)
-    stored = (
-        header.names.get("opponent", opponent or "an object") if header.given_opponent else None
-    )
-    if not _same_or_absent(stored, opponent):
-        raise ValueError(f"opponent= must be what it was at the start of the run: {stored}")
-
-
-def _same_or_absent(stored: str | None, given: str | None) -> bool:
-    return same_code(stored, given) if stored and given else stored == given
+    first = header.names.get("opponent", opponent or "an object") if header.given_opponent else None
+    if not same_code(first, opponent):
+        raise ValueError(f"opponent= must be what it was at the start of the run: {first}")

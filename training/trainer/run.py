@@ -2,91 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
-from ten_chinese_env.support.files import StrPath
 from training.networks.checkpoints import Architecture
 from training.networks.critic import save_critic
 from training.networks.tensor_files import first_not_finite
+from training.trainer import preparation
 from training.trainer.config import TrainConfig
 from training.trainer.folder import Clock, RunFolder, SavedState, StateHeader
-from training.trainer.hardware import Hardware, join_workers, open_device, worker_rank
-from training.trainer.log import Entry
-from training.trainer.memory import require_memory
+from training.trainer.hardware import join_workers, open_device, worker_rank
+from training.trainer.log import Entry, RunLog
 from training.trainer.monitor import Monitor
 from training.trainer.ppo.learner import Learner
 from training.trainer.ppo.optimizer import diverged
-from training.trainer.preparation import (
-    Given,
-    check_opponents,
-    new_critic,
-    new_network,
-    refuse_changes,
-    refuse_other_setup,
-    saved_network,
-    shared_names,
-    with_files_resolved,
-)
-
-
-@contextlib.contextmanager
-def start_run(config: TrainConfig, given: Given) -> Iterator["Run"]:
-    """A new run. All that can be checked is checked before its folder is touched."""
-    if not isinstance(config, TrainConfig):
-        raise ValueError(f"train takes a TrainConfig, not {config!r:.40}")
-    config = with_files_resolved(config)
-    assert config.out is not None
-    folder = RunFolder(config.out)
-    if worker_rank() == 0:
-        folder.require_unused(advise_resume=True)
-    with contextlib.ExitStack() as stack:
-        hardware = stack.enter_context(join_workers(config))
-        check_opponents(config, given.network, given.opponent)
-        module = new_network(config, given.network)
-        hardware = stack.enter_context(open_device(config, hardware, module))
-        require_memory(config, hardware, module, own_loss=bool(given.loss))
-        if hardware.rank == 0:
-            stack.enter_context(folder.locked())
-            folder.start_run(config)
-        yield Run(config, folder, hardware, module, given, None)
-
-
-@contextlib.contextmanager
-def reopen_run(path: StrPath, settings: dict[str, Any], given: Given) -> Iterator["Run"]:
-    """The run in a folder, as of its last save."""
-    folder = RunFolder(Path(path))
-    stored = folder.read_config()
-    config = with_files_resolved(TrainConfig.load(folder.config_file, **{"out": path} | settings))
-    if Path(str(config.out)).resolve() != folder.path.resolve():
-        raise ValueError(f"cannot change out: a resumed run stays in {folder.path}")
-    refuse_changes(stored.to_dict(), config.to_dict())
-    with contextlib.ExitStack() as stack:
-        hardware = stack.enter_context(join_workers(config))
-        state = None
-        if hardware.rank == 0:
-            stack.enter_context(folder.locked())
-            state = folder.read_state()
-        state = hardware.from_leader(state)
-        check_opponents(config, given.network, given.opponent)
-        if state:
-            refuse_changes(TrainConfig(**state.header.config).to_dict(), config.to_dict())
-            refuse_other_setup(state.header, hardware, given)
-            module = saved_network(config, given.network, state, folder.state_file)
-        else:
-            module = new_network(config, given.network)
-        hardware = stack.enter_context(open_device(config, hardware, module))
-        require_memory(config, hardware, module, own_loss=bool(given.loss))
-        run = Run(config, folder, hardware, module, given, state)
-        if hardware.rank == 0:
-            folder.write_config(config)
-        yield run
 
 
 class Run:
@@ -96,38 +27,61 @@ class Run:
     """
 
     def __init__(
-        self,
-        config: TrainConfig,
-        folder: RunFolder,
-        hardware: Hardware,
-        module: nn.Module,
-        given: Given,
-        state: SavedState | None,
+        self, config: TrainConfig, given: preparation.Given, stack: contextlib.ExitStack, new: bool
     ) -> None:
-        self.config, self.folder, self.hardware = config, folder, hardware
-        self._given, (network, loss, opponent) = given, given
-        # A resumed run keeps its names, although its files may be gone or its loss may keep state.
-        self._names = (state and state.header.names) or shared_names(config, given)
-        self.clock = state.header.clock if state else Clock()
-        self.stopped_by = 0  # the signal, if one came
+        """Open a new run, or the one in `config.out` as it was last saved. `stack` closes it.
+
+        A new run's settings and code are checked before its folder is touched.
+        """
+        assert config.out is not None
+        self.config, self._given = config, given
+        self.folder = folder = RunFolder(config.out)
+        preparation.require_memory(config)
+        leader, state = worker_rank() == 0, None
+        if leader and new:
+            folder.require_unused(advise_resume=True)
+        elif leader:
+            stack.enter_context(folder.locked())
+            state = folder.read_state()
+        joined = stack.enter_context(join_workers(config))
+        state = joined.from_leader(state)
+        preparation.check_opponents(config, given)
+        if state:
+            preparation.refuse_other_setup(state.header, config, joined.workers, given)
+            module = preparation.saved_network(config, given.network, state, folder.state_file)
+        else:
+            module = preparation.new_network(config, given.network)
+        self.hardware = stack.enter_context(open_device(config, joined, module))
+        if leader and new:
+            stack.enter_context(folder.locked())
+            folder.start_run(config)
+
+        critic = preparation.new_critic(config, state)
         self.learner = Learner(
-            config, hardware, module, new_critic(config, state), opponent, network, loss
+            config, self.hardware, module, critic, given.opponent, given.network, given.loss
         )
         if state:
             try:
                 self.learner.load(state.tensors)
             except (KeyError, RuntimeError, ValueError) as error:
                 raise ValueError(f"{folder.state_file} is damaged: {error}") from error
+        self.clock = state.header.clock if state else Clock()
+        # A resumed run keeps its names, although its files may be gone or its loss may keep state.
+        self._names = (state and state.header.names) or preparation.shared_names(config, given)
         self.monitor = None
-        if hardware.rank == 0:
+        if leader:
+            log = stack.enter_context(contextlib.closing(RunLog(folder.path, self.clock.deals)))
             trained = self.learner.network
-            self.monitor = Monitor(config, folder, trained, self.clock, given, self._names)
+            self.monitor = Monitor(config, folder, log, trained, self.clock, given, self._names)
+        if leader and not new:
+            folder.write_config(config)  # the budget may be larger
+        self.stopped_by = 0  # the signal, if one came
         self._saved_at = self.clock.seconds
         self._all_saved = self._mid_update = False
         self._ticked: NDArray[np.float64] | None = None  # when the clock last moved
         self._paused = _now()  # when the caller last took over
         if state is None and any(each is not None for each in given):
-            self._save()  # config.toml knows of none of them, so a resume could leave them out
+            self._save()  # only the resume state records the user's code, which a resume checks
 
     @property
     def finished(self) -> bool:
@@ -136,7 +90,7 @@ class Run:
     def next_entry(self, signals: list[int]) -> Entry | None:
         """Train until the log has a new entry, which every worker gets.
 
-        None once the budget is spent, or any worker's `signals` is not empty.
+        Returns None once the budget is spent, or any worker's `signals` is not empty.
         """
         if self._mid_update:
             raise RuntimeError("an update was cut short; resume the run from its last save")
@@ -168,16 +122,16 @@ class Run:
         # The first iteration compiles or loads kernels, so it is not on the clock.
         before, self._ticked = self._ticked, _now()
         wall, cpu = (0, 0) if before is None else (self._ticked - before).clip(0)
-        # All workers decide from the same sums, so they save and stop together.
-        mine = [deals, decisions, wall * leader, cpu, bool(signals), max(signals, default=0)]
-        totals = self.hardware.sum_(torch.tensor(mine, dtype=torch.float64)).tolist()
-        all_deals, all_decisions, wall, cpu, signalled, signal_sum = totals
+        # All workers decide from the same figures, so they save and stop together.
+        mine = [deals, decisions, wall * leader, cpu, max(signals, default=0)]
+        figures = np.array(self.hardware.from_all(mine), float)
+        all_deals, all_decisions, wall, cpu, _ = figures.sum(0).tolist()
         clock.iteration += 1
         clock.deals += int(all_deals)
         clock.decisions += int(all_decisions)
         clock.seconds += wall
         clock.cpu_seconds += cpu
-        self.stopped_by = int(signal_sum / max(signalled, 1))
+        self.stopped_by = int(figures[:, -1].max())
         return statistics
 
     def save_all(self) -> None:
@@ -205,17 +159,12 @@ class Run:
             raise diverged(f"{type(network).__name__}'s {name!r} is not finite")
         started, tensors = time.perf_counter(), self.learner.save()
         if self.monitor:
-            loss, first_digest = (
-                self._given.loss,
-                "".join(self._names.get("loss", "").partition("#")[1:]),
-            )
             header = StateHeader(
                 config=self.config.to_dict(),
                 architecture=Architecture.of(network),
                 workers=self.hardware.workers,
                 given_opponent=self._given.opponent is not None,
-                loss=loss.name if loss else None,
-                loss_digests=(first_digest, loss.digest()) if loss else (),
+                loss=self._given.loss.full_name() if self._given.loss else None,
                 names=self._names,
                 clock=self.clock,
             )

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import weakref
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -17,9 +16,9 @@ from training.evaluation.display import progress_callback
 from training.networks.built_in import is_reader
 from training.trainer.config import TrainConfig
 from training.trainer.log import Entry
-from training.trainer.ppo.own_loss import Loss
-from training.trainer.preparation import Given, own_loss
-from training.trainer.run import Run, reopen_run, start_run
+from training.trainer.ppo.losses import Loss
+from training.trainer.preparation import Given, own_loss, resumed_config, with_files_resolved
+from training.trainer.run import Run
 from training.trainer.stopping import (
     Interrupted,
     deferred_signals,
@@ -51,7 +50,8 @@ class Trainer:
         opponent: Agent | None = None,
     ) -> None:
         self._given = Given(network, own_loss(loss), opponent)
-        self._open = functools.partial(start_run, config or TrainConfig())
+        self._config = config or TrainConfig()
+        self._resumed: tuple[StrPath, dict[str, Any]] | None = None  # a folder, and its changes
         self._run: Run | None = None
         self._stack: contextlib.ExitStack | None = None  # while the run is open
         self._loops: weakref.WeakSet[Generator[Entry, None, None]] = weakref.WeakSet()
@@ -69,7 +69,7 @@ class Trainer:
     ) -> Self:
         """A trainer that goes on with the run in a folder. The arguments are those of `resume`."""
         trainer = cls(network=network, loss=loss, opponent=opponent)
-        trainer._open = functools.partial(reopen_run, run, settings)
+        trainer._resumed = run, settings
         return trainer
 
     @property
@@ -92,8 +92,11 @@ class Trainer:
     def __enter__(self) -> Self:
         if self._run:
             raise RuntimeError(f"a Trainer opens once; go on with Trainer.resume('{self.folder}')")
-        stack = contextlib.ExitStack()
-        self._run, self._stack = stack.enter_context(self._open(self._given)), stack
+        resumed = self._resumed
+        config = resumed_config(*resumed) if resumed else with_files_resolved(self._config)
+        with contextlib.ExitStack() as stack:
+            self._run = Run(config, self._given, stack, new=not resumed)
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -151,18 +154,18 @@ class Trainer:
             raise RuntimeError("the run has not begun: use `with Trainer(...) as trainer:`")
         return self._run
 
-    def _run_to_end(self, progress: Progress | None) -> Path:
-        with self:
+    def _run_to_end(self, progress: Progress | bool | None) -> Path:
+        with progress_callback(progress, _describe_progress) as report, self:
             run = self._started()
             for entry in self:
                 try:
-                    if progress and run.hardware.rank == 0:
-                        progress(entry)
+                    if report and run.hardware.rank == 0:
+                        report(entry)
                 except OSError as error:
                     if not is_closed_output(error):
                         raise
                     self._signals += signals_for_closed_output(error)
-                    progress = None
+                    report = None
         return run.folder.checkpoint("final")
 
 
@@ -185,9 +188,7 @@ def train(
         opponent: an agent object to play against, beside any that the config names.
         progress: called with each entry of the log. True shows the progress in one line.
     """
-    trainer = Trainer(config, network=network, loss=loss, opponent=opponent)
-    with progress_callback(progress, _describe_progress) as report:
-        return trainer._run_to_end(report)
+    return Trainer(config, network=network, loss=loss, opponent=opponent)._run_to_end(progress)
 
 
 def resume(
@@ -206,8 +207,7 @@ def resume(
     so give the same ones again.
     """
     trainer = Trainer.resume(run, network=network, loss=loss, opponent=opponent, **settings)
-    with progress_callback(progress, _describe_progress) as report:
-        return trainer._run_to_end(report)
+    return trainer._run_to_end(progress)
 
 
 def _describe_progress(entry: Entry) -> str:

@@ -10,7 +10,7 @@ import training
 from ten_chinese_env.core import all_rows, histories
 from tests.training.positions import observed, positions_against, random_positions
 from training.released import released_file
-from training.trainer.ppo.beliefs import true_places
+from training.trainer.ppo.losses import true_places
 
 # Against greedy on the first 1,000 deals of seed 2026, by the corrected estimator.
 STRENGTH = {"pretrained": {2: 6.57, 3: 3.83, 4: 2.72}, "reader": {2: 6.74, 3: 3.78, 4: 2.58}}

@@ -42,7 +42,9 @@ def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rul
             torch.testing.assert_close(
                 list(map(torch.from_numpy, found)), [each[part] for each in heads], **CLOSE
             )
-        gradients.append(fused.backward(*inputs, hidden, [each[part].numpy() for each in grads]))
+        gradients.append(
+            fused.backward(*inputs, None, hidden, [each[part].numpy() for each in grads])
+        )
     torch.testing.assert_close(fused.by_parameter(gradients), list(expected), **CLOSE)
 
 
@@ -50,8 +52,9 @@ def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rul
 def test_the_options_logits_need_no_other_ranks_last_block(width, blocks):
     seen, masks = observed(random_positions(rules="optional_capture"))
     fused, inputs = fuse_rank_net(rank_net(width, blocks)), describe(seen)
-    found = fused.logits(*inputs, list_options(representatives(seen, masks)))
-    assert (found[masks != 0] == fused.forward(*inputs)[0][0][masks != 0]).all()
+    options = list_options(representatives(seen, masks))
+    expected = np.take_along_axis(fused.forward(*inputs)[0][0], options, 1) * (options >= 0)
+    assert (fused.logits(*inputs, options) == expected).all()
 
 
 @pytest.mark.parametrize("name", ["embed.weight", "own.0.weight", "shared.0.bias", "head.weight"])

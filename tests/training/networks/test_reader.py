@@ -15,7 +15,7 @@ from training.networks import encoder
 from training.networks.features import representatives
 from training.networks.hand_reader import describe_turns
 from training.networks.reader import Reader
-from training.trainer.ppo.beliefs import true_places
+from training.trainer.ppo.losses import true_places
 
 TABLES = [(2, None), (3, "thai"), (4, None), (2, {"peek_bottom": True, "optional_capture": True})]
 

@@ -21,8 +21,8 @@ from training.trainer.folder import RunFolder
 from training.trainer.hardware import Hardware, named_device, open_device
 from training.trainer.ppo import update
 from training.trainer.ppo.actor import Actor
-from training.trainer.ppo.optimizer import Optimizer, gradient_of
-from training.trainer.ppo.own_loss import OwnLoss
+from training.trainer.ppo.losses import OwnLoss
+from training.trainer.ppo.optimizer import Optimizer
 
 
 class OwnNetwork(torch.nn.Linear):
@@ -90,7 +90,6 @@ def test_a_device_that_cannot_serve_is_refused(machine, name, hardware, message)
 
 def test_a_torch_that_cannot_say_what_the_cpu_has_trains_in_float32(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, raising=False)
-    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
     with open_device(tiny(None), CPU, RankNet()) as hardware:
         assert hardware.dtype == torch.bfloat16
     monkeypatch.delattr(torch.cpu, "get_capabilities")
@@ -156,7 +155,7 @@ def test_the_optimizer_avoids_what_mps_lacks():
     layer = torch.nn.Linear(16, 16)
     optimizer = Optimizer(layer, Hardware(torch.device("cpu"), torch.float32))
     with Watch():
-        optimizer.step(gradient_of(layer(torch.ones(2, 16)).sum(), layer), 0.1)
+        optimizer.step(layer(torch.ones(2, 16)).sum(), 0.1)
     assert "baddbmm" in used
     assert not used & {"take", "put", "put_"}
 
@@ -165,9 +164,10 @@ def test_the_optimizer_avoids_what_mps_lacks():
 def test_off_the_cpu_an_update_encodes_on_the_device_and_reads_nothing_back(kind, monkeypatch):
     """A meta tensor has no numbers, so a step that would wait for a GPU fails here."""
     config, network, meta = tiny(None, reward="win"), kind(), torch.device("meta")
-    rollout, _ = played(config, network, Actor(network, CPU).decide, 3)
+    rollout, _ = played(config, Actor(network, CPU), 3)
+    rollout = rollout._replace(inputs=[()] * 3)  # only a rollout on the CPU keeps any
     hardware, reports = Hardware(meta, torch.float32), []
-    loss = OwnLoss(update.ppo_loss) if kind is OwnNetwork else None
+    loss = OwnLoss(training.ppo_loss) if kind is OwnNetwork else None
     step = update.Update(
         config, hardware, Actor(network.to(meta), hardware), Critic(16).to(meta), loss
     )
@@ -186,6 +186,6 @@ def test_off_the_cpu_a_gradient_that_was_not_finite_is_remembered(monkeypatch):
     optimizer = Optimizer(layer, CPU)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
     for number in (torch.nan, 1.0):
-        optimizer.step({layer.bias: torch.full((2,), number)}, 0.1)
+        optimizer.step(layer.bias.sum() * number, 0.1)
     with pytest.raises(RuntimeError, match="not finite"):
         optimizer.require_finite()

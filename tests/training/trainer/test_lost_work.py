@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 
@@ -16,7 +18,7 @@ from ten_chinese_env.support import files
 from tests.training.trainer.runs import Fuse, contents, flags, same_weights, tiny
 from training.networks.checkpoints import read_metadata
 from training.networks.critic import Critic
-from training.trainer import memory, monitor
+from training.trainer import monitor, preparation
 from training.trainer.folder import RunFolder
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.learner import Learner
@@ -114,7 +116,7 @@ def test_a_stopped_run_that_could_not_be_saved_does_not_say_that_it_was(tmp_path
 
 
 def test_a_rollout_too_large_for_the_machine_is_refused_at_once(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(memory, "memory_limit", lambda: 16 * 10**9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16 * 10**9))
     result = cli("train", "--num-envs", 65536, "--rollout-steps", 256, "--out", tmp_path / "run")
     assert result.code == 1
     assert 45 < float(result.err.split("needs about ")[1].split()[0]) < 70
@@ -131,19 +133,7 @@ def test_the_estimate_is_near_what_an_iteration_allocates():
     learner.iterate(1, 0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert memory.rollout_bytes(config, hardware, network) == pytest.approx(peak, rel=0.2)
-
-
-@pytest.mark.parametrize(
-    ("line", "file"),
-    [("0::/job/step", "job/memory.max"), ("4:memory:/job", "memory/job/memory.limit_in_bytes")],
-)
-def test_a_containers_limit_counts(tmp_path, line, file):
-    texts = {"proc/self/cgroup": line, f"sys/fs/cgroup/{file}": "12345\n"}
-    for name, text in (texts | {"sys/fs/cgroup/job/step/memory.max": "max\n"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert memory.memory_limit(tmp_path) == 12345
+    assert pytest.approx(peak, rel=0.2) == preparation._BYTES_PER_DECISION * 512 * 32
 
 
 class Killed(BaseException):

@@ -1,13 +1,16 @@
 """What a run reports while it goes: its best checkpoint, its log and TensorBoard's curves."""
 
+import contextlib
 import dataclasses
 import math
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import safetensors
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
+from tensorboard.summary.writer import event_file_writer
 
 import training
 from tests.training.trainer.runs import flags, log_of, same_weights, tiny
@@ -104,20 +107,25 @@ def test_a_withheld_interval_is_null_and_is_left_out_of_the_view(tmp_path, cli, 
 
 
 @pytest.mark.parametrize("kind", [event_accumulator, plugin_event_accumulator])
-def test_tensorboard_left_open_follows_a_resumed_run_and_drops_its_lost_work(tmp_path, kind):
+def test_tensorboard_left_open_follows_a_resumed_run_and_drops_its_lost_work(
+    tmp_path, kind, monkeypatch
+):
     def steps(loader):
         points = loader.Scalars if kind is event_accumulator else loader.Tensors
         loader.Reload()
         return [point.step for point in points("entropy")]
 
-    log = RunLog(tmp_path, 0)
-    for deals in (10, 20, 30):
-        log.write({"deals": deals, "entropy": 1.0})
+    def write(start, steps):
+        # Event files are read in the order of their names, which start with the time in seconds.
+        monkeypatch.setattr(event_file_writer, "time", SimpleNamespace(time=lambda: 1e9 + start))
+        with contextlib.closing(RunLog(tmp_path, start)) as log:
+            for deals in steps:
+                log.write({"deals": deals, "entropy": 1.0})
+
+    write(0, (10, 20, 30))
     left_open = kind.EventAccumulator(str(tmp_path / "tensorboard"))
     assert steps(left_open) == [10, 20, 30]
-    log = RunLog(tmp_path, 20)
-    for deals in (25, 40):
-        log.write({"deals": deals, "entropy": 0.5})
+    write(20, (25, 40))
     opened_later = kind.EventAccumulator(str(tmp_path / "tensorboard"))
     assert steps(left_open) == steps(opened_later) == [10, 20, 25, 40]
     assert [entry["deals"] for entry in log_of(tmp_path)] == [10, 20, 25, 40]

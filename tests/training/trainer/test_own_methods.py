@@ -1,7 +1,6 @@
 """`Trainer`, a loss of one's own, and networks that read the history."""
 
 import dataclasses
-import functools
 import inspect
 import signal
 
@@ -14,15 +13,11 @@ import training
 from tests.training.trainer import own_method
 from tests.training.trainer.own_method import Recall, mirror_descent
 from tests.training.trainer.runs import flags, log_of, same_weights, tiny
-from tests.training.trainer.test_update import BONUS, CLIP, CPU, played
+from tests.training.trainer.test_update import CPU, card_batch, played
 from training.evaluation.entrants import load_entrants
 from training.networks.checkpoints import read_metadata
 from training.trainer.log import RunLog
-from training.trainer.ppo import batch as batches
 from training.trainer.ppo.actor import Actor
-from training.trainer.ppo.fast_path import FastPath
-from training.trainer.ppo.own_loss import OwnLoss
-from training.trainer.ppo.update import VALUE_WEIGHT, _means, policy_gradient
 
 OFTEN = {"eval_every": 10, "eval_deals": 2}  # so that entries do not wait for the wall clock
 
@@ -90,37 +85,10 @@ def test_a_resume_needs_the_loss_again(tmp_path, cli):
     assert load_entrants([tmp_path / "own"], 2, 0, None, None)[0].method["loss"] == name
 
 
-def test_the_kernels_give_the_gradient_of_any_loss_and_of_the_value_heads(monkeypatch):
-    torch.manual_seed(0)
-    network = training.RankNet(32, 2)
-    torch.nn.init.normal_(network.head.weight, std=0.3)
-    fast_path = FastPath.of(network, CPU)
-    rollout, minibatch = played(tiny(None), network, fast_path.decide, 6)
-
-    @OwnLoss
-    def loss(logits, batch):
-        illegal, penalty = logits.square().mean(), network.embed.weight.square().sum()
-        return mirror_descent(logits * 1, batch) + illegal + penalty
-
-    batch = batches.make_batch(rollout, minibatch, CLIP, BONUS, CPU.device)
-    with monkeypatch.context() as patch:  # what a loss does not read is not computed
-        patch.setattr(batches, "observe_rows", None)
-        found = fast_path.gradient(
-            rollout, minibatch, CLIP, BONUS, VALUE_WEIGHT, functools.partial(loss, batch=batch)
-        )
-    assert callable(vars(batch)["histories"])
-    expected = policy_gradient(Actor(network, CPU), batch, loss)
-    assert found[1] == pytest.approx(_means([expected[1]]), rel=1e-4, abs=1e-5)
-    torch.testing.assert_close(
-        list(found[0].values()), list(expected[0].values()), rtol=1e-4, atol=1e-5
-    )
-
-
 @pytest.mark.parametrize("kind", [Recall, training.RankNet])
 def test_a_batch_has_the_history_of_each_decision(kind):
     network = kind()
-    rollout, minibatch = played(tiny(None), network, Actor(network, CPU).decide, 8)
-    batch = dataclasses.replace(batches.make_batch(rollout, minibatch, CLIP, BONUS, CPU.device))
+    batch = dataclasses.replace(card_batch(*played(tiny(None), Actor(network, CPU), 8)))
     seen, cards = ten_chinese_env.views(batch.observations), batch.histories[:, :, 1]
     in_this_turn = (cards >= 0).sum(1) - 2 * seen["turn"]
     assert seen["turn"].max() > 3 and set(in_this_turn.tolist()) <= {0, 1, 2}

@@ -10,13 +10,12 @@ from ten_chinese_env.core import all_rows, histories
 from tests.training.positions import observed, positions_against, random_positions
 from tests.training.trainer.own_method import Recall, mirror_descent
 from tests.training.trainer.runs import flags, log_of, same_weights, tiny
-from tests.training.trainer.test_update import BONUS, CLIP, CPU, played
+from tests.training.trainer.test_update import CPU, card_batch, played
 from training.networks.reader import Reader
 from training.trainer.log import RunLog
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
-from training.trainer.ppo.batch import make_batch
-from training.trainer.ppo.beliefs import true_places
+from training.trainer.ppo.losses import true_places
 
 READER = {"architecture": "reader", "eval_every": 10, "eval_deals": 2}
 
@@ -52,10 +51,11 @@ def test_the_beliefs_learn_to_read_an_opponent_under_any_loss(tmp_path):
 
 def test_the_update_gets_the_tokens_of_its_own_decisions():
     reader = Reader(16)
-    rollout, minibatch = played(tiny(None), reader, Actor(reader, CPU).decide, 8)
-    batch = make_batch(rollout, minibatch, CLIP, BONUS, CPU.device)
-    expected = reader.encode(batch.observations, batch.histories)
-    torch.testing.assert_close(rollout.reader_inputs(minibatch), expected)
+    actor = Actor(reader, CPU)
+    rollout, minibatch = played(tiny(None), actor, 8)
+    batch = card_batch(rollout, minibatch)
+    expected = reader.heads(*reader.encode(batch.observations, batch.histories))
+    torch.testing.assert_close(actor.outputs(rollout, minibatch, None, None), tuple(expected))
 
 
 def test_the_command_makes_a_reader_of_a_rank_net_and_goes_on_from_a_reader(tmp_path, cli):
@@ -72,11 +72,6 @@ def test_a_network_of_ones_own_cannot_be_a_reader(tmp_path):
     with pytest.raises(ValueError, match=r"'reader' cannot go with a network of your own \(Recall"):
         training.train(tiny(tmp_path / "run", **READER), network=Recall)
     assert not (tmp_path / "run").exists()
-
-
-def test_the_default_architecture_leaves_a_runs_settings_as_they_were():
-    assert "architecture" not in training.TrainConfig().to_dict()
-    assert training.TrainConfig(architecture="reader").to_dict()["architecture"] == "reader"
 
 
 def test_the_noisy_past_moves_at_random_15_times_in_100():

@@ -13,7 +13,7 @@ from tests.training.trainer.runs import Fuse, contents, flags, log_of, same_weig
 from training.networks.checkpoints import read_metadata
 from training.networks.critic import load_critic, released_critic
 from training.trainer.hardware import Hardware
-from training.trainer.ppo.optimizer import Optimizer, gradient_of
+from training.trainer.ppo.optimizer import Optimizer
 from training.trainer.preparation import with_files_resolved
 
 
@@ -154,7 +154,7 @@ def test_the_optimizer_orthogonalises_matrices_and_is_adam_for_the_rest():
     adam = torch.optim.Adam([bias], 0.1, (0.9, 0.99))
     for step in range(3):
         pull = torch.randn(200, 40)
-        ours.step(gradient_of((layer(inputs) * pull).sum(), layer), 0.1)
+        ours.step((layer(inputs) * pull).sum(), 0.1)
         bias.grad = pull.sum(0)
         adam.step()
         if step == 0:

@@ -1,4 +1,4 @@
-"""The loss by hand, the fast path against it, and the minibatches that both are taken on."""
+"""The loss by hand, its gradient through the fused kernels, and the minibatches."""
 
 import dataclasses
 import math
@@ -8,30 +8,24 @@ import pytest
 import torch
 
 import training
+from tests.training.trainer.own_method import mirror_descent
 from tests.training.trainer.runs import same_weights, tiny
 from training.networks.critic import Critic
 from training.trainer.hardware import Hardware, join_workers
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
-from training.trainer.ppo.batch import Batch, make_batch
-from training.trainer.ppo.fast_path import FastPath
-from training.trainer.ppo.minibatches import minibatches
-from training.trainer.ppo.optimizer import gradient_of
+from training.trainer.ppo.batch import Batch, by_card, make_batch, minibatches
+from training.trainer.ppo.losses import OwnLoss, ppo_loss, value_head_loss
 from training.trainer.ppo.rollout import assemble, keep_what_happened, play_step
-from training.trainer.ppo.update import (
-    VALUE_WEIGHT,
-    _means,
-    policy_gradient,
-    ppo_loss,
-    value_head_loss,
-)
+from training.trainer.ppo.update import Update
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 CLIP, BONUS = 0.2, 0.05
 
 
-def played(config, network, decide, length):
+def played(config, actor, length):
     """A rollout, and its first minibatch."""
+    network, decide = actor.network, actor.decide
     torch.manual_seed(0)
     critic, generator = Critic(16), np.random.default_rng(0)
     arena = Arena(config, CPU, network, None, None)
@@ -43,51 +37,99 @@ def played(config, network, decide, length):
     return rollout, next(minibatches([len(rows) for rows in rollout.rows], config, generator))
 
 
+def card_batch(rollout, minibatch):
+    return by_card(*make_batch(rollout, minibatch, CLIP, BONUS, CPU.device))
+
+
+def flat_gradient(loss, network):
+    return torch.cat(
+        [each.flatten() for each in torch.autograd.grad(loss, [*network.parameters()])]
+    )
+
+
+def plain_gradient(network, batch, loss=ppo_loss):
+    """By torch alone, with a column for each card."""
+    heads = network.heads(*network.encode(batch.observations))
+    return flat_gradient(loss(heads.logits, batch) + value_head_loss(*heads[1:], batch), network)
+
+
 def test_the_loss_of_one_decision_worked_out_by_hand():
-    def by_card(first, second):
+    def row(first, second):
         return torch.tensor([[first, second] + [0.0] * 50])
 
     batch = Batch(
         observations=torch.zeros(1, 594),
         histories=None,
-        action_masks=by_card(1, 1) > 0,
+        action_masks=row(1, 1) > 0,
         actions=torch.tensor([1]),
-        probabilities=by_card(0.5, 0.5),
-        advantages=by_card(2, -2),
+        probabilities=row(0.5, 0.5),
+        advantages=row(2, -2),
         td_errors=torch.tensor([3.0]),
         returns=torch.zeros(1),
         clip=CLIP,
         entropy_bonus=BONUS,
     )
-    logits = by_card(math.log(3), 0)
+    logits = row(math.log(3), 0)
     logits[0, 2:] = 100  # illegal, so of no account
     # The ratios are 1.5, clipped to 1.2, and 0.5. They weigh 0.5 * 2, and 0.5 * -2 + 3.
     entropy = -(0.75 * math.log(0.75) + 0.25 * math.log(0.25))
     assert ppo_loss(logits, batch).item() == pytest.approx(-(1.2 * 1 + 0.5 * 2) - BONUS * entropy)
 
 
-def test_the_fast_path_has_the_gradient_and_the_statistics_of_the_torch_loss():
-    torch.manual_seed(0)
-    network, config = training.RankNet(32, 2), tiny(None, players=[2, 4])
-    actor, fast_path = Actor(network, CPU), FastPath.of(network, CPU)
-    rollout, minibatch = played(config, network, actor.decide, 6)
-    fast_rollout, _ = played(config, network, fast_path.decide, 6)
-    torch.nn.init.normal_(network.head.weight, std=0.3)  # far enough for the clip to bind
-    fast_path.refresh()
+@pytest.mark.parametrize("own", [False, True], ids=["ppo", "own"])
+@pytest.mark.parametrize("width", [16, 32], ids=["torch", "fused"])
+def test_an_update_has_the_plain_gradient_and_statistics(width, own, monkeypatch):
+    def own_loss(logits, batch):
+        illegal, penalty = logits.square().mean(), network.embed.weight.square().sum()
+        return mirror_descent(logits * 1, batch) + illegal + penalty
 
-    expected = policy_gradient(actor, make_batch(rollout, minibatch, CLIP, BONUS, CPU.device))
-    gradient, statistics = fast_path.gradient(fast_rollout, minibatch, CLIP, BONUS, VALUE_WEIGHT)
+    torch.manual_seed(0)
+    network, config = training.RankNet(width, 2), tiny(None, players=[2, 4])
+    actor = Actor(network, CPU)
+    update = Update(config, CPU, actor, Critic(16), OwnLoss(own_loss) if own else None)
+    with actor.iteration(), monkeypatch.context() as patch:
+        rollout, minibatch = played(config, actor, 6)
+        torch.nn.init.normal_(network.head.weight, std=0.5)  # far enough for the clip to bind
+        assert bool(actor.fused) == (width == 32)
+        if actor.fused:  # what a loss does not read is not computed
+            patch.setattr("training.trainer.ppo.batch.observe_rows", None)
+        loss, statistics = update.policy_loss(rollout, BONUS, minibatch)
+    batch = card_batch(rollout, minibatch)
+    expected = plain_gradient(network, batch, own_loss if own else ppo_loss)
+    torch.testing.assert_close(flat_gradient(loss, network), expected, rtol=1e-4, atol=1e-5)
+
+    masks, old = batch.action_masks, batch.probabilities
+    new = network(batch.observations)[0].detach().masked_fill(~masks, -torch.inf).softmax(1)
+    weights = old * batch.advantages + torch.eye(52)[batch.actions] * batch.td_errors[:, None]
+    old, new, weights = old[masks], new[masks], weights[masks]
+    clipped = torch.where(weights > 0, new / old > 1 + CLIP, new / old < 1 - CLIP)
+    by_option = {
+        "policy_loss": -new / old * weights,
+        "entropy": -new * new.log(),
+        "kl": old * (old / new).log(),
+        "clip_fraction": old * clipped,
+    }
     assert 0.02 < statistics["clip_fraction"] < 0.9
-    assert statistics == pytest.approx(_means([expected[1]]), abs=1e-5)
-    torch.testing.assert_close(
-        list(gradient.values()), list(expected[0].values()), rtol=1e-4, atol=1e-5
-    )
+    for name, each in by_option.items():
+        assert float(statistics[name]) == pytest.approx(float(each.sum()) / len(masks), abs=1e-4)
+
+
+def test_the_gradient_is_that_of_ppos_minimum():
+    rollout, minibatch = played(tiny(None), Actor(training.RankNet(16), CPU), 4)
+    batch = card_batch(rollout, minibatch)
+    logits = torch.randn(batch.probabilities.shape, requires_grad=True)
+    policy = torch.distributions.Categorical(logits=logits.masked_fill(~batch.action_masks, -1e9))
+    ratios = policy.probs / batch.probabilities.clamp(min=1e-12)
+    weights = batch.probabilities * batch.advantages
+    weights += torch.eye(52)[batch.actions] * batch.td_errors[:, None]
+    surrogate = torch.minimum(ratios * weights, ratios.clamp(1 - CLIP, 1 + CLIP) * weights)
+    losses = ppo_loss(logits, batch), -(surrogate.sum(1) + BONUS * policy.entropy()).mean()
+    torch.testing.assert_close(*(torch.autograd.grad(each, logits) for each in losses))
 
 
 def test_a_batch_holds_the_decisions_as_they_were_made():
     network = training.RankNet(16)
-    rollout, minibatch = played(tiny(None), network, Actor(network, CPU).decide, 4)
-    batch = make_batch(rollout, minibatch, CLIP, BONUS, CPU.device)
+    batch = card_batch(*played(tiny(None), Actor(network, CPU), 4))
     masks = batch.action_masks
     assert {field.name for field in dataclasses.fields(batch)} == {
         *("observations", "histories", "action_masks", "actions", "probabilities"),
@@ -100,15 +142,20 @@ def test_a_batch_holds_the_decisions_as_they_were_made():
     assert (batch.probabilities * batch.advantages).sum(1).abs().max() < 1e-4
 
 
-def test_only_a_plain_rank_net_of_a_fitting_width_takes_the_fast_path():
+def test_only_a_plain_rank_net_of_a_fitting_width_takes_the_fused_kernels():
     class Changed(training.RankNet):
         pass
 
+    def is_fused(network, hardware=CPU):
+        actor = Actor(network, hardware)
+        with actor.iteration():
+            return actor.fused is not None
+
     asked_for_bfloat16 = Hardware(torch.device("cpu"), torch.bfloat16, dtype_required=True)
-    assert FastPath.of(training.RankNet(32), CPU)
-    assert FastPath.of(training.RankNet(48), CPU) is None
-    assert FastPath.of(Changed(32), CPU) is None
-    assert FastPath.of(training.RankNet(32), asked_for_bfloat16) is None
+    assert is_fused(training.RankNet(32))
+    assert not is_fused(training.RankNet(48))
+    assert not is_fused(Changed(32))
+    assert not is_fused(training.RankNet(32), asked_for_bfloat16)
 
 
 @pytest.mark.parametrize("sizes", [[500, 0, 37, 512], [3, 1], [0, 0], [40] * 9, [2] * 4])
@@ -129,14 +176,12 @@ def test_a_pass_takes_every_row_once_in_batches_of_equal_size(sizes, parts):
 def test_rows_that_pad_a_bfloat16_batch_add_nothing_to_its_gradient():
     torch.manual_seed(0)
     network, config = training.RankNet(32), tiny(None, num_envs=5, minibatches=1)
-    rollout, minibatch = played(config, network, Actor(network, CPU).decide, 1)
-    batch = make_batch(rollout, minibatch, CLIP, BONUS, CPU.device)
-    heads = network.heads(*network.encode(batch.observations))
-    loss = ppo_loss(heads.logits, batch) + VALUE_WEIGHT * value_head_loss(*heads[1:], batch)
-    actor = Actor(network, Hardware(CPU.device, torch.bfloat16))
-    gradients = gradient_of(loss, network), policy_gradient(actor, batch)[0]
-    found = [torch.cat([each.flatten() for each in gradient.values()]) for gradient in gradients]
-    assert (found[1] - found[0]).norm() < 0.05 * found[0].norm()
+    rollout, minibatch = played(config, Actor(network, CPU), 1)
+    expected = plain_gradient(network, card_batch(rollout, minibatch))
+    hardware = Hardware(CPU.device, torch.bfloat16)
+    update = Update(config, hardware, Actor(network, hardware), Critic(16))
+    found = flat_gradient(update.policy_loss(rollout, BONUS, minibatch)[0], network)
+    assert (found - expected).norm() < 0.05 * expected.norm()
 
 
 def test_bfloat16_products_use_the_latest_weights():

@@ -1,5 +1,6 @@
 """The critic, fused."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -53,15 +54,19 @@ class FusedCritic:
 
         A row of `base` is added to each sum that the head reads.
         """
-        head = self._head
-        weights: Any = tuple(map(_packed, self._matrices))
+        head, (weights, matrix, bias) = self._head, self._packed_weights
         read = _read(tokens, weights, _BLOCK, head.in_features)[0]
         base = np.zeros_like(read[:1]) if base is None else base
         values = np.empty((len(groups), head.out_features), np.float32)
         scratch = np.empty((3, _BLOCK, LANES), np.float32)
-        matrix, bias = _packed(head.weight), as_floats(head.bias)
         _sum_and_value(read, groups, base, matrix, bias, scratch, values)
         return values
+
+    @functools.cached_property
+    def _packed_weights(self) -> tuple[Any, Floats, Floats]:
+        """The weights as `values` first found them. When they change, make a new `FusedCritic`."""
+        head = self._head
+        return tuple(map(_packed, self._matrices)), _packed(head.weight), as_floats(head.bias)
 
 
 def _packed(weight: Tensor) -> Floats:

@@ -63,13 +63,17 @@ _EMBED = np.r_[  # in the order of a token's columns
     _DEAL:_HEAD,
 ]
 
-Outputs = tuple[Floats, Floats, Floats]  # as in `Heads`
+_ALL_CARDS = np.arange(NUM_CARDS, dtype=np.int8)
+
+Cards = NDArray[np.int8]
+Outputs = tuple[Floats, Floats, Floats]  # as in `Heads`, but with a column for each of the cards
 
 
 class FusedRankNet:
     """A packed copy of a `RankNet`'s weights, and the kernels that use it. Threads may share it.
 
-    The methods take the `features` and `cheapness` that `describe` gives.
+    The methods take the `features` and `cheapness` that `describe` gives, and the `cards` [B, K]
+    whose logits and advantages are wanted. None stands for all 52, and a card of -1 gets zeros.
     """
 
     def __init__(self, network: RankNet) -> None:
@@ -98,24 +102,28 @@ class FusedRankNet:
         return transposed
 
     def forward(
-        self, features: Floats, cheapness: Floats, *, keep: bool = False
+        self, features: Floats, cheapness: Floats, cards: Cards | None = None, *, keep: bool = False
     ) -> tuple[Outputs, Floats]:
         """The heads, and the activations. `backward` needs all of those, so it needs `keep`."""
-        return self._forward(features, cheapness, np.empty((0, 0), np.int8), keep=keep)
+        return self._forward(features, cheapness, _or_all(cards, len(features)), True, keep)
 
-    def logits(self, features: Floats, cheapness: Floats, options: NDArray[np.int8]) -> Floats:
-        """Logits for the ranks of the `options` (padded with -1). The others are left unset."""
-        return self._forward(features, cheapness, options, keep=False)[0][0]
+    def logits(self, features: Floats, cheapness: Floats, cards: Cards) -> Floats:
+        """The logits alone, which need the last block only for the ranks of the cards."""
+        return self._forward(features, cheapness, cards, False, False)[0][0]
 
     def backward(
-        self, features: Floats, cheapness: Floats, hidden: Floats, output_grads: Outputs
+        self,
+        features: Floats,
+        cheapness: Floats,
+        cards: Cards | None,
+        hidden: Floats,
+        output_grads: Outputs,
     ) -> Floats:
         """The gradient of the packed weights, given the gradient of the heads."""
         weight_grads = np.zeros(self._weights.shape, np.float32)
         scratch = np.empty(_DEAL, np.float32), np.empty((2, *hidden.shape[2:]), np.float32)
-        _backward(
-            features, cheapness, self._transposed, hidden, *output_grads, *scratch, weight_grads
-        )
+        inputs = features, cheapness, _or_all(cards, len(features))
+        _backward(*inputs, self._transposed, hidden, *output_grads, *scratch, weight_grads)
         return weight_grads
 
     def by_parameter(self, gradients: Sequence[Floats]) -> list[torch.Tensor]:
@@ -125,23 +133,16 @@ class FusedRankNet:
         return list(map(torch.from_numpy, (total[_EMBED].T, *layers, total[_HEAD:_BLOCKS])))
 
     def _forward(
-        self, features: Floats, cheapness: Floats, options: NDArray[np.int8], *, keep: bool
+        self, features: Floats, cheapness: Floats, cards: Cards, with_value: bool, keep: bool
     ) -> tuple[Outputs, Floats]:
         size = len(features)
         hidden = np.empty(
             (size if keep else 1, self._blocks + 1, _MEAN + 1, self._width), np.float32
         )
-        logits, advantages = np.empty((2, size, NUM_CARDS), np.float32)
+        logits, advantages = np.empty((2, *cards.shape), np.float32)
         outputs = logits, np.empty(size, np.float32), advantages
-        _forward(
-            features,
-            cheapness,
-            options,
-            self._weights,
-            hidden,
-            np.empty(_DEAL, np.float32),
-            *outputs,
-        )
+        scratch = np.empty(_DEAL, np.float32)
+        _forward(features, cheapness, cards, with_value, self._weights, hidden, scratch, *outputs)
         return outputs, hidden
 
     def _layer_rows(self) -> list[slice | int]:
@@ -152,6 +153,10 @@ class FusedRankNet:
         for start in starts:
             rows += [slice(start + width, start + 2 * width), start + 2 * width]
         return rows
+
+
+def _or_all(cards: Cards | None, size: int) -> Cards:
+    return np.tile(_ALL_CARDS, (size, 1)) if cards is None else cards
 
 
 @inlined
@@ -173,7 +178,8 @@ def _fetch(features: Floats, index: int, rank: int, token: Address) -> int:
 def _forward(
     features: Floats,
     cheapness: Floats,
-    options: NDArray[np.int8],
+    cards: Cards,
+    with_value: bool,
     weights: Floats,
     hidden: Floats,
     scratch: Floats,
@@ -183,9 +189,9 @@ def _forward(
 ) -> None:
     blocks, width, token = hidden.shape[1] - 1, hidden.shape[3], address(scratch, (0,))
     for index in range(len(values)):
-        kept, wanted = min(index, len(hidden) - 1), 0 if len(options) else _ALL_RANKS
-        for option in range(options.shape[1]):
-            wanted |= (options[index, option] >= 0) << rank_of(max(options[index, option], 0))
+        kept, wanted = min(index, len(hidden) - 1), _ALL_RANKS if with_value else 0
+        for place in range(0 if with_value else cards.shape[1]):
+            wanted |= (cards[index, place] >= 0) << rank_of(max(cards[index, place], 0))
         for column in range(0, width, LANES):
             embed, row = address(weights, (_DEAL, column)), address(features, (index, DEAL_ROW))
             common = add_product(zeros(), row, nonzero(row, ROW_SIZE), embed, width)
@@ -215,19 +221,17 @@ def _forward(
 
         head, row = address(weights, (_HEAD,)), address(hidden, (kept, blocks, _MEAN))
         values[index] = NUM_RANKS * _output(row, head, _VALUE, width)
-        while wanted:
-            rank, wanted = lowest(wanted), without_lowest(wanted)
-            row = address(hidden, (kept, blocks, rank))
-            logit = _output(row, head, _LOGIT, width)
-            advantage = _output(row, head, _ADVANTAGE, width)
-            cheap_logit = cheap_advantage = np.float32(0)
-            if _has_cheaper_card(cheapness, index, rank):
-                cheap_logit = _output(row, head, _CHEAP_LOGIT, width)
-                cheap_advantage = _output(row, head, _CHEAP_ADVANTAGE, width)
-            for suit in range(4):
-                card, cheap = 4 * rank + suit, cheapness[index, rank, suit]
-                logits[index, card] = logit + cheap * cheap_logit
-                advantages[index, card] = advantage + cheap * cheap_advantage
+        for place in range(cards.shape[1]):
+            card, logit, advantage = cards[index, place], np.float32(0), np.float32(0)
+            if card >= 0:
+                row = address(hidden, (kept, blocks, rank_of(card)))
+                logit = _output(row, head, _LOGIT, width)
+                advantage = _output(row, head, _ADVANTAGE, width)
+                cheap = cheapness[index, rank_of(card), card % 4]
+                if cheap:
+                    logit += cheap * _output(row, head, _CHEAP_LOGIT, width)
+                    advantage += cheap * _output(row, head, _CHEAP_ADVANTAGE, width)
+            logits[index, place], advantages[index, place] = logit, advantage
 
 
 @inlined
@@ -238,18 +242,11 @@ def _output(row: Address, head: Address, output: int, width: int) -> np.float32:
     return total
 
 
-@inlined
-def _has_cheaper_card(cheapness: Floats, index: int, rank: int) -> bool:
-    found = False
-    for suit in range(4):
-        found |= cheapness[index, rank, suit] != 0
-    return found
-
-
 @kernel
 def _backward(
     features: Floats,
     cheapness: Floats,
+    cards: Cards,
     transposed: Floats,
     hidden: Floats,
     logits: Floats,
@@ -275,20 +272,27 @@ def _backward(
             total = add_scaled(load(head_grads, _VALUE * width), NUM_RANKS * values[index], mean)
             store(head_grads, _VALUE * width, total)
             for rank in range(NUM_RANKS):
-                logit = cheap_logit = advantage = cheap_advantage = np.float32(0)
-                for suit in range(4):
-                    card, cheap = 4 * rank + suit, cheapness[index, rank, suit]
-                    logit += logits[index, card]
-                    cheap_logit += cheap * logits[index, card]
-                    advantage += advantages[index, card]
-                    cheap_advantage += cheap * advantages[index, card]
-                last, lanes = load(address(hidden, (index, blocks, rank)), column), common
-                for output, grad in enumerate((logit, cheap_logit, advantage, cheap_advantage)):
+                store(address(grads, (0, rank)), column, common)
+            for place in range(cards.shape[1]):
+                card = cards[index, place]
+                if card < 0:
+                    continue
+                rank, logit, advantage = (
+                    rank_of(card),
+                    logits[index, place],
+                    advantages[index, place],
+                )
+                cheap, target = cheapness[index, rank, card % 4], address(grads, (0, rank))
+                last, lanes = (
+                    load(address(hidden, (index, blocks, rank)), column),
+                    load(target, column),
+                )
+                for output, grad in enumerate((logit, cheap * logit, advantage, cheap * advantage)):
                     if grad:
                         offset = output * width
                         lanes = add_scaled(lanes, grad, load(weights, offset))
                         store(head_grads, offset, add_scaled(load(head_grads, offset), grad, last))
-                store(address(grads, (0, rank)), column, lanes)
+                store(target, column, lanes)
 
         for block in range(blocks - 1, -1, -1):
             for column in range(0, width, LANES):

@@ -1,7 +1,8 @@
-"""The policy network in training, run by torch: a built-in one, or a user's own module."""
+"""The policy network in training: its moves in a rollout, and its outputs in an update."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,55 +10,39 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories
+from ten_chinese_env.core import Games, Rows, histories
 from training.networks.built_in import is_built_in, is_reader
 from training.networks.calling import logits_of, not_finite, reads_history, to_device
 from training.networks.checkpoints import plain_module
+from training.networks.features import describe
+from training.networks.fused import FusedRankNet, fuse_rank_net
+from training.networks.rank_net import RankNet
 from training.trainer.hardware import Hardware
+from training.trainer.ppo.batch import Batch, Minibatch
 from training.trainer.ppo.optimizer import diverged
+from training.trainer.ppo.rollout import Inputs, Rollout
 
 _ROW_BLOCK = 16  # torch compiles a bfloat16 product anew for each shape, so batches are multiples
 
-Inputs = tuple[NDArray[np.generic], ...]  # a step's features, kept for the update; a row a decision
-
-# From a step's games, observations, options and the rows that have a choice, to those rows' inputs
-# and logits [rows, 52]. Only the logits of the options need be set.
-Decide = Callable[
-    [Games, NDArray[np.int16], NDArray[np.int8], Rows], tuple[Inputs, NDArray[np.float32]]
-]
-
 
 class Actor:
+    """It runs the network through the fused kernels where they serve it, and otherwise in torch."""
+
     def __init__(self, module: nn.Module, hardware: Hardware) -> None:
         """`module` may come from `torch.compile`; `network` is then the module inside it."""
         self.network = plain_module(module)
-        self.reads_history = reads_history(self.network)
         self._module, self._hardware = module, hardware
-
-    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """Logits [B, 52], not masked. A built-in network also gives the rest of its `Heads`."""
-        if is_built_in(self.network):
-            return self.heads(*self.network.encode(*inputs))
-        with self._hardware.autocast(built_in=False):
-            return (logits_of(self._module, *map(_padded, inputs)).float()[: len(inputs[0])],)
-
-    def heads(self, tokens: Tensor, cheapness: Tensor) -> tuple[Tensor, ...]:
-        """For a built-in network, from what its `encode` gave."""
-        assert is_built_in(self.network)
-        dtype = next(self.network.parameters()).dtype
-        with self._hardware.autocast():
-            heads = self.network.heads(
-                _padded(tokens.to(dtype), dim=1), _padded(cheapness.to(dtype))
-            )
-        return tuple(each[: len(cheapness)].float() for each in heads)
+        self.fused: FusedRankNet | None = None
 
     @contextlib.contextmanager
-    def eval_mode(self) -> Iterator[None]:
-        """Switch off dropout and hold running statistics still, for a rollout and its update.
+    def iteration(self) -> Iterator[None]:
+        """Hold the network in eval mode for a rollout and its update.
 
         PPO compares the update's probabilities with the rollout's, so only a gradient step may
-        change them.
+        change them: there is no dropout, and running statistics stand still.
         """
+        # The caller may have changed the network since the last iteration, as by adding a hook.
+        self.fused = None if self._hardware.dtype_required else fuse_rank_net(self.network)
         with contextlib.ExitStack() as stack:
             stack.callback(self.network.train)
             for layer in self.network.eval().modules():
@@ -66,43 +51,112 @@ class Actor:
                     layer.train().dropout = 0.0
             yield
 
+    def decide(
+        self, games: Games, observations: NDArray[np.int16], options: NDArray[np.int8], rows: Rows
+    ) -> tuple[Inputs, NDArray[np.float32]]:
+        """This is the rollout's `Decide`. It keeps the inputs that are slow to compute again."""
+        observations, cards = observations.take(rows, 0), options.take(rows, 0)
+        if self.fused:
+            features = describe(observations)
+            return (*features, cards), self.fused.logits(*features, cards)
+        if not len(rows):
+            return (), np.empty(cards.shape, np.float32)
+        inputs = [to_device(observations, self._hardware.device)]
+        if reads_history(self.network):
+            inputs.append(to_device(histories(games, rows), self._hardware.device))
+        kept: Inputs = ()
+        with torch.no_grad():
+            if is_reader(self.network) and inputs[0].is_cpu:
+                tokens, cheapness = self.network.encode(*inputs)
+                kept = tokens.float().numpy().swapaxes(0, 1), cheapness.float().numpy()
+                outputs = self._heads(tokens, cheapness)
+            else:
+                outputs = self._forward(*inputs)
+        logits = np.take_along_axis(outputs[0].cpu().numpy(), cards, 1)
+        if not np.isfinite(logits[cards >= 0]).all():
+            raise diverged(str(not_finite(self.network)))
+        return kept, logits
+
+    def outputs(
+        self, rollout: Rollout, minibatch: Minibatch, batch: Batch, cards: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        """A minibatch's unmasked logits, or all of a built-in network's `Heads`.
+
+        They have a column for each of the options' `cards`, or with None, for each of the 52 cards.
+        """
+        kept = [[each[a:b] for each in rollout.inputs[step]] for step, a, b, _ in minibatch]
+        if self.fused and isinstance(self.network, RankNet):
+            self.fused.pack(self.network)  # each gradient step changes the weights
+            spans = [(*features, None if cards is None else options) for *features, options in kept]
+            weights = self.network.parameters()
+            return tuple(_FusedHeads.apply(self.fused, self._hardware, spans, *weights))
+        if kept[0]:
+            tokens = np.concatenate([tokens.swapaxes(0, 1) for tokens, _ in kept], 1)
+            cheapness = np.concatenate([cheapness for _, cheapness in kept])
+            outputs = self._heads(torch.from_numpy(tokens), torch.from_numpy(cheapness))
+        else:
+            outputs = self._forward_batch(batch)
+        return outputs if cards is None else for_cards(outputs, cards)
+
     @torch.no_grad()
-    def update_running_statistics(self, batches: Iterable[list[Tensor]]) -> None:
-        """Show inputs to the layers that keep buffers, such as batch norm, in training mode."""
+    def update_running_statistics(self, batches: Iterable[Batch]) -> None:
+        """Show batches to the layers that keep buffers, such as batch norm, in training mode."""
         if not list(self.network.buffers()):
             return
         for layer in self.network.train().modules():
             layer.training &= any(True for _ in layer.buffers(recurse=False))
-        for inputs in batches:
-            self(*inputs)
+        for batch in batches:
+            self._forward_batch(batch)
         self.network.train()
-        if self._hardware.workers > 1:  # only the leader's are saved
+        if self._hardware.workers > 1:  # only the leader's buffers are saved
             leaders = self._hardware.from_leader([each.cpu() for each in self.network.buffers()])
             for mine, theirs in zip(self.network.buffers(), leaders, strict=True):
                 mine.copy_(theirs)
 
-    @torch.no_grad()
-    def decide(
-        self, games: Games, observations: NDArray[np.int16], options: NDArray[np.int8], rows: Rows
-    ) -> tuple[Inputs, NDArray[np.float32]]:
-        if not len(rows):
-            return (), np.empty((0, NUM_CARDS), np.float32)
-        arrays: list[NDArray[Any]] = [observations[rows]]
-        if self.reads_history:
-            arrays.append(histories(games, rows))
-        inputs = [to_device(each, self._hardware.device) for each in arrays]
-        kept: Inputs = ()
-        # A CPU reads the hands too slowly to do so again in the update.
-        if is_reader(self.network) and inputs[0].is_cpu:
-            tokens, cheapness = self.network.encode(*inputs)
-            kept = tokens.float().numpy().swapaxes(0, 1), cheapness.float().numpy()
-            outputs = self.heads(tokens, cheapness)
-        else:
-            outputs = self(*inputs)
-        logits, cards = outputs[0].contiguous().cpu().numpy(), options[rows]
-        if not np.isfinite(np.take_along_axis(logits, cards, 1)[cards >= 0]).all():
-            raise diverged(str(not_finite(self.network)))
-        return kept, logits
+    def _forward_batch(self, batch: Batch) -> tuple[Tensor, ...]:
+        more = [batch.histories] if reads_history(self.network) else []
+        return self._forward(batch.observations, *more)
+
+    def _forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        if is_built_in(self.network):
+            return self._heads(*self.network.encode(*inputs))
+        with self._hardware.autocast(built_in=False):
+            return (logits_of(self._module, *map(_padded, inputs)).float()[: len(inputs[0])],)
+
+    def _heads(self, tokens: Tensor, cheapness: Tensor) -> tuple[Tensor, ...]:
+        """The outputs of a built-in network, from what its `encode` gave."""
+        assert is_built_in(self.network)
+        dtype = next(self.network.parameters()).dtype
+        with self._hardware.autocast():
+            heads = self.network.heads(_padded(tokens.to(dtype), 1), _padded(cheapness.to(dtype)))
+        return tuple(each[: len(cheapness)].float() for each in heads)
+
+
+def for_cards(outputs: tuple[Tensor, ...], cards: Tensor) -> tuple[Tensor, ...]:
+    """Of each output that has a column for every card, keep the columns of `cards` [B, K]."""
+    return tuple(each.gather(1, cards.long()) if each.ndim == 2 else each for each in outputs)
+
+
+class _FusedHeads(torch.autograd.Function):
+    """The fused kernels as one operation of autograd. Threads share the spans of a minibatch."""
+
+    @staticmethod
+    def forward(
+        context: Any, fused: FusedRankNet, hardware: Hardware, spans: list[Any], *weights: Tensor
+    ) -> tuple[Tensor, ...]:
+        forward = functools.partial(fused.forward, keep=True)
+        heads, activations = zip(*hardware.map(forward, spans), strict=True)
+        context.saved = fused, hardware, spans, activations
+        return tuple(torch.from_numpy(np.concatenate(each)) for each in zip(*heads, strict=True))
+
+    @staticmethod
+    def backward(context: Any, *head_gradients: Tensor) -> tuple[Tensor | None, ...]:
+        fused, hardware, spans, activations = vars(context).pop("saved")  # so as to free them
+        gradients, calls, end = [each.contiguous().numpy() for each in head_gradients], [], 0
+        for inputs, hidden in zip(spans, activations, strict=True):
+            first, end = end, end + len(hidden)
+            calls.append((*inputs, hidden, [each[first:end] for each in gradients]))
+        return None, None, None, *fused.by_parameter(hardware.map(fused.backward, calls))
 
 
 def _padded(rows: Tensor, dim: int = 0) -> Tensor:

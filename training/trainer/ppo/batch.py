@@ -1,8 +1,8 @@
-"""What a loss is given: a minibatch of the policy's decisions, as tensors."""
+"""Cutting a rollout into minibatches, and the tensors that a loss is given for one."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,34 +11,59 @@ from torch import Tensor
 
 from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories, observe_rows
 from training.networks.calling import to_device
-from training.trainer.ppo.minibatches import Minibatch, rows_of
-from training.trainer.ppo.rollout import Rollout
+from training.trainer.config import TrainConfig
+from training.trainer.ppo.rollout import Decisions, Rollout
 
 
-class _OnDemand:
-    """A dataclass field that may be given as a function, which is called when it is first read."""
+class Span(NamedTuple):
+    """Consecutive rows of one step of a rollout."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+    step: int
+    first: int
+    end: int
+    rows: slice  # the same rows, counted through the whole rollout
 
-    def __set__(self, batch: Any, value: Tensor | Callable[[], Tensor]) -> None:
-        vars(batch)[self._name] = value
 
-    def __get__(self, batch: Any, owner: type) -> Tensor:
-        if batch is None:
-            raise AttributeError(self._name)  # tells `dataclass` that the field has no default
-        if callable(value := vars(batch)[self._name]):
-            value = vars(batch)[self._name] = value()
-        tensor: Tensor = value
-        return tensor
+Minibatch = list[Span]
+
+
+def minibatches(
+    sizes: Sequence[int], config: TrainConfig, generator: np.random.Generator
+) -> Iterator[Minibatch]:
+    """Yield every epoch's minibatches, which are of equal size and take a span from each step.
+
+    `sizes` are the steps' numbers of rows. Shuffling single rows would learn no better, and take a
+    tenth more time. All workers must take equally many steps, so a minibatch may be empty.
+    """
+    parts, offsets = config.minibatches, np.cumsum([0, *sizes])[:, None]
+    shares = np.diff((offsets + np.arange(parts)) // parts, axis=0)  # as if dealt out in turn
+    for _ in range(config.epochs):
+        turns = generator.permutation(max(len(sizes), parts))[: len(sizes), None]
+        places = (turns + np.arange(parts)) % parts  # of each minibatch's span within each step
+        in_order = np.take_along_axis(shares, places.argsort(axis=1), 1)
+        ends = np.take_along_axis(in_order.cumsum(axis=1), places, 1)
+        for batch in np.stack(np.broadcast_arrays(offsets[:-1], ends - shares, ends)).T.tolist():
+            yield [
+                Span(step, first, end, slice(offset + first, offset + end))
+                for step, (offset, first, end) in enumerate(batch)
+                if end > first
+            ]
+
+
+def rows_of(minibatch: Minibatch) -> Rows:
+    return np.concatenate([np.arange(each.rows.start, each.rows.stop) for each in minibatch])
 
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """B decisions of the policy, on the network's device. Forced moves are left out."""
+    """B decisions of the policy, on the network's device. Forced moves are left out.
 
-    observations: _OnDemand = _OnDemand()  # [B, D]
-    histories: _OnDemand = _OnDemand()  # [B, 48, 6] int64
+    A user's loss gets a column for each card, as the shapes here say. The trainer's own loss gets
+    only the 12 columns of the decisions' options, which is quicker.
+    """
+
+    observations: Any  # [B, D]
+    histories: Any  # [B, 48, 6] int64
     _: dataclasses.KW_ONLY
     action_masks: Tensor  # [B, 52] bool: one card of each set of like cards
     actions: Tensor  # [B]
@@ -49,20 +74,20 @@ class Batch:
     clip: float
     entropy_bonus: float
 
+    def __getattribute__(self, name: str) -> Any:
+        """The first two fields may be given as functions, which are called when first read."""
+        value = super().__getattribute__(name)
+        if name in ("observations", "histories") and callable(value):
+            value = vars(self)[name] = value()
+        return value
+
 
 def make_batch(
     rollout: Rollout, minibatch: Minibatch, clip: float, entropy_bonus: float, device: torch.device
-) -> Batch:
-    """A rollout keeps numbers only for the legal actions. A `Batch` has a column for each card."""
-    decisions = rollout.decisions.take(rows_of(minibatch))
-    options = decisions["options"]
-    rows, columns = np.nonzero(options >= 0)
-    places = rows * NUM_CARDS + options[rows, columns]
-
-    def by_card(by_option: NDArray[Any]) -> NDArray[Any]:
-        spread = np.zeros((len(options), NUM_CARDS), by_option.dtype)
-        spread.put(places, by_option[rows, columns])
-        return spread
+) -> tuple[Batch, Tensor]:
+    """A batch with a column for each option, and the options' cards [B, 12]."""
+    spans = ([each[..., span.rows] for span in minibatch] for each in rollout.decisions)
+    decisions = Decisions(*(to_device(np.concatenate(each, -1).T, device) for each in spans))
 
     def from_games(read: Callable[[Games, Rows], NDArray[Any]], dtype: torch.dtype) -> Tensor:
         parts = [
@@ -71,18 +96,32 @@ def make_batch(
         ]
         return to_device(np.concatenate(parts), device).to(dtype)
 
-    arrays = {
-        "action_masks": by_card(options >= 0),
-        "actions": options[np.arange(len(options)), decisions["pick"]].astype(np.int64),
-        "probabilities": by_card(decisions["probabilities"]),
-        "advantages": by_card(decisions["advantages"]),
-        "td_errors": decisions["td_error"].copy(),
-        "returns": decisions["value"].copy(),
-    }
-    return Batch(
+    batch = Batch(
         observations=lambda: from_games(lambda *some: observe_rows(*some)[0], torch.float32),
         histories=lambda: from_games(histories, torch.int64),
+        action_masks=decisions.masks,
+        actions=decisions.picks,
+        probabilities=decisions.probabilities,
+        advantages=decisions.advantages,
+        td_errors=decisions.td_errors,
+        returns=decisions.returns,
         clip=clip,
         entropy_bonus=entropy_bonus,
-        **{name: to_device(array, device) for name, array in arrays.items()},
     )
+    return batch, decisions.cards
+
+
+def by_card(batch: Batch, cards: Tensor) -> Batch:
+    """Spread what `make_batch` gave over a column for each card."""
+    cards = cards.long()
+
+    def spread(by_option: Tensor) -> Tensor:
+        return by_option.new_zeros(len(cards), NUM_CARDS).scatter_add_(1, cards, by_option)
+
+    changes: dict[str, Any] = {
+        "action_masks": spread(batch.action_masks.float()).bool(),
+        "actions": cards.gather(1, batch.actions[:, None])[:, 0],
+        "probabilities": spread(batch.probabilities),
+        "advantages": spread(batch.advantages),
+    }
+    return Batch(**vars(batch) | changes)  # `dataclasses.replace` would compute the observations

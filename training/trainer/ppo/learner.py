@@ -1,10 +1,9 @@
 """One worker's iteration: play a rollout, work out its targets, and update both networks."""
 
-import collections
 import math
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -14,15 +13,16 @@ from ten_chinese_env.core import REWARDS, Rows, all_rows, histories, observe_row
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.support.tasks import results
 from training.agents.network_agent import NetworkAgent
-from training.networks.checkpoints import plain_weights, weights_for
+from training.networks.checkpoints import plain_weights
 from training.networks.critic import Critic
+from training.networks.fused import FusedCritic
 from training.trainer.config import TrainConfig
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
-from training.trainer.ppo.fast_path import FastPath
+from training.trainer.ppo.batch import make_batch, minibatches
+from training.trainer.ppo.losses import OwnLoss
 from training.trainer.ppo.optimizer import diverged
-from training.trainer.ppo.own_loss import OwnLoss
 from training.trainer.ppo.rollout import (
     EvaluatedStep,
     Step,
@@ -30,13 +30,13 @@ from training.trainer.ppo.rollout import (
     keep_what_happened,
     play_step,
 )
-from training.trainer.ppo.update import Statistics, Update
+from training.trainer.ppo.update import Update
 
 
-class Iteration(NamedTuple):
-    deals: int  # that ended
-    decisions: int  # that the policy learned from
-    statistics: Statistics
+def part_of(tensors: Mapping[str, Tensor], part: str) -> dict[str, Tensor]:
+    """The tensors of a resume state that lie under `part/`, by the rest of their names."""
+    prefix = f"{part}/"
+    return {key.removeprefix(prefix): tensors[key] for key in tensors if key.startswith(prefix)}
 
 
 class Learner:
@@ -65,21 +65,28 @@ class Learner:
         some = self._arena.games, all_rows(self._arena.games[:16])
         self._openings = *observe_rows(*some), histories(*some)
 
-    def iterate(self, iteration: int, progress: float) -> Iteration:
-        """`progress` is the share of the run's budget that is spent."""
+    def iterate(self, iteration: int, progress: float) -> tuple[int, int, dict[str, float]]:
+        """Returns the deals that ended, the decisions learned from, and the statistics.
+
+        `progress` is the share of the run's budget that is spent.
+        """
         config, started = self._config, time.perf_counter()
         key = stream_key(config.seed, Stream.TRAINING, self._hardware.rank, iteration)
         generator = np.random.default_rng(key)
         self._hardware.seed(key)  # for a user's loss or opponent
         self._arena.begin(generator, progress)
 
-        with self._actor.eval_mode():
+        with self._actor.iteration():
             steps, evaluated, deals = self._play(generator)
             played = time.perf_counter()
             rollout = assemble(steps, evaluated, config.gae_lambda)
             assembled = time.perf_counter()
             statistics = self._update(rollout, progress, generator)
-        self._update.update_running_statistics(rollout, generator)
+        self._actor.update_running_statistics(
+            make_batch(rollout, minibatch, config.clip, 0, self._hardware.device)[0]
+            for minibatch in minibatches(rollout.sizes, config, generator)
+            if minibatch
+        )
         statistics |= {
             "time/rollout": played - started,
             "time/advantages": assembled - played,
@@ -89,7 +96,7 @@ class Learner:
             NetworkAgent(self.network).act(*self._openings)
         except ValueError as error:
             raise diverged(str(error)) from error
-        return Iteration(deals, len(rollout.decisions), statistics)
+        return deals, sum(rollout.sizes), statistics
 
     def save(self) -> dict[str, Tensor]:
         """All that the next iteration needs. Every worker must call this together."""
@@ -108,35 +115,28 @@ class Learner:
         }
 
     def load(self, tensors: Mapping[str, Tensor]) -> None:
-        parts: dict[str, dict[str, Tensor]] = collections.defaultdict(dict)
-        for key, tensor in tensors.items():
-            part, _, name = key.partition("/")
-            parts[part][name] = tensor
-        self.network.load_state_dict(weights_for(self.network, parts["network"]))
-        self.critic.load_state_dict(parts["critic"])
+        """Restore what `save` gave, except for the network, which was loaded when it was built."""
+        self.critic.load_state_dict(part_of(tensors, "critic"))
         for name, optimizer in self._update.optimizers.items():
-            optimizer.load(parts[f"{name}_optimizer"])
-        self._arena.load_pool(parts["pool"])
-        self._arena.load_games(parts[f"games_{self._hardware.rank}"])
+            optimizer.load(part_of(tensors, f"{name}_optimizer"))
+        self._arena.load_pool(part_of(tensors, "pool"))
+        self._arena.load_games(part_of(tensors, f"games_{self._hardware.rank}"))
 
     def _play(self, generator: np.random.Generator) -> tuple[list[Step], list[EvaluatedStep], int]:
         """The steps of a rollout, the critic's values for each, and how many deals ended."""
         config, size = self._config, len(self._arena.games)
-        # The caller may have changed the network since the last iteration, as by adding a hook.
-        fast_path = self._update.fast_path = FastPath.of(self.network, self._hardware)
-        decide = (fast_path or self._actor).decide
         # The critic learns from this many games of each step: enough to fill every minibatch.
         wanted = max(config.critic_share * size, config.minibatches / config.rollout_steps)
         kept = min(math.ceil(wanted), size)
-        steps, tasks, deals = [], [], 0
+        steps, tasks, deals, fused = [], [], 0, self.critic.fused(self._update.critic_dtype)
         for _ in range(config.rollout_steps):
-            steps.append(play_step(self._arena, decide, generator))
+            steps.append(play_step(self._arena, self._actor.decide, generator))
             rows = generator.permutation(size)[:kept]
-            tasks.append(self._hardware.submit(self._evaluate, steps[-1], rows))
+            tasks.append(self._hardware.submit(self._evaluate, steps[-1], rows, fused))
             deals += self._arena.deal_finished()
         return steps, results(tasks), deals
 
-    def _evaluate(self, step: Step, kept: Rows) -> EvaluatedStep:
+    def _evaluate(self, step: Step, kept: Rows, fused: FusedCritic | None) -> EvaluatedStep:
         decisions = step.games, step.options, step.probabilities, step.actions
         reward, dtype = REWARDS.index(self._config.reward), self._update.critic_dtype
-        return keep_what_happened(self.critic.evaluate_step(*decisions, reward, dtype), kept)
+        return keep_what_happened(self.critic.evaluate_step(*decisions, reward, dtype, fused), kept)

@@ -19,22 +19,14 @@ _SMALL_SIDE = 64  # up to this size, an operation costs less than calling it
 _MUON_GAIN = 1.3  # lets one learning rate serve both optimisers
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
-Gradient = Mapping[Tensor, Tensor | None]  # by weight
-
-
-def gradient_of(loss: Tensor, module: nn.Module, *others: Tensor) -> dict[Tensor, Tensor | None]:
-    """With respect to the module's weights, and any `others`."""
-    weights = [*_trainable(module), *others]
-    return dict(zip(weights, torch.autograd.grad(loss, weights, allow_unused=True), strict=True))
-
 
 class Optimizer:
-    """Averages a module's gradients over the workers, and applies them."""
+    """It takes the gradient of a loss, averages it over the workers, and applies it."""
 
     def __init__(self, module: nn.Module, hardware: Hardware, loss: str = "the loss") -> None:
-        """`loss` is for the error about a gradient that is not finite."""
+        """`loss` is named in the error about a gradient that is not finite."""
         self._loss = loss
-        self._weights = _trainable(module)
+        self._weights = [each for each in module.parameters() if each.requires_grad]
         self._hardware = hardware
         sizes = [each.numel() for each in self._weights]
         self._padded = torch.zeros(sum(sizes) + 1, device=hardware.device)
@@ -51,10 +43,13 @@ class Optimizer:
         self._finite = torch.ones((), dtype=torch.bool, device=hardware.device)
         self._matrices = [each.to(hardware.device) for each in _matrix_indices(self._weights)]
 
-    def step(self, gradient: Gradient, learning_rate: float, weight_decay: float = 0) -> None:
-        """Descend a gradient. A worker with no data passes none, and still follows the others."""
+    def step(self, loss: Tensor | None, learning_rate: float, weight_decay: float = 0) -> None:
+        """Descend a loss. A worker with no data passes None, and still follows the others."""
+        gradient: Sequence[Tensor | None] = [None] * len(self._weights)
+        if loss is not None:
+            gradient = torch.autograd.grad(loss, self._weights, allow_unused=True)
         with torch.no_grad():
-            for part, each in zip(self._updates, map(gradient.get, self._weights), strict=True):
+            for part, each in zip(self._updates, gradient, strict=True):
                 part.zero_() if each is None else part.copy_(each.to_dense())
             flat = self._hardware.sum_(self._update).div_(self._hardware.workers)
             self._finite &= flat.square().sum().isfinite()
@@ -65,7 +60,7 @@ class Optimizer:
                 weight.mul_(1 - learning_rate * weight_decay).add_(update, alpha=-learning_rate)
 
     def require_finite(self) -> None:
-        """Of every gradient so far. On a GPU this waits, so it is left to the end of an update."""
+        """Check every gradient so far. This waits for a GPU, so there an update calls it last."""
         if not self._finite:
             raise diverged(f"the gradient of {self._loss} is not finite")
 
@@ -81,22 +76,20 @@ class Optimizer:
         spread = (square / (1 - _SQUARE_MOMENTUM**steps)).sqrt_().add_(1e-8)
         torch.div(mean / (1 - _MOMENTUM**steps), spread, out=self._update)
         for indices in self._matrices:  # not `take` and `put_`, which torch lacks on MPS
-            self._padded[indices] = _MUON_GAIN * _orthogonalise(nesterov[indices])
+            matrices = nesterov.index_select(0, indices.flatten()).view(indices.shape)
+            update = _MUON_GAIN * _orthogonalise(matrices)
+            self._padded.scatter_(0, indices.flatten(), update.flatten())
 
 
 def diverged(sign: str, advice: str = "A lower learning_rate may help") -> RuntimeError:
     return RuntimeError(f"{sign}, so training stopped; the last save is untouched. {advice}")
 
 
-def _trainable(module: nn.Module) -> list[Tensor]:
-    return [each for each in module.parameters() if each.requires_grad]
-
-
 def _matrix_indices(weights: Sequence[Tensor]) -> list[Tensor]:
-    """Where in the flat vector the matrices lie, in stacks, none taller than it is wide.
+    """The matrices' indices in the flat vector, as stacks of one shape. Tall ones are transposed.
 
-    The small ones share a stack. They are padded with -1, the place of a zero after the vector,
-    which makes no difference to the rest of a matrix.
+    All small matrices share one stack, in which they are padded with the index of a zero
+    that follows the vector. Zeros make no difference to the rest of a matrix.
     """
     sizes, stacks = [each.numel() for each in weights], collections.defaultdict(list)
     for part, each in zip(torch.arange(sum(sizes)).split(sizes), weights, strict=True):
@@ -106,11 +99,8 @@ def _matrix_indices(weights: Sequence[Tensor]) -> list[Tensor]:
             stacks[None if max(each.shape) <= _SMALL_SIDE else matrix.shape].append(matrix)
     found = []
     for stack in stacks.values():
-        found.append(
-            torch.full(
-                (len(stack), *(max(each.shape[side] for each in stack) for side in (0, 1))), -1
-            )
-        )
+        shape = (max(each.shape[side] for each in stack) for side in (0, 1))
+        found.append(torch.full((len(stack), *shape), sum(sizes)))
         for indices, matrix in zip(found[-1], stack, strict=True):
             indices[: len(matrix), : matrix.shape[1]] = matrix
     return found

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import (
@@ -15,42 +14,48 @@ from ten_chinese_env.core import (
     Rows,
     all_rows,
     kernel,
-    margin,
     observe_rows,
     step_rows,
 )
-from training.networks.calling import to_device
 from training.networks.critic import STEP_VALUES, StepEvaluation
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT, list_options, representatives
 from training.networks.outcomes import NUM_GROUPS
-from training.trainer.ppo.actor import Decide, Inputs
 from training.trainer.ppo.arena import Arena
-from training.trainer.ppo.minibatches import Minibatch, rows_of
 from training.trainer.ppo.returns import compute_returns
 
-# A decision that the policy learns from. Its options are the distinct legal actions.
-DECISION = np.dtype(
-    [
-        ("probabilities", np.float32, (MAX_OPTIONS,)),  # when the decision was made
-        ("advantages", np.float32, (MAX_OPTIONS,)),  # the critic's, for every option
-        ("td_error", np.float32),  # what the critic missed, for the option taken
-        ("value", np.float32),  # the return: the payoff still to come
-        ("options", np.int8, (MAX_OPTIONS,)),  # cards, padded with -1
-        ("pick", np.int8),  # which option was taken
-    ],
-    align=True,
-)
+Inputs = tuple[NDArray[Any], ...]  # what the policy keeps for the update, with a row a decision
+
+# The policy, as a function of a step's games, observations, options and the rows that have a
+# choice. It returns those rows' inputs and the logits of their options, [rows, 12].
+Decide = Callable[
+    [Games, NDArray[np.int16], NDArray[np.int8], Rows], tuple[Inputs, NDArray[np.float32]]
+]
+
+
+class Decisions(NamedTuple):
+    """N decisions that the policy learns from. A decision's options are its distinct actions.
+
+    The options come first in each array, because that makes the loss's sums over them quick.
+    """
+
+    cards: Any  # [12, N] zero off the mask
+    masks: Any  # [12, N] which options there are
+    probabilities: Any  # [12, N] when the decision was made
+    advantages: Any  # [12, N] the critic's, for every option; zero off the mask
+    picks: Any  # [N] which option was taken
+    td_errors: Any  # [N] what the critic missed, for the option taken
+    returns: Any  # [N] the payoff still to come
 
 
 class Step(NamedTuple):
-    """One decision in each of B games, of which the policy made `chosen`."""
+    """One decision in each of B games."""
 
     games: Games  # as they were before it
     options: NDArray[np.int8]  # [B, 12] distinct actions, padded with -1
     probabilities: NDArray[np.float32]  # [B, 12]
     picks: NDArray[np.int64]  # [B] which option was taken
     done: NDArray[np.bool_]  # [B]
-    chosen: NDArray[np.bool_]  # [B] False for an opponent's move, and for a forced one
+    chosen: NDArray[np.bool_]  # [B] whether the policy chose: the move was its own, and not forced
     inputs: Inputs  # of the policy, for the chosen rows
 
     @property
@@ -73,39 +78,31 @@ class EvaluatedStep(NamedTuple):
 
 
 class Positions(NamedTuple):
-    """M positions for the critic, by place from the mover."""
+    """M positions for the critic to learn from. Players are in order of play from the mover."""
 
     tokens: list[NDArray[np.float32]]  # those of each step's `EvaluatedStep`
     banked: NDArray[np.float32]  # [M, 2, 4]
     targets: NDArray[np.float32]  # [M, 2, 4] the payoff still to come
     weights: NDArray[np.float32]  # [M, 2, 4] zero for an empty place, or where there is no target
 
-    def tensors(self, minibatch: Minibatch, device: torch.device) -> list[torch.Tensor]:
-        """The four fields, for a minibatch."""
-        tokens = [self.tokens[span.step][:, span.first : span.end] for span in minibatch]
-        rows = rows_of(minibatch)
-        arrays = np.concatenate(tokens, 1), *(each[rows] for each in self[1:])
-        return [to_device(each, device) for each in arrays]
-
 
 class Rollout(NamedTuple):
     """All that an update learns from."""
 
-    decisions: NDArray[Any]  # [N] of DECISION, step by step
+    decisions: Decisions  # step by step
     games: list[Games]  # as they were before each step
     rows: list[Rows]  # of each step's decisions, in its games
-    inputs: list[Inputs]  # what the fast path, or a reader, kept of them
+    inputs: list[Inputs]  # what the policy kept of them
     positions: Positions
 
-    def reader_inputs(self, minibatch: Minibatch) -> tuple[torch.Tensor, torch.Tensor]:
-        """What `Reader.encode` gave when a minibatch's moves were made."""
-        spans = [[each[a:b] for each in self.inputs[step]] for step, a, b, _ in minibatch]
-        tokens = np.concatenate([tokens.swapaxes(0, 1) for tokens, _ in spans], 1)
-        cheapness = np.concatenate([cheapness for _, cheapness in spans])
-        return torch.from_numpy(tokens), torch.from_numpy(cheapness)
+    @property
+    def sizes(self) -> list[int]:
+        """The number of decisions in each step."""
+        return [len(rows) for rows in self.rows]
 
 
 def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> Step:
+    """Make one move in every game, by the policy or by an opponent."""
     games, rows = arena.games, all_rows(arena.games)
     observations, masks = observe_rows(games, rows)
     options, mine = list_options(representatives(observations, masks)), arena.learner_moves()
@@ -115,9 +112,8 @@ def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> S
     chosen = options[:, 1] != NO_CARD
     inputs, logits = decide(games, observations, options, np.flatnonzero(chosen))
     probabilities, picks = _sample(logits, options, generator.random(len(rows)))
-    step = Step(
-        _copy(games), options, probabilities, picks, np.empty(len(rows), bool), chosen, inputs
-    )
+    before = games.view(np.uint8).copy().view(games.dtype)  # NumPy copies records slowly
+    step = Step(before, options, probabilities, picks, np.empty(len(rows), bool), chosen, inputs)
     step_rows(games, rows, step.actions)
     step.done[:] = games["phase"] == OVER
     return step
@@ -143,10 +139,27 @@ def assemble(steps: list[Step], evaluated: list[EvaluatedStep], gae_lambda: floa
     done, flipped = stacked(lambda s: s.done), stacked(lambda each: each.flipped, evaluated)
     returns = compute_returns(step_values, seats, flipped, done, gae_lambda)
 
-    decisions, size = np.empty(seats.size, DECISION), 0
-    for step, values, td_errors in zip(steps, step_values, returns.td_errors, strict=True):
-        choices = step.chosen, step.options, step.probabilities, step.picks
-        size = _add_decisions(decisions, size, step.games, *choices, values, td_errors)
+    chosen = np.flatnonzero(stacked(lambda s: s.chosen))
+
+    def of_chosen(array: NDArray[Any]) -> NDArray[Any]:
+        """From [T, B] to [N], or from [T, B, K] to [K, N]."""
+        return np.ascontiguousarray(array.reshape(-1, *array.shape[2:]).take(chosen, 0).T)
+
+    options, values = of_chosen(stacked(lambda s: s.options)), of_chosen(step_values["options"])
+    probabilities = of_chosen(stacked(lambda s: s.probabilities))
+    expected, td_errors = (probabilities * values).sum(0), of_chosen(returns.td_errors)
+    scores, totals = stacked(lambda s: s.games["scores"]), stacked(lambda s: s.games["total"])
+    margins = np.take_along_axis(scores, seats[..., None], 2)[..., 0] - scores.sum(2) / players
+    so_far = of_chosen(margins * POINTS_UNIT / totals).astype(np.float32)
+    decisions = Decisions(
+        cards=options.clip(0),
+        masks=options != NO_CARD,
+        probabilities=probabilities,
+        advantages=(values - expected) * (options != NO_CARD),
+        picks=of_chosen(stacked(lambda s: s.picks)),
+        td_errors=td_errors,
+        returns=expected + td_errors - so_far,
+    )
 
     kept = np.arange(len(steps))[:, None], stacked(lambda each: each.rows, evaluated)
     seats, players, places = seats[kept], players[kept], np.arange(MAX_PLAYERS)
@@ -165,43 +178,7 @@ def assemble(steps: list[Step], evaluated: list[EvaluatedStep], gae_lambda: floa
     flat = (array.reshape(-1, 2, MAX_PLAYERS) for array in (banked, targets - banked, weights))
     positions = Positions([each.tokens for each in evaluated], *flat)
     games, rows = [step.games for step in steps], [np.flatnonzero(step.chosen) for step in steps]
-    return Rollout(decisions[:size], games, rows, [step.inputs for step in steps], positions)
-
-
-@kernel
-def _copy(games: Games) -> Games:
-    """NumPy copies records field by field, which is slow."""
-    return games.copy()
-
-
-@kernel
-def _add_decisions(
-    decisions: NDArray[Any],
-    size: int,
-    games: Games,
-    chosen: NDArray[np.bool_],
-    options: NDArray[np.int8],
-    probabilities: NDArray[np.float32],
-    picks: NDArray[np.int64],
-    step_values: NDArray[Any],
-    td_errors: NDArray[np.float32],
-) -> int:
-    """Write a step's decisions after the first `size`, and return how many there then are."""
-    for row in range(len(games)):
-        if not chosen[row]:
-            continue
-        decision, game, values = decisions[size], games[row], step_values[row].options
-        expected, size = np.float32(0), size + 1
-        for option in range(MAX_OPTIONS):
-            expected += probabilities[row, option] * values[option]
-        for option in range(MAX_OPTIONS):
-            decision.options[option] = options[row, option]
-            decision.probabilities[option] = probabilities[row, option]
-            decision.advantages[option] = values[option] - expected
-        so_far = margin(game.scores, game.players, game.seat) * POINTS_UNIT / game.total
-        decision.pick, decision.td_error = picks[row], td_errors[row]
-        decision.value = expected + td_errors[row] - so_far
-    return size
+    return Rollout(decisions, games, rows, [step.inputs for step in steps], positions)
 
 
 @kernel
@@ -217,7 +194,7 @@ def _sample(
             weights[0] = 1
             continue
         while size < MAX_OPTIONS and options[row, size] != NO_CARD:
-            weights[size] = logits[source, options[row, size]]
+            weights[size] = logits[source, size]
             size, top = size + 1, max(top, weights[size])
         source, total, below = source + 1, 0.0, 0.0
         for option in range(size):
@@ -234,6 +211,7 @@ def _sample(
 def _what_happened(
     outcomes: NDArray[Any], groups: NDArray[np.int32], size: int
 ) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
+    """The indices of each game's tokens, and its `banked`, `known` and `flipped`."""
     ids = np.zeros((NUM_GROUPS + 1, size), np.int64)
     banked = np.zeros((size, 2, MAX_PLAYERS), np.float32)
     known, flipped = np.zeros((size, 2), np.bool_), np.zeros(size, np.bool_)

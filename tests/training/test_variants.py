@@ -91,7 +91,7 @@ def test_a_deal_at_the_table_with_hints_and_a_review(rules, tmp_path):
     lobby = Lobby(["greedy"], rules=rules, seed=0, seat=1, record=tmp_path / "games.jsonl")
     sitting = lobby.start(lobby.setup)
     while not sitting.deal_is_over:
-        sitting.move(CARD_NAMES.index(sitting.hint()[0][0].card))
+        sitting.move(CARD_NAMES.index(sitting.hint().moves[0].card))
     (record,) = read_records(tmp_path / "games.jsonl")
     review = lobby.review(record, 1)
     assert review.margin == margins_by_the_second_implementation(record)[1]

@@ -12,13 +12,12 @@ from ten_chinese_env.records.reading import read_records
 from ten_chinese_env.rules import RulesLike, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
-from ten_chinese_env.table import Table, rules_of, turn_number
-from training.advice.familiarity import training_of
+from ten_chinese_env.table import Table, turn_number
 from training.advice.histories import complete
-from training.advice.opinion import Move, ask
+from training.advice.opinion import Adviser, Move
 from training.advice.position import Cards, Position, possible_seats, read_position
 from training.advice.text import LEGEND
-from training.agents.loading import AgentLike, load_player
+from training.agents.loading import AgentLike
 from training.evaluation.display import Row, Tabular
 from training.released import READER
 
@@ -114,17 +113,16 @@ def advise(
         )
 
     players, mover = int(games["players"][0]), int(games["seat"][0])
-    player = load_player(agent, players, 0, network=network)
-    strange = training_of(agent, players).lacks(Table(players, rules_of(games[0])))
-    opinion = ask(player.agent, games, guesses=True, unfamiliar=strange)
+    adviser = Adviser(agent, players, network)
+    opinion = adviser.opinion(games, guesses=True)
     if guessed:  # what is certain in each guess is still a guess
         opinion = dataclasses.replace(opinion, exact=np.zeros_like(opinion.exact))
-    if level:  # guessed scores would only add noise
+    if level:  # the scores so far count as level, because guessed ones would only add noise
         so_far = np.array([margin(scores, players, mover) for scores in games["scores"]])
         opinion = dataclasses.replace(opinion, points=opinion.points - so_far[:, None])
     return Advice(
         moves=opinion.moves(games[0], slice(None)),
-        agent=player.name,
+        agent=adviser.player.name,
         num_players=players,
         seat=mover,
         turn=turn_number(games[0]),

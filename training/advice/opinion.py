@@ -1,13 +1,14 @@
 """Asking an agent about positions. It is shown observations only, so no hidden card can count."""
 
 import dataclasses
+import functools
+import threading
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.player import AddStandings, Player, agent_inputs
-from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.agents.search import SearchAgent
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import (
@@ -20,12 +21,16 @@ from ten_chinese_env.core import (
     matches,
     observe_rows,
 )
+from ten_chinese_env.rules import Rules
+from ten_chinese_env.table import rules_of
 from training.advice.certainty import certain_margins
+from training.agents.loading import AgentLike, checkpoint_path, load_player
 from training.networks.features import representatives
+from training.released import NAMED_AGENTS, READER
 
 WORLDS = 2048  # playouts of each move, for an agent that has no values of its own
 
-Beliefs = dict[int, list[float]]  # for each opponent's seat, the chance that it holds each card
+Beliefs = dict[int, list[float]]  # by seat, the probability that an opponent holds each card
 
 _UNFAMILIAR = {"rules": "under these rules", "players": "for this number of players"}
 
@@ -48,7 +53,9 @@ class Method:
 
     has_probabilities: bool
     worlds: int  # the playouts behind the expected points; 0 if the agent gave them
-    unfamiliar: tuple[str, ...] = ()  # from `Training.lacks`
+    unfamiliar: tuple[
+        str, ...
+    ] = ()  # "rules" and "players", if the agent was not trained for these
     reader: str | None = None  # the agent whose beliefs are shown, if the adviser has none
     reader_unfamiliar: tuple[str, ...] = ()
 
@@ -69,12 +76,13 @@ class Method:
 
 @dataclasses.dataclass(frozen=True)
 class Opinion:
-    """Arrays of [positions, 52], which mean something for legal actions only."""
+    """What an agent thinks of some positions. Arrays are [positions, 52], for legal actions."""
 
     probabilities: NDArray[np.float64]
     preference: NDArray[np.float64]  # the probability of the action or of one that plays alike
     points: NDArray[np.float64]
     exact: NDArray[np.bool_]
+    beliefs: list[Beliefs]
     method: Method
 
     def moves(self, game: Game, rows: int | slice) -> tuple[Move, ...]:
@@ -88,9 +96,9 @@ class Opinion:
             for array in (self.probabilities, self.preference, self.points)
         )
         options, exact = legal_moves(game), np.atleast_2d(self.exact[rows]).min(axis=0)
-        # Differences that round away in print do not count, except in picking the agent's choice.
-        liking = preference.round(2) + (preference >= preference.max() - 1e-6)
-        order = sorted(options, key=lambda card: (-liking[card], -points[card]))
+        # The agent's choice comes first. After it, differences that do not show in print are ties.
+        rounded = preference.round(2) + (preference >= preference.max() - 1e-6)
+        order = sorted(options, key=lambda card: (-rounded[card], -points[card]))
         if exact[order].all():
             order.sort(key=lambda card: -points[card])
         figures = list(zip(probabilities.tolist(), points.tolist(), exact.tolist(), strict=True))
@@ -110,58 +118,99 @@ def legal_moves(game: Game) -> dict[int, tuple[tuple[str, ...], tuple[str, ...]]
     return options
 
 
-def ask(
-    agent: Agent,
-    games: Games,
-    *,
-    guesses: bool = False,
-    add_standings: AddStandings | None = None,
-    unfamiliar: tuple[str, ...] = (),
-) -> Opinion:
-    """The agent's opinion for the seat to move in each game.
+class Adviser:
+    """An agent that is asked for its opinions. Threads may share it."""
 
-    Args:
-        guesses: the games stand for one position, so they share the playouts.
-        add_standings: writes a match's standings into the observations.
-        unfamiliar: what the agent was not trained with, for the opinion's `method`.
-    """
-    player, rows = (
-        Player(type(agent).__name__, agent, wraps_errors=False).seeded(0),
-        all_rows(games),
+    def __init__(self, agent: AgentLike, num_players: int, network: Any = None) -> None:
+        self.player = load_player(agent, num_players, 0, network=network)
+        self._num_players, self._lock = num_players, threading.Lock()
+        # A user's attribute named `policy` or `beliefs` could be anything, such as a module.
+        self._is_network = getattr(self.player.agent, "policy_is_distribution", False)
+        self._trained_rules, self._trained_players = _trained_for(agent, num_players)
+
+    def opinion(
+        self, games: Games, *, guesses: bool = False, add_standings: AddStandings | None = None
+    ) -> Opinion:
+        """The agent's opinion for the seat to move in each game. It is the same on every call.
+
+        Args:
+            guesses: the games all stand for one position, so they share the playouts, and no
+                beliefs are asked for.
+            add_standings: writes a match's standings into the observations.
+        """
+        player, rows = (
+            dataclasses.replace(self.player, wraps_errors=False).seeded(0),
+            all_rows(games),
+        )
+        method = "policy" if self._is_network else "probabilities"
+        valuer, worlds = player, 0
+        if not player.has("values"):
+            sharing = len(games) if guesses else 1
+            search = SearchAgent(max(WORLDS // sharing, 1), seed=0, threads=1)
+            valuer, worlds = Player("search", search), search.worlds * sharing
+        with self._lock:
+            probabilities = preference = player.probabilities(
+                games, rows, add_standings, method=method
+            )
+            estimates = valuer.values(games, rows, add_standings)
+        if self._is_network:  # its policy splits an action's weight among like cards
+            first = representatives(*observe_rows(games, rows))
+            preference = ((first[:, :, None] == first[:, None]) * probabilities[:, None]).sum(
+                axis=2
+            )
+        certain = certain_margins(games, guesses=guesses)
+        exact = ~np.isnan(certain)
+        how = Method(player.has(method), worlds, self._unfamiliar(games[0]))
+        if not guesses and self._reader is not self:
+            unfamiliar = self._reader._unfamiliar(games[0])
+            how = dataclasses.replace(how, reader=READER, reader_unfamiliar=unfamiliar)
+        beliefs = [] if guesses else _beliefs(self._reader.player.agent, games)
+        return Opinion(
+            probabilities, preference, np.where(exact, certain, estimates), exact, beliefs, how
+        )
+
+    @functools.cached_property
+    def _reader(self) -> "Adviser":
+        """The source of the beliefs: this agent if it has any, and otherwise `reader`."""
+        has_beliefs = self._is_network and self.player.has("beliefs")
+        return self if has_beliefs else Adviser(READER, self._num_players)
+
+    def _unfamiliar(self, game: Game) -> tuple[str, ...]:
+        """Which of the game's "rules" and "players" the agent was not trained for."""
+        count = self._num_players
+        known = [_in_effect(rules, count) for rules in self._trained_rules]
+        is_new = {
+            "rules": known and _in_effect(rules_of(game), count) not in known,
+            "players": self._trained_players and count not in self._trained_players,
+        }
+        return tuple(what for what in is_new if is_new[what])
+
+
+def _trained_for(agent: AgentLike, num_players: int) -> tuple[list[Rules], list[int]]:
+    """The rules and the player counts of an agent's training. A list is empty if not known."""
+    if path := checkpoint_path(agent, num_players):
+        from training.networks.checkpoints import read_metadata  # baselines advise without torch
+
+        metadata = read_metadata(path)
+        counts = metadata.made.config.get("players")  # only the trainer writes them
+        return list(map(Rules.load, metadata.rules)), counts if isinstance(counts, list) else []
+    is_planner = isinstance(agent, str) and agent in NAMED_AGENTS  # built on released networks
+    return [Rules()] if is_planner else [], []
+
+
+def _in_effect(rules: Rules, players: int) -> object:
+    """A value that is equal for rules that play the same, once the cards are dealt."""
+    return rules.values(players), dataclasses.replace(rules, card_values=(), redeal=False)
+
+
+def _beliefs(reader: Any, games: Games) -> list[Beliefs]:
+    found = (
+        reader.beliefs(*agent_inputs(reader, games, all_rows(games))).astype(np.float64).round(3)
     )
-    # A user's attribute of this name could be anything, such as a network that gives logits.
-    method = "policy" if getattr(agent, "policy_is_distribution", False) else "probabilities"
-    probabilities = preference = player.probabilities(games, rows, add_standings, method=method)
-    if method == "policy":  # which splits an action's weight among the cards that play alike
-        first = representatives(*observe_rows(games, rows))
-        preference = ((first[:, :, None] == first[:, None]) * probabilities[:, None]).sum(axis=2)
-    valuer, worlds = player, 0
-    if not player.has("values"):
-        sharing = len(games) if guesses else 1
-        search = SearchAgent(max(WORLDS // sharing, 1), seed=0, threads=1)
-        valuer, worlds = Player("search", search), search.worlds * sharing
-    certain = certain_margins(games, guesses=guesses)
-    exact = ~np.isnan(certain)
-    points = np.where(exact, certain, valuer.values(games, rows, add_standings))
-    how = Method(player.has(method), worlds, unfamiliar)
-    return Opinion(probabilities, preference, points, exact, how)
-
-
-def reads_hands(agent: Agent) -> bool:
-    """Whether the agent is one of our networks, and has beliefs about the hidden hands."""
-    return getattr(agent, "policy_is_distribution", False) and hasattr(agent, "beliefs")
-
-
-def ask_beliefs(agent: Any, games: Games) -> list[Beliefs]:
-    """What the seat to move in each game should believe; empty unless the agent reads hands."""
-    if not reads_hands(agent):
-        return [{} for _ in games]
-    inputs = agent_inputs(agent, games, all_rows(games))
-    chances = agent.beliefs(*inputs).astype(np.float64).round(3)
     return [
         {
             int(game["seat"] + place) % int(game["players"]): by_place[place - 1].tolist()
             for place in range(1, game["players"])
         }
-        for game, by_place in zip(games, chances, strict=True)
+        for game, by_place in zip(games, found, strict=True)
     ]

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.cards import CARD_NAMES
 from ten_chinese_env.core import FLIP, NO_CARD, margin, timeline
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.support import checks
-from training.advice.opinion import Beliefs, Method, Move, ask, ask_beliefs
+from training.advice.opinion import Adviser, Beliefs, Method, Move
 from training.evaluation.games import LuckMeter
 
 NOTABLE = 0.5  # points; smaller costs are within an agent's own error
@@ -18,6 +17,8 @@ NOTABLE = 0.5  # points; smaller costs are within an agent's own error
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
+    """One of the seat's moves, beside what the adviser thinks of that position."""
+
     moment: int  # of the game's timeline, before the move
     turn: int  # from 0
     card: str
@@ -68,13 +69,8 @@ class Review:
         }
 
 
-def review(
-    record: Record, seat: int, agent: Agent, critic: LuckMeter, reader: Agent | None = None
-) -> Review:
-    """Moves are judged on what the seat could see at the time; only the luck uses all hands.
-
-    The beliefs are those of `reader`, or by default of the agent itself.
-    """
+def review(record: Record, seat: int, adviser: Adviser, critic: LuckMeter) -> Review:
+    """Judge a seat's moves on what it could see at the time. Only the luck uses all hands."""
     seat = checks.whole_number("seat", seat, 0, record.num_players - 1)
     moments, actions = timeline(record.games)
     turns = (moments["turn"] - moments["first_turn"]).tolist()
@@ -82,21 +78,21 @@ def review(
     own = np.flatnonzero((moments["seat"] == seat) & (actions != NO_CARD))
     decisions, method = [], Method(has_probabilities=True, worlds=0)
     if len(own):  # a forfeit can come before a seat's first move
-        opinion = ask(agent, moments[own])
-        method, beliefs = opinion.method, ask_beliefs(reader or agent, moments[own])
+        opinion = adviser.opinion(moments[own])
+        method, beliefs = opinion.method, opinion.beliefs
         for row, moment in enumerate(own.tolist()):
             moves, action = opinion.moves(moments[moment], row), actions[moment]
             cost = max(moves[0].expected_points - float(opinion.points[row, action]), 0.0)
-            card, waits = CARD_NAMES[action], moments["pending"][moment]
-            pending = None if waits == NO_CARD else CARD_NAMES[waits]
+            card, waiting = CARD_NAMES[action], moments["pending"][moment]
+            pending = None if waiting == NO_CARD else CARD_NAMES[waiting]
             decisions.append(
                 Decision(moment, turns[moment], card, moves, cost, pending, beliefs[row])
             )
 
-    waiting = np.flatnonzero(moments["phase"] == FLIP).astype(np.int64)
-    luck = critic.flip_luck(moments, waiting)[:, seat].tolist() if len(waiting) else []
+    before_flips = np.flatnonzero(moments["phase"] == FLIP).astype(np.int64)
+    luck = critic.flip_luck(moments, before_flips)[:, seat].tolist() if len(before_flips) else []
     flips = []
-    for moment, worth in zip(waiting.tolist(), luck, strict=True):
+    for moment, worth in zip(before_flips.tolist(), luck, strict=True):
         card = CARD_NAMES[moments["shown"][moment + 1, 2 * moments["turn"][moment] + 1]]
         flips.append(Flip(moment + 1, turns[moment], int(moments["seat"][moment]), card, worth))
     final = margin(record.games["scores"][0], record.num_players, seat)

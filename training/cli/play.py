@@ -44,7 +44,7 @@ def command(
 
     from ten_chinese_env.support.checks import require
     from training.play.lobby import Lobby
-    from training.play.setup import Terms
+    from training.play.sitting import Terms
     from training.play.terminal import play_in_terminal
 
     if terminal and opened:

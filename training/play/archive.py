@@ -5,11 +5,11 @@ players, cards and scores. So a file is skimmed at once, and checked a part at a
 The lines wait in a temporary file, which keeps memory small, and lets the user's own file change.
 """
 
+import contextlib
 import io
 import re
 import tempfile
 import weakref
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pydantic
@@ -47,7 +47,7 @@ class Problem(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """What the list of games knows of one."""
+    """What the list of games shows of one game, and where its line is."""
 
     number: int  # among the file's lines that are not blank, from 1
     line: int
@@ -68,20 +68,20 @@ class _Skimmed(pydantic.BaseModel):
 
 
 class Archive:
-    """It is not safe to use from two threads at once."""
+    """The games of a record file. It is not safe to use from two threads at once."""
 
     def __init__(self, file: "io.BufferedReader[Any]", name: str = "") -> None:
         self.name = name
         self.entries: dict[int, Entry] = {}  # by number; one that fails its check is taken out
         self.problems: dict[int, Problem] = {}  # by number
-        self.bad_lines = self.size = self.checked = 0  # the last two count as `Entry.number` does
+        self.bad_lines = self.size = self.checked = 0  # all three count lines that are not blank
         self._lines = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._lines.close)
         self._skim(file)
-        while not self.check() and self.checked < min(self.size, _MAX_BAD_START):
-            pass
-        if min(self.entries, default=self.size + 1) > self.checked:
-            raise self._no_games()
+        while min(self.entries, default=self.size + 1) > self.checked:  # until one game is good
+            if self.checked >= min(self.size, _MAX_BAD_START):
+                raise self._no_games()
+            self.check()
         names = {name for entry in self.entries.values() for name in entry.names}
         self.labels = short_names(names)
 
@@ -95,17 +95,12 @@ class Archive:
             raise Refusal("bad_line", problem.message, problem=problem._asdict())
         raise Refusal("not_finished", f"the record has no good game {number}")
 
-    def check(self) -> list[Record]:
-        """Check the next games against the rules, and return the good ones."""
+    def check(self) -> None:
+        """Check the next games against the rules. A bad one moves to `problems`."""
         first, self.checked = self.checked + 1, min(self.checked + GAMES_PER_CHECK, self.size)
-        return list(self.records(range(first, self.checked + 1)))
-
-    def records(self, numbers: range) -> Iterator[Record]:
-        for number in numbers:
-            try:
-                yield self.record(number)
-            except Refusal:
-                continue
+        for number in range(first, self.checked + 1):
+            with contextlib.suppress(Refusal):
+                self.record(number)
 
     def _skim(self, file: "io.BufferedReader[Any]") -> None:
         deals: dict[int, int] = {}

@@ -26,15 +26,13 @@ from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, next_key, stream_key
 from ten_chinese_env.table import Table
-from training.advice.familiarity import training_of
-from training.advice.opinion import reads_hands
-from training.advice.review import Review
+from training.advice.opinion import Adviser
+from training.advice.review import Review, review
 from training.agents.loading import load_player
-from training.play.agents import TableAgent
 from training.play.archive import Archive
+from training.play.names import rules_name
 from training.play.refusals import Refusal, refusing
-from training.play.setup import Setup, Terms, rules_name
-from training.play.sitting import Sitting
+from training.play.sitting import Opponent, Setup, Sitting, Terms
 from training.released import PRETRAINED, READER
 
 MAX_OPEN_GAMES = 256
@@ -95,12 +93,13 @@ class Lobby:
         )
         self._record, self._network = record, network
         self._key, self._dealt = stream_key(seed, Stream.ENVIRONMENT), itertools.count()
-        self._chance = np.random.default_rng(stream_key(seed, Stream.AGENT))
-        self._loaded: dict[tuple[str, int, bool], TableAgent] = {}
+        self._generator = np.random.default_rng(stream_key(seed, Stream.AGENT))
+        self._opponents: dict[tuple[str, int], Opponent] = {}
+        self._advisers: dict[int, Adviser] = {}
         self._open: OrderedDict[str, OpenGame] = OrderedDict()
-        self._loading, self._keeping = threading.RLock(), threading.Lock()
+        self._loading, self._keeping = threading.Lock(), threading.Lock()
         for name in agents:  # a bad name or file is reported now, not in the middle of a game
-            self._player(name, num_players)
+            self._opponent(name, num_players)
         if record is not None:
             RecordWriter(record, table)
 
@@ -118,11 +117,11 @@ class Lobby:
             raise ValueError(f"{setup.players} players need {last} opponents")
         for name in setup.opponents:
             checks.one_of("an opponent", name, self.agents)
-        seat = self._chance.integers(last + 1) if setup.seat is None else setup.seat
+        seat = self._generator.integers(last + 1) if setup.seat is None else setup.seat
         seat = checks.whole_number("seat", seat, 0, last)
         with refusing("cannot_load", Exception):
-            players = [None, *(self._player(name, setup.players) for name in setup.opponents)]
-            adviser = self._player(self.adviser, setup.players, advises=True)
+            players = [None, *(self._opponent(name, setup.players) for name in setup.opponents)]
+            adviser = self._adviser(setup.players)
         seated = [players[(place - seat) % setup.players] for place in range(setup.players)]
         return Sitting(setup, table, seated, adviser, self._deal, self._save)
 
@@ -134,16 +133,19 @@ class Lobby:
         return sitting
 
     def review(self, record: Record, seat: int) -> Review:
-        return self._player(self.adviser, record.num_players, advises=True).review(record, seat)
+        from training.networks.critic import released_critic  # baselines play without torch
+
+        players = record.num_players
+        return review(record, seat, self._adviser(players), released_critic(players))
 
     def keep(self, game: Sitting | Archive) -> str:
         """Return a new id for a game. Past its kind's limit, the longest unused is closed."""
         key = secrets.token_urlsafe(12)
         with self._keeping:
             self._open[key] = OpenGame(key, game)
-            kin = [each.key for each in self._open.values() if type(each.game) is type(game)]
-            if len(kin) > (MAX_OPEN_GAMES if isinstance(game, Sitting) else MAX_OPEN_RECORDS):
-                del self._open[kin[0]]
+            same_kind = [each.key for each in self._open.values() if type(each.game) is type(game)]
+            if len(same_kind) > (MAX_OPEN_GAMES if isinstance(game, Sitting) else MAX_OPEN_RECORDS):
+                del self._open[same_kind[0]]
         return key
 
     def keep_file(self, path: StrPath) -> str:
@@ -161,20 +163,24 @@ class Lobby:
             return self._open[key]
 
     def peek(self, key: str) -> OpenGame | None:
-        """As `opened`, but it does not count as a use."""
+        """An open game, or None. Unlike `opened`, this does not count as a use."""
         return self._open.get(key)
 
-    def _player(self, name: str, num_players: int, advises: bool = False) -> TableAgent:
-        """The adviser is never an opponent's object, whose state has seen that opponent's hand."""
-        key = name, num_players, advises
+    def _opponent(self, name: str, num_players: int) -> Opponent:
         with self._loading:
-            if key not in self._loaded:
-                seed = 0 if advises else next_key(self._chance)
-                player = load_player(name, num_players, seed, network=self._network_for(name))
-                lacks_beliefs = advises and not reads_hands(player.agent)
-                reader = self._player(READER, num_players, advises=True) if lacks_beliefs else None
-                self._loaded[key] = TableAgent(player, training_of(name, num_players), reader)
-            return self._loaded[key]
+            if (name, num_players) not in self._opponents:
+                seed, network = next_key(self._generator), self._network_for(name)
+                player = load_player(name, num_players, seed, network=network)
+                self._opponents[name, num_players] = Opponent(player)
+            return self._opponents[name, num_players]
+
+    def _adviser(self, num_players: int) -> Adviser:
+        """It is loaded apart from any opponent, whose state has seen that opponent's hand."""
+        with self._loading:
+            if num_players not in self._advisers:
+                network = self._network_for(self.adviser)
+                self._advisers[num_players] = Adviser(self.adviser, num_players, network)
+            return self._advisers[num_players]
 
     def _network_for(self, name: str) -> Any:
         return None if name in USUAL_AGENTS else self._network

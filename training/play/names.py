@@ -1,18 +1,25 @@
-"""Players' names, short enough for the table and all different."""
+"""The names of players and rules on the page: short enough for the table, and all different."""
 
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from ten_chinese_env.rules import Rules
+
 HUMAN = "human"  # the person's name in records
 MAX_LENGTH = 18
 
-_SAYS_NOTHING = ("", ".", "final", "latest")
+_GENERIC_PARTS = ("", ".", "final", "latest")
+
+
+def rules_name(rules: Rules) -> str:
+    """What the page calls a rule set: its preset's name, if it has one."""
+    return "custom" if str(rules) == repr(rules) else str(rules)
 
 
 def numbered(names: Sequence[str]) -> list[str]:
-    """Names that stand more than once get a number each."""
+    """Add a number to each name that occurs more than once."""
     counts, seen = Counter(names), Counter[str]()
     taken, distinct = set(names), []
     for name in names:
@@ -26,7 +33,7 @@ def numbered(names: Sequence[str]) -> list[str]:
 
 
 def short_names(names: Iterable[str]) -> dict[str, str]:
-    """A label for each name. A long path keeps its end, and what tells it from its like."""
+    """A label for each name. A long path keeps its end, and what differs from similar ones."""
     alike = defaultdict(list)
     for name in sorted(set(names)):
         alike[_fit(_path(name).rpartition("/")[2])].append(name)
@@ -52,16 +59,16 @@ def without_folders(names: Sequence[str]) -> list[str]:
 
 
 def _path(name: str, keep_file: bool = False) -> str:
-    """A path less the file name that every run has. A seat's number stays at the end."""
+    """A path without the file name that every run has. A seat's number stays at the end."""
     number = name[-2:] if re.fullmatch(r" \d", name[-2:]) else ""
     parts = re.split(r"[/\\]", name.removesuffix(number).removesuffix(".safetensors"))
-    while len(parts) > 1 and parts[-1] in _SAYS_NOTHING and not keep_file:
+    while len(parts) > 1 and parts[-1] in _GENERIC_PARTS and not keep_file:
         parts.pop()
     return "/".join(parts) + number
 
 
 def _told_apart(paths: list[str]) -> list[str]:
-    """Each from the first folder that differs, or if that is not enough, from the first word."""
+    """Labels that start at the first folder that differs, or else at the first word that does."""
     shared = os.path.commonprefix(paths)  # noqa: RUF071, as part of a folder's name counts too
     word = re.match(r"[^\W_]*", shared[::-1])
     for start in (shared.rfind("/") + 1, len(shared) - len(word[0] if word else "")):

@@ -8,7 +8,6 @@ from typing import Any
 STATUS = {
     "closed": 404,
     "moved_on": 409,
-    "too_large": 413,
     "other_site": 403,
     "malformed": 422,
     "bad_deck": 422,
@@ -26,7 +25,7 @@ STATUS = {
 
 
 class Refusal(ValueError):
-    """`facts` are what the page's sentence for the code needs."""
+    """A request that cannot be met. `facts` fill in the page's sentence for the code."""
 
     def __init__(self, code: str, message: str, **facts: Any) -> None:
         super().__init__(message)

@@ -14,26 +14,23 @@ from typing import Annotated, Any, TypeVar
 import fastapi
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
 
 from ten_chinese_env.cards import parse_card
 from ten_chinese_env.core import MAX_MATCH_DEALS, MAX_PLAYERS, MAX_SCORE
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.support import checks
-from training.play.agents import AgentError
-from training.play.archive import GAMES_PER_CHECK, Archive
+from training.play.archive import Archive
 from training.play.listing import Query, list_games
 from training.play.lobby import Lobby, OpenGame
 from training.play.names import short_names
 from training.play.refusals import Refusal, refusing
-from training.play.setup import Setup, Strict
-from training.play.sitting import Sitting
+from training.play.sitting import Setup, Sitting, Strict
 from training.play.views import Json, archive_view, deal_view, overview, sitting_view
 
 MAX_REQUEST_BYTES = 4 << 10
 MAX_RECORD_BYTES = 250_000_000
 UPLOAD_PATH = "/api/records"
-_PATIENCE = 0.2  # seconds to wait for a game that is busy, before it is shown as thinking
+_BUSY_WAIT = 0.2  # seconds to wait for a game that is busy, before it is shown as thinking
 
 _log = logging.getLogger(__name__)
 Kind = TypeVar("Kind", Sitting, Archive)
@@ -85,12 +82,12 @@ class Routes:
         )
 
     def overviews(self, ids: str) -> Response:
-        """Those of a browser's games that are still open. No request lists everybody's."""
+        """List those of a browser's games that are still open. No request lists everybody's."""
         found = filter(None, map(self._lobby.peek, ids.split(",")))
         return reply([overview(each.view or self._view(each)) for each in found])
 
     def start(self, setup: Setup) -> Response:
-        with _opponents_moving(), refusing("malformed"):
+        with refusing("malformed"):
             sitting = self._lobby.start(setup)
         return self.game(self._lobby.keep(sitting))
 
@@ -104,7 +101,7 @@ class Routes:
 
     def game(self, key: str) -> Response:
         opened = self._lobby.opened(key)
-        if not opened.lock.acquire(timeout=_PATIENCE if opened.view else -1):
+        if not opened.lock.acquire(timeout=_BUSY_WAIT if opened.view else -1):
             return reply(opened.view | {"thinking": True})
         try:
             return reply(self._view(opened))
@@ -124,29 +121,17 @@ class Routes:
 
     def hint(self, key: str) -> Response:
         with self._using(key, Sitting) as sitting, _advising():
-            moves, method, beliefs = sitting.hint()
-            return reply(
-                {
-                    "version": sitting.version,
-                    "moves": [dataclasses.asdict(move) for move in moves],
-                    "method": dataclasses.asdict(method),
-                    "beliefs": beliefs,
-                }
-            )
+            return reply(dataclasses.asdict(sitting.hint()) | {"version": sitting.version})
 
     def record(self, key: str, deal: int | None = None) -> Response:
-        """The finished deals only: one in progress would give its hidden cards away."""
+        """Download one deal, or all that are finished. One in progress would show hidden cards."""
         opened = self._lobby.opened(key)
-        if deal is not None:
-            records: Iterator[Record] = iter([_finished(opened, deal)])
-        elif isinstance(opened.game, Archive):
-            records = _good_games(opened, opened.game)
-        else:
-            _finished(opened, 1)
-            records = iter(list(opened.game.records))
-        lines = (f"{record.to_json()}\n" for record in records)
+        records = [_finished(opened, 1 if deal is None else deal)]
+        if deal is None and isinstance(opened.game, Sitting):
+            records = list(opened.game.records)
+        text = "".join(f"{record.to_json()}\n" for record in records)
         headers = {"Content-Disposition": "attachment"}  # the page names the file
-        return StreamingResponse(lines, media_type="application/jsonl", headers=headers)
+        return Response(text, media_type="application/jsonl", headers=headers)
 
     def deals(self, key: str, query: Annotated[Query, fastapi.Query()]) -> Response:
         with self._using(key, Archive) as archive:
@@ -170,7 +155,7 @@ class Routes:
         with self._using(key, Sitting) as sitting:
             if step.version != sitting.version:
                 raise Refusal("moved_on", "the game has moved on since this request was made")
-            with _opponents_moving(), refusing("not_legal"):
+            with refusing("not_legal"):
                 change(sitting)
             return reply(self._view(opened))
 
@@ -207,23 +192,6 @@ def _reading(opened: OpenGame) -> contextlib.AbstractContextManager[Any]:
 def _finished(opened: OpenGame, number: int) -> Record:
     with _reading(opened):
         return opened.game.record(number)
-
-
-def _good_games(opened: OpenGame, archive: Archive) -> Iterator[Record]:
-    for first in range(1, archive.size + 1, GAMES_PER_CHECK):
-        with opened.lock:
-            records = list(archive.records(range(first, first + GAMES_PER_CHECK)))
-        yield from records
-
-
-@contextlib.contextmanager
-def _opponents_moving() -> Iterator[None]:
-    try:
-        yield
-    except AgentError as error:
-        _log.error("%s", error)
-        message = "an opponent failed to move; the terminal says why"
-        raise Refusal("opponent_failed", message) from error
 
 
 @contextlib.contextmanager

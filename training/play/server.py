@@ -1,6 +1,7 @@
 """Serving the table to this machine's own browser, and to no other site in it."""
 
 import gc
+import logging
 import mimetypes
 import socket
 from collections.abc import Awaitable, Callable
@@ -18,6 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from training.play.lobby import Lobby
 from training.play.refusals import Refusal
 from training.play.routes import MAX_RECORD_BYTES, MAX_REQUEST_BYTES, UPLOAD_PATH, Routes, reply
+from training.play.sitting import AgentError
 from training.play.views import sitting_view
 
 LOOPBACK = "127.0.0.1"
@@ -39,6 +41,7 @@ def build_app(lobby: Lobby) -> FastAPI:
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.exception_handler(RequestValidationError)(_refuse_malformed)
     app.exception_handler(Refusal)(_refuse)
+    app.exception_handler(AgentError)(_report_opponent)
     app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=400))  # amid an upload
     # The last one added sees a request first.
     app.add_middleware(_limit_size)
@@ -48,7 +51,7 @@ def build_app(lobby: Lobby) -> FastAPI:
 
 
 class Server:
-    """A table that is listening on loopback. `port` None is the usual one, or else a free one."""
+    """A table that listens on loopback: by default on the usual port, or else on a free one."""
 
     def __init__(self, lobby: Lobby, port: int | None = None) -> None:
         sitting_view(lobby.rehearse())
@@ -89,15 +92,7 @@ def _limit_size(app: ASGIApp) -> ASGIApp:
     )
 
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") != UPLOAD_PATH:
-            await small(scope, receive, send)
-        elif int(Request(scope).headers.get("content-length", 0)) > MAX_RECORD_BYTES:
-            remedy = "open a larger one with chinese-ten play --open FILE"
-            message = f"a record of up to {MAX_RECORD_BYTES / 1e6:g} MB can be sent; {remedy}"
-            refusal = Refusal("too_large", message, limit=MAX_RECORD_BYTES)
-            await _refuse(Request(scope), refusal)(scope, receive, send)
-        else:
-            await large(scope, receive, send)
+        await (large if scope.get("path") == UPLOAD_PATH else small)(scope, receive, send)
 
     return limited
 
@@ -115,6 +110,13 @@ async def _refuse_other_sites(
 
 def _refuse(_: Request, refusal: Refusal) -> Response:
     return reply(refusal.to_dict(), refusal.status)
+
+
+def _report_opponent(request: Request, error: AgentError) -> Response:
+    """The error names the opponent's hidden cards, so only the terminal gets it."""
+    logging.getLogger(__name__).error("%s", error)
+    message = "an opponent failed to move; the terminal says why"
+    return _refuse(request, Refusal("opponent_failed", message))
 
 
 def _refuse_malformed(request: Request, error: RequestValidationError) -> Response:

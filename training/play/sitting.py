@@ -1,25 +1,73 @@
 """One person's game against agents: a deal, or a match of several."""
 
+import dataclasses
+import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
 
+from ten_chinese_env.agents.player import Player
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import OVER, Games, Rows, legal, step_rows
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.table import Table
-from training.play.agents import Hint, TableAgent
+from training.advice.opinion import Adviser, Beliefs, Method, Move
 from training.play.names import HUMAN, numbered, without_folders
 from training.play.refusals import Refusal
-from training.play.setup import Setup
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+
+class Terms(Strict):
+    """The arguments of a `Match`, which checks them."""
+
+    deals: int | None = None
+    target: int | None = None
+    by: str = "points"
+
+    def match(self) -> Match:
+        return Match(self.deals, target=self.target, by=self.by)
+
+
+class Setup(Strict):
+    """What the person chooses before a game. Agents and rules are names that a `Lobby` lists."""
+
+    players: int
+    opponents: list[str]  # in playing order after the person
+    seat: int | None = None  # in the first deal; None draws for it
+    rules: str = "standard"
+    capture: str = "choose"
+    match: Terms | None = None  # None is a single deal
+
+
+class AgentError(RuntimeError):
+    """An agent failed. The message describes its position, hidden hand included."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Hint:
+    moves: tuple[Move, ...]
+    method: Method
+    beliefs: Beliefs
+
+
+@dataclasses.dataclass(frozen=True)
+class Opponent:
+    """All games share an opponent, so it answers one question at a time."""
+
+    player: Player
+    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+
+
 class Sitting:
-    """It always waits for the person, or is between deals. A step that fails changes nothing.
+    """A game that waits for the person, or is between deals. A step that fails changes nothing.
 
     Args:
         players: by their seats in the first deal, with None for the person.
@@ -31,8 +79,8 @@ class Sitting:
         self,
         setup: Setup,
         table: Table,
-        players: Sequence[TableAgent | None],
-        adviser: TableAgent,
+        players: Sequence[Opponent | None],
+        adviser: Adviser,
         deal: Callable[[Games], None],
         on_finish: Callable[[Record], None],
     ) -> None:
@@ -40,9 +88,7 @@ class Sitting:
         self._deal, self._on_finish = deal, on_finish
         self.board = Scoreboard(setup.match.match() if setup.match else Match(1), len(players))
         self.records: list[Record] = []  # the finished deals
-        self._seatings: list[list[int]] = []
-        self._hint: Hint | None = None
-        self.version = 0  # rises with every change, so that a stale request can be told
+        self.version = 0  # rises with every change, so that a stale request can be refused
         self._start_deal()
 
     @property
@@ -56,20 +102,11 @@ class Sitting:
     @property
     def seat(self) -> int:
         """The person's seat in the present deal."""
-        return self.seat_in(-1)
-
-    def seat_in(self, deal: int) -> int:
-        """The person's seat in a deal, counted from 0."""
-        return self._seatings[deal].index(self.players.index(None))
-
-    @property
-    def seating(self) -> list[int]:
-        """Which of `players` has each seat in the present deal."""
-        return self._seatings[-1]
+        return self.seating.index(self.players.index(None))
 
     @property
     def names(self) -> list[str]:
-        """By seat. Opponents of one name are numbered, and keep their numbers through a match."""
+        """The names by seat. Opponents of one name are numbered, the same through a match."""
         return self._by_seat(numbered)
 
     def _by_seat(self, rename: Callable[[list[str]], list[str]]) -> list[str]:
@@ -92,7 +129,8 @@ class Sitting:
             allowed = " ".join(card_names(cards_in(legal(games[0]))))
             raise ValueError(f"{CARD_NAMES[card]} is not a legal move; choose from {allowed}")
         self._play_opponents(games, self.seating)
-        self._commit(games)
+        self.games = games
+        self.version += 1
         if self.deal_is_over:
             self.records.append(Record(self.table, games, self._by_seat(without_folders)))
             self.board.add(games["scores"], 0)
@@ -104,29 +142,29 @@ class Sitting:
         self._start_deal()
 
     def hint(self) -> Hint:
-        """The adviser's opinion, which stays the same however often it is asked for."""
+        """The adviser's opinion of the person's position."""
         self._require_turn()
-        if self._hint is None:
-            self._hint = self.adviser.hint(self.table, self.games, self._add_standings)
-        return self._hint
+        opinion = self.adviser.opinion(self.games, add_standings=self._add_standings)
+        return Hint(opinion.moves(self.games[0], 0), opinion.method, opinion.beliefs[0])
 
     def _start_deal(self) -> None:
         games = self.table.new_games(1)
         self._deal(games)
         seating = self.board.player_at(np.arange(len(self.players)), 0).tolist()
         self._play_opponents(games, seating)
-        self._seatings.append(seating)
+        self.seating: list[int] = seating  # which of `players` has each seat in this deal
         self.standings_before: list[float] = self.board.standings[0, seating].tolist()
-        self._commit(games)
-
-    def _commit(self, games: Games) -> None:
-        self.games = games
-        self._hint = None
+        self.games: Games = games
         self.version += 1
 
     def _play_opponents(self, games: Games, seating: list[int]) -> None:
-        while games["phase"][0] != OVER and (player := self.players[seating[games["seat"][0]]]):
-            step_rows(games, _ONLY_ROW, player.choose(games, _ONLY_ROW, self._add_standings))
+        while games["phase"][0] != OVER and (mover := self.players[seating[games["seat"][0]]]):
+            try:
+                with mover.lock:
+                    actions = mover.player.choose(games, _ONLY_ROW, self._add_standings)
+            except (ValueError, RuntimeError) as error:
+                raise AgentError(str(error)) from error
+            step_rows(games, _ONLY_ROW, actions)
 
     def _add_standings(self, observations: NDArray[np.float32], rows: Rows) -> None:
         if self.setup.match:

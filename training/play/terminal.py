@@ -5,10 +5,10 @@ from ten_chinese_env.core import NO_CARD, Game, legal
 from ten_chinese_env.display.text import describe_play, plays_shown, render_text
 from training.advice.opinion import legal_moves
 from training.advice.text import LEGEND, describe_beliefs, describe_moves, describe_review
-from training.play.bonus import red_fives_bonus
 from training.play.lobby import Lobby
 from training.play.names import labels_of
 from training.play.sitting import Sitting
+from training.play.views import red_fives_bonus
 
 
 def play_in_terminal(lobby: Lobby) -> None:
@@ -18,8 +18,8 @@ def play_in_terminal(lobby: Lobby) -> None:
     try:
         while True:
             _play_deal(sitting)
-            if (bonus := red_fives_bonus(sitting.records[-1])) and bonus.at_the_end:
-                print(f"Seat {bonus.seat} has both red fives: {bonus.each} from each opponent.")
+            if (bonus := red_fives_bonus(sitting.records[-1])) and bonus["at_the_end"]:
+                print("Seat {seat} has both red fives: {each} from each opponent.".format(**bonus))
             review = lobby.review(sitting.records[-1], sitting.seat)
             print(f"\n{describe_review(review, lobby.adviser)}")
             if sitting.setup.match:
@@ -56,9 +56,11 @@ def _take_move(sitting: Sitting) -> None:
         answer = _read(_question(sitting.games[0]))
         try:
             if answer in ("hint", "h", "?"):
-                moves, method, beliefs = sitting.hint()
-                believed = describe_beliefs(beliefs, _names(sitting), method)
-                print(describe_moves(moves), *believed, *LEGEND, *method.notes(), sep="\n")
+                hint = sitting.hint()
+                believed = describe_beliefs(hint.beliefs, _names(sitting), hint.method)
+                print(
+                    describe_moves(hint.moves), *believed, *LEGEND, *hint.method.notes(), sep="\n"
+                )
             elif answer:
                 sitting.move(parse_card(answer))
                 return
@@ -69,8 +71,8 @@ def _take_move(sitting: Sitting) -> None:
 def _question(game: Game) -> str:
     pending = int(game["pending"])
     if pending == NO_CARD:
-        able = [card_label(card) for card, (takes, _) in legal_moves(game).items() if takes]
-        return f"Your card ({' '.join(able) or 'none'} can capture)"
+        capturing = [card_label(card) for card, (takes, _) in legal_moves(game).items() if takes]
+        return f"Your card ({' '.join(capturing) or 'none'} can capture)"
     targets = " or ".join(card_label(card) for card in cards_in(legal(game)) if card != pending)
     leave = f" ({card_label(pending)} leaves it)" if pending in cards_in(legal(game)) else ""
     return f"Capture {targets}{leave}"

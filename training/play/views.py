@@ -8,11 +8,11 @@ from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import (
     NO_CARD,
     OVER,
+    RED_FIVES,
     Game,
     Games,
     captured,
     margin,
-    par_result,
     peeked,
     stock,
     timeline,
@@ -24,13 +24,23 @@ from ten_chinese_env.rules import num_turns
 from ten_chinese_env.table import Table
 from training.advice.opinion import legal_moves
 from training.play.archive import Archive
-from training.play.bonus import red_fives_bonus
 from training.play.listing import nearby_games
-from training.play.names import HUMAN, labels_of
-from training.play.setup import rules_name
+from training.play.names import HUMAN, labels_of, rules_name
 from training.play.sitting import Sitting
 
 Json = dict[str, Any]
+
+
+def red_fives_bonus(record: Record) -> Json | None:
+    """Who was paid for the red fives, what each opponent paid, and whether at the deal's end."""
+    game = record.games[0]
+    for seat, pile in enumerate(game["piles"].tolist()):
+        if pile & RED_FIVES == RED_FIVES:
+            if record.rules.red_fives_bonus and record.forfeit is None:
+                return {"seat": seat, "each": record.rules.red_fives_bonus, "at_the_end": True}
+            if paid := sum(payment_won(game, play) for play in plays_shown(game)):
+                return {"seat": seat, "each": paid, "at_the_end": False}
+    return None
 
 
 def sitting_view(sitting: Sitting) -> Json:
@@ -50,10 +60,11 @@ def sitting_view(sitting: Sitting) -> Json:
 
 
 def deal_view(game: Sitting | Archive, number: int) -> Json:
-    """A finished deal, with all hands open. `seat` is the one to review first."""
+    """A finished deal, with all hands open. Its "seat" is the one to review first."""
     record = game.record(number)
     if isinstance(game, Sitting):
-        names, seat, short, file = record.names or (), game.seat_in(number - 1), None, {}
+        names, short, file = record.names or (), None, {}
+        seat = names.index(HUMAN)
     else:
         names, seat, short = game.entries[number].names, game.entries[number].seat, game.labels
         file = {"file": archive_view(game), "nearby": nearby_games(game, number)}
@@ -83,7 +94,7 @@ def archive_view(archive: Archive) -> Json:
 
 
 def overview(view: Json) -> Json:
-    """From the view of a sitting or a record file, what a list of games shows."""
+    """The part of a game's or a record file's view that the list of games shows."""
     if "file" in view:
         return {"id": view["id"], "file": view["file"] | {"problems": []}}
     kept = ("id", "finished", "labels", "you", "rules", "turns", "result", "match")
@@ -148,15 +159,13 @@ def _last_play(game: Game) -> Json | None:
 
 
 def _result(record: Record) -> Json:
-    game, players = record.games[0], record.num_players
-    seats, bonus = range(players), red_fives_bonus(record)
+    game, players, seats = record.games[0], record.num_players, range(record.num_players)
     return {
         "scores": record.scores,
         "margins": [margin(game["scores"], players, seat) for seat in seats],
-        "made_par": [par_result(game, seat) > 0 for seat in seats],
         "winners": [seat for seat in seats if win_share(game["scores"], players, seat)],
         "forfeit": record.forfeit,
-        "bonus": bonus and bonus._asdict(),
+        "bonus": red_fives_bonus(record),
     }
 
 

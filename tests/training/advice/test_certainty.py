@@ -11,8 +11,7 @@ from ten_chinese_env.core.game import first_in_stock
 from ten_chinese_env.table import Table
 from tests.training.advice.played import dealt, describe, play
 from training.advice.certainty import certain_margins
-from training.advice.familiarity import training_of
-from training.advice.opinion import ask
+from training.advice.opinion import Adviser
 from training.released import released_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was trained under")
@@ -75,7 +74,7 @@ def test_certain_margins_agree_with_playing_out_every_world(players, rules):
 def test_a_network_gives_way_to_a_certain_result():
     games = positions(Table(2, "red_fives"), 20, deals=20)
     agent = training.load_agent("pretrained")
-    opinion, certain = ask(agent, games), certain_margins(games)
+    opinion, certain = Adviser(agent, 2).opinion(games), certain_margins(games)
     np.testing.assert_array_equal(opinion.points[opinion.exact], certain[~np.isnan(certain)])
     for row, game in enumerate(games):
         moves = opinion.moves(game, row)
@@ -107,5 +106,7 @@ def test_advise_calls_a_figure_exact_only_if_no_card_was_guessed():
         (released_weights("pretrained", 4), Table(2, "taiwan"), ("rules", "players")),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*was trained under")
 def test_what_an_agent_was_not_trained_with(agent, table, expected):
-    assert training_of(agent, table.num_players).lacks(table) == expected
+    opinion = Adviser(agent, table.num_players).opinion(dealt(table, 1))
+    assert opinion.method.unfamiliar == expected

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ten_chinese_env import baseline, parse_card
+from ten_chinese_env import parse_card
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core import timeline
 from ten_chinese_env.core.state import FLIP, OVER, PLAY, STOCK_START
@@ -13,6 +13,7 @@ from ten_chinese_env.records.record import Record
 from ten_chinese_env.table import Table
 from tests.training.advice.played import dealt, play, recorded
 from training import load_agent
+from training.advice.opinion import Adviser
 from training.advice.review import review
 from training.advice.text import describe_review
 from training.networks.critic import released_critic
@@ -41,7 +42,7 @@ class TopCard:
 
 def test_costs_and_luck_belong_to_the_right_moves_and_seat():
     record = recorded(Table(3))
-    found = review(record, 1, HighCards(), TopCard())
+    found = review(record, 1, Adviser(HighCards(), 3), TopCard())
     games, actions = record.decisions()
     assert [parse_card(each.card) for each in found.decisions] == list(actions[games["seat"] == 1])
     for decision in found.decisions:
@@ -58,9 +59,9 @@ def test_costs_and_luck_belong_to_the_right_moves_and_seat():
 
 def test_an_agents_own_moves_cost_nothing_and_luck_explains_margins():
     table, agent, critic = Table(), load_agent("pretrained"), released_critic(2)
-    games = dealt(table, 30)
+    games, adviser = dealt(table, 30), Adviser(agent, 2)
     play(games, agent)
-    reviews = [review(Record(table, games[row : row + 1]), 0, agent, critic) for row in range(30)]
+    reviews = [review(Record(table, games[row : row + 1]), 0, adviser, critic) for row in range(30)]
     assert max(each.cost for each in reviews) < 1e-3
     assert np.corrcoef([(each.margin, each.luck) for each in reviews], rowvar=False)[0, 1] > 0.3
 
@@ -68,17 +69,17 @@ def test_an_agents_own_moves_cost_nothing_and_luck_explains_margins():
 def test_a_deal_forfeited_before_any_move():
     games = dealt(Table(), 1)
     games["phase"] = OVER
-    found = review(Record(Table(), games), 1, baseline("greedy"), TopCard())
+    found = review(Record(Table(), games), 1, Adviser("greedy", 2), TopCard())
     assert (found.decisions, found.flips, found.luck) == ([], [], 0)
     with pytest.raises(ValueError, match="seat must be"):
-        review(Record(Table(), games), 2, baseline("greedy"), TopCard())
+        review(Record(Table(), games), 2, Adviser("greedy", 2), TopCard())
 
 
 def test_a_choice_of_captures_is_described_as_one():
     records = (recorded(Table(2, "optional_capture"), key=key) for key in range(5))
     described = set()
     for record in records:
-        found = review(record, 0, HighCards(), TopCard())
+        found = review(record, 0, Adviser(HighCards(), 2), TopCard())
         for decision in found.decisions:
             text = describe_review(dataclasses.replace(found, decisions=[decision]), "it")
             if decision.cost >= 0.5:
@@ -92,7 +93,7 @@ def test_a_choice_of_captures_is_described_as_one():
 def test_beliefs_belong_to_the_right_seats():
     record = recorded(Table(3))
     moments = timeline(record.games)[0]
-    for decision in review(record, 1, load_agent(READER, 3), TopCard()).decisions:
+    for decision in review(record, 1, Adviser(READER, 3), TopCard()).decisions:
         hands = moments["hands"][decision.moment].tolist()
         assert set(decision.beliefs) == {0, 2}
         for seat, chances in decision.beliefs.items():

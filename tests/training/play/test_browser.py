@@ -27,7 +27,7 @@ from tests.training.play.pages import (
 )
 from training.play.lobby import Lobby
 from training.play.refusals import STATUS
-from training.play.setup import Terms
+from training.play.sitting import Terms
 from training.released import released_weights
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*was trained under")]
@@ -51,7 +51,7 @@ def test_a_whole_deal(visit, tmp_path, monkeypatch, players, viewport, locale, e
 
     page.click("#hint")
     expect(page.locator("#advice .share")).to_have_count(24 // players)
-    assert cards(page, ".slot:has(.tag.best) .card") == [sitting.hint()[0][0].card]
+    assert cards(page, ".slot:has(.tag.best) .card") == [sitting.hint().moves[0].card]
 
     version, second = sitting.version, page.locator("#hand .card").nth(1)
     # Firefox's driver can send only separate clicks.

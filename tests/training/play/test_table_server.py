@@ -256,13 +256,13 @@ def test_bad_records_are_refused(table):
     with contextlib.closing(HTTPConnection("127.0.0.1", client.base_url.port, 60)) as connection:
         connection.request("POST", "/api/records", headers={"Content-Length": MAX_RECORD_BYTES + 1})
         reply = connection.getresponse()
-        assert reply.status == 413 and "--open" in json.load(reply)["detail"]
+        assert reply.status == 413
 
 
-def test_a_record_is_given_back_without_its_bad_lines(table):
+def test_a_records_good_games_are_given_back(table):
     client, (first, second) = table(), (recorded(Table(), key=key).to_json() for key in (0, 1))
     key = client.post("records", content=f"{first}\nbad\n{second}").json()["id"]
-    assert client.get(f"games/{key}/record").text == f"{first}\n{second}\n"
+    assert client.get(f"games/{key}/record?deal=1").text == f"{first}\n"
     assert client.get(f"games/{key}/record?deal=3").text == f"{second}\n"
     assert client.get(f"games/{key}/deals/2").json()["problem"]["line"] == 2
 

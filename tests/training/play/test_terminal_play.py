@@ -9,7 +9,7 @@ import pytest
 from ten_chinese_env import read_records, views
 from ten_chinese_env.cards import card_label, parse_card
 from training.play.lobby import Lobby
-from training.play.setup import Terms
+from training.play.sitting import Terms
 from training.released import released_weights
 
 GREEDY = ("play", "greedy", "--terminal", "--adviser", "greedy", "--seed", 0)
@@ -97,7 +97,7 @@ def test_opponents_are_shown_the_standings_and_the_history():
     lobby = Lobby([name], adviser="greedy", seed=0, seat=0, match=Terms(deals=3))
     sitting = lobby.start(lobby.setup)
     while not sitting.deal_is_over:
-        sitting.move(parse_card(sitting.hint()[0][0].card))
+        sitting.move(parse_card(sitting.hint().moves[0].card))
     sitting.next_deal()
     seen, history = sys.modules[type(sitting.players[1].player.agent).__module__].SEEN[-1]
     assert seen["standings"][:2].tolist() == sitting.records[0].scores[::-1]

@@ -131,7 +131,7 @@ class Adviser:
     def opinion(
         self, games: Games, *, guesses: bool = False, add_standings: AddStandings | None = None
     ) -> Opinion:
-        """The agent's opinion for the seat to move in each game. It is the same on every call.
+        """The agent's opinion for the seat to move in each game, under a fixed seed.
 
         Args:
             guesses: the games all stand for one position, so they share the playouts, and no

@@ -1,7 +1,7 @@
 """The games of an open record file as a list: filtered, sorted, and a page at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -29,13 +29,23 @@ class Query(BaseModel):
 class _Row(NamedTuple):
     entry: Entry
     seat: int
-    margin: float
+
+    @property
+    def margin(self) -> float:
+        scores = self.entry.scores
+        return scores[self.seat] - sum(scores) / len(scores)
 
 
 def list_games(archive: Archive, query: Query) -> dict[str, Any]:
     """A deal's games stay together, at the place of the first of them."""
-    rows = [row for row in _rows(archive, query.player) if _passes(row, query)]
     label = archive.labels.__getitem__
+    rows = [
+        row
+        for entry in archive.entries.values()
+        for seat, name in enumerate(entry.names)
+        if (seat == entry.seat if query.player is None else label(name) == query.player)
+        and _passes(row := _Row(entry, seat), query)
+    ]
     keys: dict[str, Callable[[_Row], Any]] = {
         "deal": lambda row: row.entry.deal,
         "players": lambda row: [*map(label, row.entry.names)],
@@ -65,20 +75,7 @@ def nearby_games(archive: Archive, number: int) -> list[dict[str, Any]]:
     near = [entry for entry in archive.entries.values() if abs(entry.deal - deal) <= reach]
     near.sort(key=lambda entry: entry.deal)
     start = max(near.index(archive.entries[number]) - reach, 0)
-    return [_describe(archive, _row(entry, entry.seat)) for entry in near[start:][:PAGE_SIZE]]
-
-
-def _rows(archive: Archive, player: str | None) -> Iterable[_Row]:
-    name = next((name for name, label in archive.labels.items() if label == player), None)
-    for entry in archive.entries.values():
-        if player is None:
-            yield _row(entry, entry.seat)
-        else:
-            yield from (_row(entry, seat) for seat, own in enumerate(entry.names) if own == name)
-
-
-def _row(entry: Entry, seat: int) -> _Row:
-    return _Row(entry, seat, entry.scores[seat] - sum(entry.scores) / len(entry.scores))
+    return [_describe(archive, _Row(entry, entry.seat)) for entry in near[start:][:PAGE_SIZE]]
 
 
 def _passes(row: _Row, query: Query) -> bool:

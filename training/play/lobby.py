@@ -4,7 +4,6 @@ A page picks agents and rules from these lists by name. So it can never make the
 or a module that was not named when it started.
 """
 
-import dataclasses
 import itertools
 import secrets
 import threading
@@ -18,7 +17,7 @@ import numpy as np
 
 from ten_chinese_env.agents.baselines import is_baseline
 from ten_chinese_env.cards import parse_card
-from ten_chinese_env.core import MAX_PLAYERS, Games, all_rows, deal_numbered
+from ten_chinese_env.core import Games, all_rows, deal_numbered
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.rules import SMALL_DECKS, Rules, RulesLike
@@ -30,9 +29,10 @@ from training.advice.opinion import Adviser
 from training.advice.review import Review, review
 from training.agents.loading import load_player
 from training.play.archive import Archive
-from training.play.names import rules_name
+from training.play.names import rules_name, short_names
 from training.play.refusals import Refusal, refusing
 from training.play.sitting import Opponent, Setup, Sitting, Terms
+from training.play.views import Json, archive_view, sitting_view
 from training.released import PRETRAINED, READER
 
 MAX_OPEN_GAMES = 256
@@ -40,12 +40,20 @@ MAX_OPEN_RECORDS = 8  # each has a temporary copy of its file
 USUAL_AGENTS = (PRETRAINED, READER, "search:256", "greedy", "random")
 
 
-@dataclasses.dataclass
 class OpenGame:
-    key: str
-    game: Sitting | Archive
-    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)  # held to use `game`
-    view: dict[str, Any] = dataclasses.field(default_factory=dict)  # as last sent to a page
+    """A sitting or a record file, with the lock that must be held to use it."""
+
+    def __init__(self, game: Sitting | Archive, adviser_label: str) -> None:
+        self.game, self.key, self.lock = game, secrets.token_urlsafe(12), threading.Lock()
+        self.header = {"id": self.key, "adviser_label": adviser_label}
+        self.refresh()
+
+    def refresh(self) -> Json:
+        """Make the game's view for the page. It is kept, to be shown while the game is busy."""
+        game = self.game
+        view = sitting_view(game) if isinstance(game, Sitting) else {"file": archive_view(game)}
+        self.view = self.header | view
+        return self.view
 
 
 class Lobby:
@@ -77,6 +85,7 @@ class Lobby:
         self.agents = list(dict.fromkeys([*agents, *USUAL_AGENTS]))
         own = (name for name in agents if not is_baseline(name) and name != PRETRAINED)
         self.adviser = adviser or next(own, READER)
+        self.labels = short_names([*self.agents, self.adviser])
         table, self.rules = Table(num_players, rules, capture=capture), Rules.presets()
         self.rules |= {name: Rules.preset(name) for name in SMALL_DECKS}
         self.rules[chosen := rules_name(table.rules)] = table.rules
@@ -105,7 +114,6 @@ class Lobby:
 
     def start(self, setup: Setup) -> Sitting:
         rules = self.rules[checks.one_of("rules", setup.rules, self.rules)]
-        last = checks.whole_number("players", setup.players, 2, MAX_PLAYERS) - 1
         with refusing("bad_deck", players=setup.players):
             Table(setup.players, rules)
         with refusing("bad_capture"):
@@ -113,7 +121,7 @@ class Lobby:
         if setup.match:
             with refusing("bad_match"):
                 setup.match.match()
-        if len(setup.opponents) != last:
+        if len(setup.opponents) != (last := setup.players - 1):
             raise ValueError(f"{setup.players} players need {last} opponents")
         for name in setup.opponents:
             checks.one_of("an opponent", name, self.agents)
@@ -125,12 +133,12 @@ class Lobby:
         seated = [players[(place - seat) % setup.players] for place in range(setup.players)]
         return Sitting(setup, table, seated, adviser, self._deal, self._save)
 
-    def rehearse(self) -> Sitting:
+    def rehearse(self) -> None:
         """Try a move of the first game, so that mistakes show and kernels load beforehand."""
         sitting = self.start(self.setup)
         sitting.move(parse_card(sitting.hint().moves[0].card))
+        sitting_view(sitting)
         self._dealt = itertools.count()
-        return sitting
 
     def review(self, record: Record, seat: int) -> Review:
         from training.networks.critic import released_critic  # baselines play without torch
@@ -138,20 +146,20 @@ class Lobby:
         players = record.num_players
         return review(record, seat, self._adviser(players), released_critic(players))
 
-    def keep(self, game: Sitting | Archive) -> str:
-        """Return a new id for a game. Past its kind's limit, the longest unused is closed."""
-        key = secrets.token_urlsafe(12)
+    def keep(self, game: Sitting | Archive) -> OpenGame:
+        """Keep a game open. Past the limit for its kind, the longest unused is closed."""
+        opened = OpenGame(game, self.labels[self.adviser])
         with self._keeping:
-            self._open[key] = OpenGame(key, game)
+            self._open[opened.key] = opened
             same_kind = [each.key for each in self._open.values() if type(each.game) is type(game)]
             if len(same_kind) > (MAX_OPEN_GAMES if isinstance(game, Sitting) else MAX_OPEN_RECORDS):
                 del self._open[same_kind[0]]
-        return key
+        return opened
 
     def keep_file(self, path: StrPath) -> str:
         with open(path, "rb") as file:
             try:
-                return self.keep(Archive(file, Path(path).name))
+                return self.keep(Archive(file, Path(path).name)).key
             except Refusal as refusal:
                 raise ValueError(f"{path}: {refusal}") from refusal
 

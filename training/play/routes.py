@@ -12,24 +12,23 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
 
 import fastapi
-from fastapi import APIRouter, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ten_chinese_env.cards import parse_card
 from ten_chinese_env.core import MAX_MATCH_DEALS, MAX_PLAYERS, MAX_SCORE
-from ten_chinese_env.records.record import Record
 from ten_chinese_env.support import checks
 from training.play.archive import Archive
 from training.play.listing import Query, list_games
 from training.play.lobby import Lobby, OpenGame
-from training.play.names import short_names
 from training.play.refusals import Refusal, refusing
 from training.play.sitting import Setup, Sitting, Strict
-from training.play.views import Json, archive_view, deal_view, overview, sitting_view
+from training.play.views import deal_view, overview
 
 MAX_REQUEST_BYTES = 4 << 10
 MAX_RECORD_BYTES = 250_000_000
 UPLOAD_PATH = "/api/records"
+_GAME = "/api/games/{key}"
 _BUSY_WAIT = 0.2  # seconds to wait for a game that is busy, before it is shown as thinking
 
 _log = logging.getLogger(__name__)
@@ -49,149 +48,122 @@ def reply(content: Any, status: int = 200) -> Response:
     return Response(json.dumps(content, allow_nan=False), status, media_type="application/json")
 
 
-class Routes:
-    def __init__(self, lobby: Lobby) -> None:
-        self._lobby = lobby
-        self.router = APIRouter()
-        game = "/api/games/{key}"
-        self.router.get("/api/options")(self.options)
-        self.router.get("/api/games")(self.overviews)
-        self.router.post("/api/games")(self.start)
-        self.router.post(UPLOAD_PATH)(self.upload)
-        self.router.get(game)(self.game)
-        self.router.post(f"{game}/moves")(self.move)
-        self.router.post(f"{game}/deals")(self.next_deal)
-        self.router.post(f"{game}/checks")(self.check)
-        self.router.get(f"{game}/hint")(self.hint)
-        self.router.get(f"{game}/record")(self.record)
-        self.router.get(f"{game}/deals")(self.deals)
-        self.router.get(game + "/deals/{number}")(self.deal)
-        self.router.get(game + "/deals/{number}/review")(self.review)
+def add_routes(app: FastAPI, lobby: Lobby) -> None:
+    """Add the requests for the lobby, and under /api/games/KEY those for one open game."""
 
-    def options(self) -> Response:
+    @app.get("/api/options")
+    def options() -> Response:
         limits = {"deals": MAX_MATCH_DEALS, "target": MAX_MATCH_DEALS * MAX_SCORE}
         return reply(
             {
                 "players": list(range(2, MAX_PLAYERS + 1)),
-                "agents": self._lobby.agents,
-                "labels": short_names(self._lobby.agents),
-                "rules": {name: rules.to_dict() for name, rules in self._lobby.rules.items()},
-                "setup": self._lobby.setup.model_dump(),
+                "agents": lobby.agents,
+                "labels": lobby.labels,
+                "rules": {name: rules.to_dict() for name, rules in lobby.rules.items()},
+                "setup": lobby.setup.model_dump(),
                 "limits": limits | {"record_bytes": MAX_RECORD_BYTES},
             }
         )
 
-    def overviews(self, ids: str) -> Response:
+    @app.get("/api/games")
+    def overviews(ids: str) -> Response:
         """List those of a browser's games that are still open. No request lists everybody's."""
-        found = filter(None, map(self._lobby.peek, ids.split(",")))
-        return reply([overview(each.view or self._view(each)) for each in found])
+        return reply([overview(each.view) for each in map(lobby.peek, ids.split(",")) if each])
 
-    def start(self, setup: Setup) -> Response:
+    @app.post("/api/games")
+    def start(setup: Setup) -> Response:
         with refusing("malformed"):
-            sitting = self._lobby.start(setup)
-        return self.game(self._lobby.keep(sitting))
+            return reply(lobby.keep(lobby.start(setup)).view)
 
-    async def upload(self, request: Request, name: str = "") -> Response:
+    @app.post(UPLOAD_PATH)
+    async def upload(request: Request, name: str = "") -> Response:
         with refusing("storage", OSError), tempfile.TemporaryFile() as file:
             async for chunk in request.stream():
                 file.write(chunk)
             file.seek(0)
             archive = await run_in_threadpool(Archive, file, name)  # type: ignore[arg-type]
-        return self.game(self._lobby.keep(archive))
+        return reply(lobby.keep(archive).view)
 
-    def game(self, key: str) -> Response:
-        opened = self._lobby.opened(key)
-        if not opened.lock.acquire(timeout=_BUSY_WAIT if opened.view else -1):
+    @app.get(_GAME)
+    def game(key: str) -> Response:
+        opened = lobby.opened(key)
+        if not opened.lock.acquire(timeout=_BUSY_WAIT):
             return reply(opened.view | {"thinking": True})
         try:
-            return reply(self._view(opened))
+            return reply(opened.refresh())
         finally:
             opened.lock.release()
 
-    def move(self, key: str, play: Play) -> Response:
-        return self._step(key, play, lambda sitting: sitting.move(parse_card(play.card)))
+    @app.post(_GAME + "/moves")
+    def move(key: str, play: Play) -> Response:
+        return _step(lobby.opened(key), play, lambda sitting: sitting.move(parse_card(play.card)))
 
-    def next_deal(self, key: str, step: Step) -> Response:
-        return self._step(key, step, Sitting.next_deal)
+    @app.post(_GAME + "/deals")
+    def next_deal(key: str, step: Step) -> Response:
+        return _step(lobby.opened(key), step, Sitting.next_deal)
 
-    def check(self, key: str) -> Response:
-        with self._using(key, Archive) as archive:
+    @app.post(_GAME + "/checks")
+    def check(key: str) -> Response:
+        with _using(opened := lobby.opened(key), Archive) as archive:
             archive.check()
-            return reply(self._view(self._lobby.opened(key)))
+            return reply(opened.refresh())
 
-    def hint(self, key: str) -> Response:
-        with self._using(key, Sitting) as sitting, _advising():
+    @app.get(_GAME + "/hint")
+    def hint(key: str) -> Response:
+        with _using(lobby.opened(key), Sitting) as sitting, _advising():
             return reply(dataclasses.asdict(sitting.hint()) | {"version": sitting.version})
 
-    def record(self, key: str, deal: int | None = None) -> Response:
+    @app.get(_GAME + "/record")
+    def record(key: str, deal: int | None = None) -> Response:
         """Download one deal, or all that are finished. One in progress would show hidden cards."""
-        opened = self._lobby.opened(key)
-        records = [_finished(opened, 1 if deal is None else deal)]
-        if deal is None and isinstance(opened.game, Sitting):
-            records = list(opened.game.records)
+        with _reading(lobby.opened(key)) as game:
+            records = [game.record(1 if deal is None else deal)]
+            if deal is None and isinstance(game, Sitting):
+                records = list(game.records)
         text = "".join(f"{record.to_json()}\n" for record in records)
         headers = {"Content-Disposition": "attachment"}  # the page names the file
         return Response(text, media_type="application/jsonl", headers=headers)
 
-    def deals(self, key: str, query: Annotated[Query, fastapi.Query()]) -> Response:
-        with self._using(key, Archive) as archive:
+    @app.get(_GAME + "/deals")
+    def deals(key: str, query: Annotated[Query, fastapi.Query()]) -> Response:
+        with _using(lobby.opened(key), Archive) as archive:
             return reply(list_games(archive, query))
 
-    def deal(self, key: str, number: int) -> Response:
-        opened = self._lobby.opened(key)
-        with _reading(opened):
-            view = deal_view(opened.game, number)
-        return reply(self._summary(opened) | view)
+    @app.get(_GAME + "/deals/{number}")
+    def deal(key: str, number: int) -> Response:
+        with _reading(opened := lobby.opened(key)) as game:
+            return reply(opened.header | deal_view(game, number))
 
-    def review(self, key: str, number: int, seat: int) -> Response:
-        record = _finished(self._lobby.opened(key), number)
-        with refusing("malformed"):
+    @app.get(_GAME + "/deals/{number}/review")
+    def review(key: str, number: int, seat: int) -> Response:
+        with _reading(lobby.opened(key)) as game, refusing("malformed"):
+            record = game.record(number)
             checks.whole_number("seat", seat, 0, record.num_players - 1)
         with _advising():
-            return reply(self._lobby.review(record, seat).to_dict())
-
-    def _step(self, key: str, step: Step, change: Callable[[Sitting], None]) -> Response:
-        opened = self._lobby.opened(key)
-        with self._using(key, Sitting) as sitting:
-            if step.version != sitting.version:
-                raise Refusal("moved_on", "the game has moved on since this request was made")
-            with refusing("not_legal"):
-                change(sitting)
-            return reply(self._view(opened))
-
-    @contextlib.contextmanager
-    def _using(self, key: str, kind: type[Kind]) -> Iterator[Kind]:
-        opened = self._lobby.opened(key)
-        if not isinstance(opened.game, kind):
-            what = "a record cannot be played on" if kind is Sitting else "that is not a record"
-            raise Refusal("malformed", what)
-        with opened.lock:
-            yield opened.game
-
-    def _summary(self, opened: OpenGame) -> Json:
-        game, adviser = opened.game, self._lobby.adviser
-        return {
-            "id": opened.key,
-            "finished": len(game.records if isinstance(game, Sitting) else game.entries),
-            "adviser": adviser,
-            "adviser_label": short_names([*self._lobby.agents, adviser])[adviser],
-        }
-
-    def _view(self, opened: OpenGame) -> Json:
-        game = opened.game
-        view = sitting_view(game) if isinstance(game, Sitting) else {"file": archive_view(game)}
-        opened.view = self._summary(opened) | view
-        return opened.view
+            return reply(lobby.review(record, seat).to_dict())
 
 
-def _reading(opened: OpenGame) -> contextlib.AbstractContextManager[Any]:
+def _step(opened: OpenGame, step: Step, change: Callable[[Sitting], None]) -> Response:
+    with _using(opened, Sitting) as sitting, refusing("not_legal"):
+        if step.version != sitting.version:
+            raise Refusal("moved_on", "the game has moved on since this request was made")
+        change(sitting)
+        return reply(opened.refresh())
+
+
+@contextlib.contextmanager
+def _using(opened: OpenGame, kind: type[Kind]) -> Iterator[Kind]:
+    if not isinstance(opened.game, kind):
+        raise Refusal("malformed", "this request does not suit that kind of game")
+    with opened.lock:
+        yield opened.game
+
+
+@contextlib.contextmanager
+def _reading(opened: OpenGame) -> Iterator[Sitting | Archive]:
     """A sitting's finished deals never change, so they can be read while an opponent thinks."""
-    return opened.lock if isinstance(opened.game, Archive) else contextlib.nullcontext()
-
-
-def _finished(opened: OpenGame, number: int) -> Record:
-    with _reading(opened):
-        return opened.game.record(number)
+    with opened.lock if isinstance(opened.game, Archive) else contextlib.nullcontext():
+        yield opened.game
 
 
 @contextlib.contextmanager

@@ -18,9 +18,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from training.play.lobby import Lobby
 from training.play.refusals import Refusal
-from training.play.routes import MAX_RECORD_BYTES, MAX_REQUEST_BYTES, UPLOAD_PATH, Routes, reply
+from training.play.routes import MAX_RECORD_BYTES, MAX_REQUEST_BYTES, UPLOAD_PATH, add_routes, reply
 from training.play.sitting import AgentError
-from training.play.views import sitting_view
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8010  # a browser keeps its preferences for each port
@@ -37,7 +36,7 @@ _HEADERS = {
 def build_app(lobby: Lobby) -> FastAPI:
     mimetypes.add_type("text/javascript", ".js")  # Windows may call it text/plain
     app = FastAPI(openapi_url=None)  # its documentation pages would load scripts from outside
-    app.include_router(Routes(lobby).router)
+    add_routes(app, lobby)
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.exception_handler(RequestValidationError)(_refuse_malformed)
     app.exception_handler(Refusal)(_refuse)
@@ -54,7 +53,7 @@ class Server:
     """A table that listens on loopback: by default on the usual port, or else on a free one."""
 
     def __init__(self, lobby: Lobby, port: int | None = None) -> None:
-        sitting_view(lobby.rehearse())
+        lobby.rehearse()
         self._socket = _listen(port)
         # Without this, a reply's body waits 40 ms for the acknowledgement of its headers.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

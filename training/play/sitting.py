@@ -88,6 +88,7 @@ class Sitting:
         self._deal, self._on_finish = deal, on_finish
         self.board = Scoreboard(setup.match.match() if setup.match else Match(1), len(players))
         self.records: list[Record] = []  # the finished deals
+        self.games: Games
         self.version = 0  # rises with every change, so that a stale request can be refused
         self._start_deal()
 
@@ -154,7 +155,7 @@ class Sitting:
         self._play_opponents(games, seating)
         self.seating: list[int] = seating  # which of `players` has each seat in this deal
         self.standings_before: list[float] = self.board.standings[0, seating].tolist()
-        self.games: Games = games
+        self.games = games
         self.version += 1
 
     def _play_opponents(self, games: Games, seating: list[int]) -> None:

@@ -48,6 +48,7 @@ def sitting_view(sitting: Sitting) -> Json:
     moves = legal_moves(sitting.games[0])
     return _table(sitting.table) | {
         "version": sitting.version,
+        "finished": len(sitting.records),
         "setup": sitting.setup.model_dump(),
         "names": sitting.names,
         "labels": labels_of(sitting.names),
@@ -63,14 +64,15 @@ def deal_view(game: Sitting | Archive, number: int) -> Json:
     """A finished deal, with all hands open. Its "seat" is the one to review first."""
     record = game.record(number)
     if isinstance(game, Sitting):
-        names, short, file = record.names or (), None, {}
+        source: Json
+        names, short, source = record.names or (), None, {"finished": len(game.records)}
         seat = names.index(HUMAN)
     else:
         names, seat, short = game.entries[number].names, game.entries[number].seat, game.labels
-        file = {"file": archive_view(game), "nearby": nearby_games(game, number)}
+        source = {"file": archive_view(game), "nearby": nearby_games(game, number)}
     return {
         **_table(record.table),
-        **file,
+        **source,
         "number": number,
         "names": list(record.names or names),
         "labels": labels_of(names, short),

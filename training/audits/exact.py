@@ -35,16 +35,13 @@ from training.evaluation.statistics import (
 from training.evaluation.trials import acts_as_stated
 from training.solver.policies import TOLERANCE, Policy, policy_of
 from training.solver.ranges import Beliefs, known_worlds, possible_worlds, posterior
-from training.solver.subgame import Subgame
+from training.solver.subgame import Subgame, split_by_size
 
 # Seat 0 starts its ending a turn before seat 1, which makes a tree some 20 times as large and a
 # gain that varies less. So it responds in one deal of five.
 _SEATS = np.array([0, 1, 1, 1, 1])
 MIN_DEALS = 2 * len(_SEATS)  # so that each seat has two
 _LARGEST_BATCH, _TRIAL_DEALS = 160, 200  # Both count deals.
-# Endings are solved together until they have about this many states, which bounds the memory.
-_STATES_AT_A_TIME = 200_000
-_STATES_PER_TURN = 4  # Each further turn multiplies the states of a pair of hands by about this.
 # Gains have a skewness of about 5, which a small sample hides. So the factor that widens the
 # interval always grows by this number over the number of endings.
 _UNSEEN_SKEW = 10
@@ -157,13 +154,10 @@ def ending_positions(
 def exact_gains(positions: Games, policy: Policy) -> NDArray[np.float64]:
     """What the seat to move expects from its best response to `policy`, over playing by it too."""
     beliefs, gains = posterior(possible_worlds(positions), policy)[0], np.empty(len(positions))
-    sizes = np.bincount(beliefs.positions) * float(_STATES_PER_TURN) ** (
-        NUM_TURNS - positions["turn"]
-    )
+    sizes = np.bincount(beliefs.positions)
     for seat in (0, 1):
         own = np.flatnonzero(positions["seat"] == seat)
-        parts = sizes[own].cumsum() // _STATES_AT_A_TIME
-        for rows in (own[parts == part] for part in np.unique(parts)):
+        for rows in (own[part] for part in split_by_size(positions["turn"][own], sizes[own])):
             found = _ending(positions.take(rows), beliefs.take(rows)).best_response(policy, [seat])
             gains[rows] = found.margins[seat] - found.policy_margins[seat]
     return np.where(abs(gains) > TOLERANCE, gains, 0.0)

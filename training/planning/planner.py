@@ -23,12 +23,12 @@ from ten_chinese_env.observation import checked_batch, require_possible
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
 from training.planning.guessing import guessed_values
-from training.planning.lookahead import new_scratch, open_hand_values
 from training.solver.policies import TOLERANCE, deduplicated, distinct
 from training.solver.ranges import ENDING_START, SOLVER_RULES, Beliefs, possible_worlds, posterior
+from training.solver.subgame import open_hand_values
 
 _FIRST_GUESS = 10  # the turn from which past moves tell enough of the hands to search
-_BATCH_WORLDS = 8192  # at a time, roughly
+_BATCH_WORLDS = 8192  # About this many are weighed at a time.
 
 # How often the opponent is taken to play at random, and not by the model: before the ending,
 # and in it, where an opponent that also plans departs from the model.
@@ -111,10 +111,10 @@ class Planner(Randomised):
             allowed[middle] = self._guess(self._critic, *inputs)
         if len(late := rows[ending]):
             games = games.take(np.flatnonzero(ending))
-            contexts = distinct(seen[late][:, fields.TABLE_COLUMNS].astype(np.uint32, order="C"))[1]
-            for part in _batches(games):
+            tables = seen[late][:, np.r_[fields.TABLE_COLUMNS, fields.TAKE_BEST]]
+            for part in _batches(games, distinct(tables.astype(np.uint32, order="C"))[1]):
                 legal = masks[late[part]] != 0
-                allowed[late[part]] = self._best_actions(games.take(part), contexts[part], legal)
+                allowed[late[part]] = self._best_actions(games.take(part), legal)
         # The network also settles the search's ties.
         return np.asarray(self.network.probabilities(seen, allowed, histories), np.float32)
 
@@ -139,18 +139,17 @@ class Planner(Randomised):
         actions[rows[better]] = options[rows, gains.argmax(axis=1)][better]
         return np.asarray(first == actions[:, None])
 
-    def _best_actions(self, games: Games, contexts: Rows, among: NDArray[np.bool_]) -> NDArray[Any]:
+    def _best_actions(self, games: Games, among: NDArray[np.bool_]) -> NDArray[Any]:
         """The actions in `among` with the best open-hand value, over the hands that may be held.
 
         Weighing those hands takes most of the time, so it is skipped where one action is the best
         against every hand.
         """
-        scratch = new_scratch()
 
         def values(beliefs: Beliefs, rows: Rows) -> tuple[NDArray[np.float64], Rows]:
             """Each world's action values, and the first world of each position."""
             owners = rows[beliefs.positions]
-            found = open_hand_values(beliefs.worlds, contexts[owners], *scratch)
+            found = open_hand_values(beliefs.worlds)
             starts = np.flatnonzero(np.diff(beliefs.positions, prepend=-1))
             return np.where(among[owners], found, -np.inf), starts
 
@@ -189,11 +188,11 @@ class Planner(Randomised):
         return np.asarray(chances * np.sqrt(legal))
 
 
-def _batches(games: Games) -> list[Rows]:
-    """Runs of rows whose worlds fit in memory. Each turn leaves about a third of the hands."""
+def _batches(games: Games, tables: Rows) -> list[Rows]:
+    """Rows of one table whose worlds fit in memory. Each turn leaves about a third of the hands."""
     worlds = 84 * 3.0 ** (ENDING_START - games["turn"]) + 2
-    batches = worlds.cumsum() // _BATCH_WORLDS
-    return np.split(np.arange(len(games)), np.flatnonzero(np.diff(batches)) + 1)
+    batches = worlds.cumsum() // _BATCH_WORLDS * len(games) + tables
+    return [np.flatnonzero(batches == batch) for batch in np.unique(batches)]
 
 
 def weigh_by_cards(beliefs: Beliefs, probabilities: NDArray[Any], trust: float) -> Beliefs:

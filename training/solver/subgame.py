@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.core import (
     NUM_CARDS,
+    NUM_TURNS,
     Games,
     Rows,
     all_rows,
@@ -18,14 +19,17 @@ from ten_chinese_env.core import (
     without_lowest,
 )
 from training.solver import sequence_form
-from training.solver.graph import STATE, build_graph, count_infosets, read_states
-from training.solver.kinds import CARDS_APART, Kinds, cards_of, information_keys
+from training.solver.graph import STATE, build_graph, count_infosets, minimax_values, read_states
+from training.solver.kinds import CARDS_APART, DECLINE, Kinds, cards_of, information_keys
 from training.solver.policies import Policy, Records, distinct
-from training.solver.ranges import Range, hidden_cards
+from training.solver.ranges import Range, hidden_cards, known_worlds
 from training.solver.sequence_form import PAYOFF, Floats
 from training.solver.tree import BATCH, PAIR, Tree
 
 Progress = Callable[[float], None]
+
+_STATES_AT_A_TIME = 200_000
+_STATES_PER_TURN = 4  # Each further turn multiplies the states of a pair of hands by about this.
 
 
 class Strategy:
@@ -113,10 +117,11 @@ class Subgame:
         self._pairs = pairs[~self._graph.settled[representatives]]
 
         # The empty sequences get the points scored so far, and those before the first choice.
-        scored = (roots["scores"][:, 0] - roots["scores"][:, 1]) / 2
         self._payoffs = np.empty(len(roots), PAYOFF)
         self._payoffs["sequences"] = all_rows(roots)[:, None]
-        self._payoffs["value"] = scored + np.bincount(root_of, probabilities * self._graph.payoffs)
+        self._payoffs["value"] = _scored(roots) + np.bincount(
+            root_of, probabilities * self._graph.payoffs
+        )
 
     def count_infosets(self) -> int:
         """The number of information sets in which a choice matters, if there is one root."""
@@ -156,6 +161,38 @@ class Subgame:
     ) -> Tree:
         start = self._roots, self._graph, self._kinds, self._pairs, self._payoffs
         return Tree(*start, policy, seats, threads, progress)
+
+
+def open_hand_values(games: Games) -> Floats:
+    """The mover's expected final margin after each legal action, [B, 52], and 0 for the others.
+
+    This is expectiminimax: both seats see both hands. The games must share their rules.
+    """
+    return np.concatenate([_minimax(games.take(rows)) for rows in split_by_size(games["turn"], 1)])
+
+
+def split_by_size(turns: NDArray[Any], num_pairs: Rows | int) -> list[Rows]:
+    """Cut a batch of endings, with so many pairs of hands each, into parts that fit in memory."""
+    states = num_pairs * float(_STATES_PER_TURN) ** (NUM_TURNS - turns)
+    parts = states.cumsum() // _STATES_AT_A_TIME
+    return [np.flatnonzero(parts == part) for part in np.unique(parts)]
+
+
+def _minimax(games: Games) -> Floats:
+    hands = (known_worlds(games).range_of(seat) for seat in (0, 1))
+    graph = build_graph(_open_states(games, *hands), games, CARDS_APART)
+    vertices, edges, _ = graph.levels[0]
+    rows, numbers = _spans(vertices["first_edge"][graph.starts], vertices["end_edge"][graph.starts])
+    events = edges["event"][numbers]
+    cards = np.where(events == DECLINE, games["pending"][rows], events)
+    values = np.zeros((len(games), NUM_CARDS))
+    values[rows, cards] = _scored(games)[rows] + minimax_values(graph)[numbers]
+    return values * (1 - 2 * games["seat"][:, None])
+
+
+def _scored(games: Games) -> Floats:
+    """Seat 0's margin so far."""
+    return np.asarray(games["scores"][:, 0] - games["scores"][:, 1]) / 2
 
 
 def _open_states(roots: Games, range_0: Range, range_1: Range) -> Records:

@@ -17,10 +17,10 @@ from training.audits.exact import ending_positions, exact_gains
 from training.networks.critic import released_critic
 from training.networks.features import list_options, representatives
 from training.planning.guessing import guessed_values
-from training.planning.lookahead import new_scratch, open_hand_values
 from training.planning.planner import Planner, weigh_by_cards
 from training.solver.policies import distinct, policy_of
 from training.solver.ranges import known_worlds, possible_worlds, posterior
+from training.solver.subgame import open_hand_values
 
 
 def endings(agent, deals, turns, rules=None, seats=(0, 1)):
@@ -53,7 +53,7 @@ def value_after(orders, action, seat):
 @pytest.mark.parametrize("rules", [{}, {"optional_capture": True}, {"red_fives_bonus": 20}])
 def test_open_hand_values_agree_with_plain_expectiminimax(rules):
     games = endings(GreedyAgent(0), 12, 2, Rules(**rules))
-    found = open_hand_values(games, np.zeros(12, np.int64), *new_scratch())
+    found = open_hand_values(games)
     for game, values in zip(games, found, strict=True):
         plain = reference.Game(reference.deal_from(card_names(game["deck"]), 2), **rules)
         for action in card_names(game["actions"][: game["num_actions"]]):
@@ -188,9 +188,11 @@ def test_it_leaves_the_networks_action_only_for_one_that_is_clearly_better(netwo
 
     planner, games = Planner(Indifferent(), FondOfTheFirst(bonus)), endings(network, 6, 4)
     seen, masks, histories = agent_inputs(planner, games, all_rows(games))
-    first, own = masks.argmax(axis=1), network.act(seen, masks)
+    # Both draw among like cards, so each is known by the lowest card that it may play.
+    first, own = masks.argmax(axis=1), network.probabilities(seen, masks).argmax(axis=1)
     assert (first != own).any()
-    assert (planner.act(seen, masks, histories) == (first if changes else own)).all()
+    chosen = planner.probabilities(seen, masks, histories).argmax(axis=1)
+    assert (chosen == (first if changes else own)).all()
 
 
 def test_the_likelihood_is_the_mean_chance_of_the_opponents_choices(network):

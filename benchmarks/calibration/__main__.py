@@ -4,6 +4,7 @@ For bias and the sequential test, `greedy` plays `random`, which is cheap enough
 had from a very long run. For coverage, runs redraw their deals from pools of real ones.
 """
 
+import dataclasses
 import math
 import tempfile
 import time
@@ -15,9 +16,8 @@ import training
 from benchmarks.calibration import simulations
 from benchmarks.common import margin_of, print_header, print_row, run_parts
 from ten_chinese_env import BatchEnv, Match, Rules
-from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
-from training.evaluation.measurement import Measurement, seat_players
+from training.evaluation.evaluate import Measurement
 from training.networks.critic import released_critic
 
 SIDES = ("greedy", "random")
@@ -34,8 +34,9 @@ def wrong_critic():
 
 
 def measure(table, estimator, critic, deals, seed):
-    players = seat_players(*SIDES, table, seed, Stream.EVALUATION, False, None)
-    return Measurement(table, players, estimator, critic, seed=seed).run(deals)
+    measurement = Measurement(table, *SIDES, estimator=estimator, seed=seed, sample=False)
+    measurement.contest = dataclasses.replace(measurement.contest, critic=critic)
+    return measurement.run(deals)
 
 
 def bias(plain_games: int = 96_000, games: int = 7200) -> None:

@@ -16,9 +16,8 @@ from training.audits.exact import ending_positions, exact_gains, summarise
 from training.audits.exploit import best_bound
 from training.evaluation.compare import allow_for_stopping, verdict
 from training.evaluation.entrants import Entrant
-from training.evaluation.evaluate import precision_rule
+from training.evaluation.evaluate import Measurement, choose_estimator, precision_rule
 from training.evaluation.games import Chunk, Contest
-from training.evaluation.measurement import Measurement, choose_estimator
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
 from training.evaluation.statistics import RunningMean
@@ -93,7 +92,7 @@ class Pool:
 
     def measurement(self):
         estimator = "duplicate" if self.contest.duplicate else "plain"
-        measurement = Measurement(self.table, self.players, estimator, None, seed=0)
+        measurement = Measurement(self.table, *self.players, estimator=estimator, seed=0)
         measurement.contest = self
         return measurement
 

@@ -15,6 +15,7 @@ _STOPPING = "Stopping early"
 
 
 def command(
+    context: typer.Context,
     agent: Annotated[str, typer.Argument(help=options.AGENT_HELP)],
     against: Annotated[
         list[str] | None,
@@ -66,7 +67,9 @@ def command(
 
     terms = options.match_terms(match_deals, match_target, match_by)
     match = Match(**terms) if terms else None
-    settings: dict[str, Any] = {} if deals is None else {"deals": deals}
+    shared = ("seed", "rules", "capture", "estimator", "record", "sample", "network", "threads")
+    settings = {name: context.params[name] for name in shared}
+    settings |= {"num_players": players} | ({} if deals is None else {"deals": deals})
     if better_by is None:
         if {alpha, beta} != {defaults.ERROR_RATE}:
             raise ValueError("--alpha and --beta are the error rates of --better-by")
@@ -78,22 +81,12 @@ def command(
 
     total = None if precision is not None or better_by is not None else deals or defaults.DEALS
     with options.reporting(as_json) as show:
+
+        def progress(so_far: Any) -> None:
+            show(so_far, describe_progress(so_far), completed=so_far.deals, total=total)
+
         result = run(
-            agent,
-            _opponents(against or [defaults.OPPONENT]),
-            num_players=players,
-            seed=seed,
-            rules=rules,
-            capture=capture,
-            estimator=estimator,
-            record=record,
-            sample=sample,
-            network=network,
-            progress=lambda now: show(
-                now, describe_progress(now), completed=now.deals, total=total
-            ),
-            threads=threads,
-            **settings,
+            agent, _opponents(against or [defaults.OPPONENT]), progress=progress, **settings
         )
     if precision is not None and not result.margin_ci95 <= precision:
         print(f"warning: {result.deals:,} deals did not reach ± {precision:g}", file=sys.stderr)

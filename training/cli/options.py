@@ -1,6 +1,7 @@
 """Options and output that several subcommands share."""
 
 import contextlib
+import functools
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -30,11 +31,7 @@ Network = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Estimator = Annotated[
     str | None,
-    typer.Option(
-        "--estimator",
-        help="plain, duplicate or corrected.",
-        show_default="corrected, where it helps",
-    ),
+    typer.Option(help="plain, duplicate or corrected.", show_default="corrected, where it helps"),
 ]
 Sample = Annotated[
     bool | None,
@@ -49,28 +46,13 @@ Threads = Annotated[
     typer.Option("--threads", min=1, help="Cores to use; the result is the same for any number."),
 ]
 
-_MATCHES = "Matches"
-MatchDeals = Annotated[
-    int | None,
-    typer.Option(
-        "--match-deals", help="Play matches of this many deals.", rich_help_panel=_MATCHES
-    ),
-]
+_match_option = functools.partial(typer.Option, rich_help_panel="Matches")
+MatchDeals = Annotated[int | None, _match_option(help="Play matches of this many deals.")]
 MatchTarget = Annotated[
-    int | None,
-    typer.Option(
-        "--match-target",
-        help="Play until someone's standing reaches this.",
-        rich_help_panel=_MATCHES,
-    ),
+    int | None, _match_option(help="Play until someone's standing reaches this.")
 ]
 MatchBy = Annotated[
-    str | None,
-    typer.Option(
-        "--match-by",
-        help="What decides a match: points (the default) or deals won.",
-        rich_help_panel=_MATCHES,
-    ),
+    str | None, _match_option(help="What decides a match: points (the default) or deals won.")
 ]
 
 

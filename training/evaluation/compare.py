@@ -15,19 +15,16 @@ from scipy.special import log_ndtr
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
-from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation import defaults
 from training.evaluation.display import Row, progress_callback
-from training.evaluation.evaluate import describe_progress
-from training.evaluation.measurement import (
+from training.evaluation.evaluate import (
     MIN_ROUNDS,
     Measurement,
     Opponents,
     Progress,
-    choose_estimator,
-    seat_players,
+    describe_progress,
 )
 from training.evaluation.results import Evaluation, Tally
 from training.evaluation.statistics import Z95, number_between
@@ -94,9 +91,8 @@ def compare(
     deals = checks.whole_number("deals", deals, 1)
     by = number_between("by", by, -math.inf, math.inf)
     alpha, beta = number_between("alpha", alpha, 0, 0.5), number_between("beta", beta, 0, 0.5)
-    players = seat_players(agent, against, table, seed, Stream.EVALUATION, sample, network)
-    estimator, critic = choose_estimator(estimator, table)
-    measurement = Measurement(table, players, estimator, critic, seed=seed, record=record)
+    settings: dict[str, Any] = {"record": record, "sample": sample, "network": network}
+    measurement = Measurement(table, agent, against, estimator=estimator, seed=seed, **settings)
 
     def judged(result: Evaluation) -> Comparison:
         found = verdict(measurement.tally, by, alpha, beta)

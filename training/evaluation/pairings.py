@@ -17,10 +17,10 @@ from ten_chinese_env.support.files import write_atomically
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import ENV_VERSION, Table
 from training.evaluation.entrants import Entrant, weights_hash
+from training.evaluation.evaluate import Measurement
 from training.evaluation.exploitability import WholeGame
-from training.evaluation.measurement import Measurement, player_seed
 from training.evaluation.results import BLOCKS, block_sizes
-from training.evaluation.statistics import Estimate, RunningMean, rate_ci95
+from training.evaluation.statistics import RunningMean, rate_ci95
 
 BEST_RESPONSE = "best response"
 FORMAT_VERSION = 2
@@ -60,6 +60,9 @@ class Audited(KeptResult):
     like_cards: str = "merged"
     suit_trial: bool = False
 
+    def figures(self) -> tuple[Any, ...]:
+        return -self.exploitability, 0.0, math.nan, math.nan, self.like_cards, self.suit_trial
+
 
 class Played(KeptResult):
     """One agent's results against a table of another."""
@@ -71,8 +74,9 @@ class Played(KeptResult):
     block_sums: list[float] = pydantic.Field(min_length=BLOCKS, max_length=BLOCKS)
     why_withheld: str | None = None
 
-    def estimate(self) -> Estimate:
-        return Estimate(self.margin, math.nan if self.margin_ci95 is None else self.margin_ci95)
+    def figures(self) -> tuple[Any, ...]:
+        ci95 = math.nan if self.margin_ci95 is None else self.margin_ci95
+        return self.margin, ci95, self.win_rate, self.win_rate_ci95
 
     def mirrored(self) -> "Played":
         """Return the same two-player games, as the other side sees them."""
@@ -113,11 +117,8 @@ class Referee:
         """Evaluate one entrant against a table of another."""
 
         def compute(key: dict[str, Any]) -> Played:
-            players = [
-                Player(each.name, each.agent).seeded(player_seed(seed, Stream.EVALUATION, place))
-                for place, each in enumerate((agent, other))
-            ]
-            measurement = Measurement(self._table, players, estimator, critic, seed=seed)
+            players = Player(agent.name, agent.agent), Player(other.name, other.agent)
+            measurement = Measurement(self._table, *players, estimator=estimator, seed=seed)
             result = measurement.run(deals, progress=lambda now: self._report(now.deals / deals))
             return Played(
                 key=key,

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from training.evaluation.entrants import Entrant
 from training.evaluation.groups import group_names
-from training.evaluation.pairings import Played
 from training.evaluation.results import block_sizes
 from training.evaluation.statistics import MIN_NONZERO, Estimate, RunningMean, half_width
 
@@ -52,13 +51,17 @@ class Ranking:
     """Entrants in order of a rating that is known for each block of deals.
 
     A figure's interval comes from its spread over blocks, and so allows for all entrants having
-    played the same deals.
+    played the same deals. An exact rating is a single block.
     """
 
     anchor: str | None = None  # who is rated 0
 
-    def __init__(self, entrants: Sequence[Entrant], by_block: Floats, sizes: NDArray[Any]) -> None:
-        self.entrants, self._ratings, self._sizes = entrants, by_block, sizes
+    def __init__(
+        self, entrants: Sequence[Entrant], by_block: Floats, deals: int, known: Mapping[str, Any]
+    ) -> None:
+        """`known` has a rating and its interval, by name, for those that need no estimate."""
+        self.entrants, self._ratings, self._known = entrants, by_block, known
+        self._sizes = block_sizes(deals)
         self._means = np.average(self._ratings, axis=1, weights=self._sizes)
         self._order = sorted(range(len(entrants)), key=lambda index: -self._means[index])
 
@@ -68,7 +71,9 @@ class Ranking:
             entrant, lead = self.entrants[index], Estimate(math.nan, math.nan)
             if below is not None:
                 lead = self._estimate(self._ratings[index] - self._ratings[below])
-            rating = self._rating(index)
+            rating = Estimate(
+                *self._known.get(entrant.name) or self._estimate(self._ratings[index])
+            )
             found.append(
                 Rating(entrant.name, *rating, *lead, entrant.run, entrant.deals, entrant.seconds)
             )
@@ -126,11 +131,10 @@ class Ranking:
         """Return the variance of a group's mean rating that comes from its seeds."""
         return self._means[members].var(ddof=1) / len(members) if members[1:] else math.nan
 
-    def _rating(self, index: int) -> Estimate:
-        return self._estimate(self._ratings[index])
-
     def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
         mean, degrees = float(np.average(by_block, weights=self._sizes)), len(self._sizes) - 1
+        if not degrees:
+            return Estimate(mean, 0.0)
         variance = float(np.average((by_block - mean) ** 2, weights=self._sizes)) / degrees
         blocks = RunningMean()
         blocks.add(by_block * self._sizes, self._sizes)
@@ -153,7 +157,7 @@ class Ratings(Ranking):
         if _ANCHOR in identities:
             self.anchor = entrants[identities.index(_ANCHOR)].name
             ratings = ratings - ratings[identities.index(_ANCHOR)]
-        super().__init__(entrants, ratings, sizes)
+        super().__init__(entrants, ratings, deals, {self.anchor: (0.0, 0.0)} if self.anchor else {})
 
     def notes(self) -> tuple[str, ...]:
         """Report the wins against the ranking that are significant at 5% over all pairs."""
@@ -176,29 +180,3 @@ class Ratings(Ranking):
         if len(notes) > _MAX_NOTES:
             notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES} more results go against the ranking."]
         return tuple(notes)
-
-    def _rating(self, index: int) -> Estimate:
-        is_anchor = self.entrants[index].name == self.anchor
-        return Estimate(0.0, 0.0) if is_anchor else super()._rating(index)
-
-
-class Margins(Ranking):
-    """Each entrant is rated by its margin against one opponent."""
-
-    def __init__(self, entrants: Sequence[Entrant], results: Sequence[Played], deals: int) -> None:
-        sizes, self._results = block_sizes(deals), results
-        block_sums = np.array([each.block_sums[: len(sizes)] for each in results])
-        super().__init__(entrants, block_sums / sizes, sizes)
-
-    def _rating(self, index: int) -> Estimate:
-        return self._results[index].estimate()
-
-
-class ExactMargins(Ranking):
-    """Each entrant is rated by an exact margin, so a group's interval covers only its seeds."""
-
-    def __init__(self, entrants: Sequence[Entrant], margins: Sequence[float]) -> None:
-        super().__init__(entrants, np.array(margins)[:, None], np.ones(1))
-
-    def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
-        return Estimate(float(by_block[0]), 0.0)

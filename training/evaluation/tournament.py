@@ -1,7 +1,6 @@
 """`training.tournament`: a field of agents on the same deals, in all pairs or against one."""
 
 import itertools
-import math
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,14 @@ from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike
 from training.evaluation import defaults
 from training.evaluation.entrants import Entrant, Field, load_entrants
+from training.evaluation.evaluate import choose_estimator
 from training.evaluation.exploitability import WholeGame
 from training.evaluation.groups import join_runs
-from training.evaluation.measurement import choose_estimator
-from training.evaluation.pairings import BEST_RESPONSE, Audited, Played, Progress, Referee
-from training.evaluation.ratings import ExactMargins, Margins, Ranking, Ratings
-from training.evaluation.results import BLOCKS
+from training.evaluation.pairings import BEST_RESPONSE, Progress, Referee
+from training.evaluation.ratings import Ranking, Ratings
+from training.evaluation.results import BLOCKS, block_sizes
 from training.evaluation.standings import Pairing, Standings, save
 from training.threads import using_threads
-
-Outcome = tuple[Ranking, list[Pairing], list[str]]  # the last holds notes
 
 
 def tournament(
@@ -85,25 +82,33 @@ def tournament(
             pairs = [each for pair in pairs for each in (pair, pair[::-1])]
 
     referee = Referee(table, folder, len(pairs), progress)
+    results: dict[tuple[str, str], Any] = {}  # by the names of the agent and its opponent
     with using_threads(threads):
         if exact:
             deals, estimator, game = 0, "exact", WholeGame(table, like_cards)
-            audits = [referee.audit(entrant, game, like_cards) for entrant in entrants]
-            ranking, pairings, more_notes = _rate_audits(entrants, audits)
         else:
             estimator, critic = choose_estimator(estimator, table)
-            results = {
-                (agent.name, other.name): referee.play(agent, other, deals, seed, estimator, critic)
-                for agent, other in pairs
-            }
-            ranking, pairings, more_notes = _rate_games(entrants, results, deals, not opponent)
+        for agent, other in pairs:
+            if exact:
+                result: Any = referee.audit(agent, game, like_cards)
+            else:
+                result = referee.play(agent, other, deals, seed, estimator, critic)
+                if reason := result.why_withheld:
+                    notes.append(f"{agent.name} against {other.name} has no interval: {reason}.")
+            results[agent.name, other.name] = result
+            if not opponent and table.num_players == 2:
+                results[other.name, agent.name] = result.mirrored()
 
+    pairings = tuple(Pairing(*names, *result.figures()) for names, result in results.items())
+    if tried := ", ".join(each.agent for each in pairings if each.suit_trial):
+        notes.append(f"A trial found that the suits of like cards do not matter to {tried}.")
+    ranking = _rank(entrants, results, deals, all_pairs=not opponent)
     standings = Standings(
         ratings=ranking.ranking(),
         anchor=opponent.name if opponent else ranking.anchor,
         groups=ranking.groups(),
-        pairings=tuple(pairings),
-        notes=(*notes, *ranking.notes(), *more_notes, *ranking.withheld_notes()),
+        pairings=pairings,
+        notes=(*notes, *ranking.notes(), *ranking.withheld_notes()),
         played=referee.played,
         kept=referee.kept,
         deals=deals,
@@ -120,41 +125,18 @@ def tournament(
     return standings
 
 
-def _rate_games(
-    entrants: list[Entrant], results: dict[tuple[str, str], Played], deals: int, all_pairs: bool
-) -> Outcome:
-    """Rate the entrants by their results, which are keyed by the agent's and opponent's names."""
-    notes = [
-        f"{agent} against {other} has no interval: {played.why_withheld}."
-        for (agent, other), played in results.items()
-        if played.why_withheld
-    ]
-    ranking: Ranking
+def _rank(
+    entrants: list[Entrant], results: dict[tuple[str, str], Any], deals: int, all_pairs: bool
+) -> Ranking:
+    """Fit ratings to all pairs, or else rate each entrant by its one margin."""
     if all_pairs:
-        played_results, results = results, {}
-        for (first, second), played in played_results.items():
-            results[first, second] = played
-            results[second, first] = played_results.get((second, first)) or played.mirrored()
         block_sums = np.zeros((len(entrants), len(entrants), BLOCKS))
         for (row, agent), (column, other) in itertools.permutations(enumerate(entrants), 2):
             block_sums[row, column] = results[agent.name, other.name].block_sums
-        ranking = Ratings(entrants, block_sums, deals)
-    else:
-        ranking = Margins(entrants, list(results.values()), deals)
-    pairings = [
-        Pairing(*pair, *played.estimate(), played.win_rate, played.win_rate_ci95)
-        for pair, played in results.items()
-    ]
-    return ranking, pairings, notes
-
-
-def _rate_audits(entrants: list[Entrant], audits: list[Audited]) -> Outcome:
-    pairings = []
-    for entrant, found in zip(entrants, audits, strict=True):
-        figures = -found.exploitability, 0.0, math.nan, math.nan
-        pairings.append(
-            Pairing(entrant.name, BEST_RESPONSE, *figures, found.like_cards, found.suit_trial)
-        )
-    tried = ", ".join(each.agent for each in pairings if each.suit_trial)
-    notes = [f"A trial found that the suits of like cards do not matter to {tried}."] * bool(tried)
-    return ExactMargins(entrants, [each.margin for each in pairings]), pairings, notes
+        return Ratings(entrants, block_sums, deals)
+    margins = {agent: result.figures()[:2] for (agent, _), result in results.items()}
+    if not deals:  # the margins are exact
+        return Ranking(entrants, np.array([*margins.values()])[:, :1], 1, margins)
+    sizes = block_sizes(deals)
+    by_block = np.array([result.block_sums[: len(sizes)] for result in results.values()]) / sizes
+    return Ranking(entrants, by_block, deals, margins)

@@ -15,9 +15,8 @@ from ten_chinese_env.rules import Rules
 from ten_chinese_env.support.seeds import Stream
 from ten_chinese_env.table import Table
 from training.agents.network_agent import NetworkAgent
-from training.evaluation.evaluate import evaluate
+from training.evaluation.evaluate import choose_estimator, evaluate
 from training.evaluation.exploitability import WholeGame
-from training.evaluation.measurement import choose_estimator
 from training.networks.built_in import is_reader
 from training.networks.checkpoints import Made, load_weights, versions, write_checkpoint
 from training.networks.tensor_files import read_tensors

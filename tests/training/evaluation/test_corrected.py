@@ -7,8 +7,8 @@ import training
 from ten_chinese_env import Rules, baseline
 from ten_chinese_env.agents.player import Player
 from ten_chinese_env.table import Table
+from training.evaluation.evaluate import correction_helps
 from training.evaluation.games import Contest
-from training.evaluation.measurement import correction_helps
 from training.evaluation.statistics import estimate
 from training.networks.critic import released_critic
 

@@ -14,6 +14,7 @@ _HOMES = {
     "advise": "training.advice.advise",
     "compare": "training.evaluation.compare",
     "evaluate": "training.evaluation.evaluate",
+    "expected_margin": "training.evaluation.exploitability",
     "exploit": "training.audits.exploit",
     "exploitability": "training.evaluation.exploitability",
     "load_agent": "training.agents.loading",

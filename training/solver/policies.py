@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.player import Player
-from ten_chinese_env.core import Games, Rows, histories, kernel, observe_rows
+from ten_chinese_env.core import NUM_CARDS, Games, Rows, histories, kernel, observe_rows
 
 # It gives the probability of each action for the seat to move in some rows: [len(rows), 52].
 Policy: TypeAlias = Callable[[Games, Rows], NDArray[Any]]
@@ -23,6 +23,19 @@ def policy_of(player: Player, *, stated: bool = True) -> Policy:
     """The agent's `probabilities`, if it has them and `stated` is true, or else its actions."""
     ask = functools.partial(player.probabilities, method="probabilities" if stated else None)
     return deduplicated(ask, by_history=player.wants_history)
+
+
+def seated(*policies: Policy) -> Policy:
+    """The policy that asks `policies[seat]` for each seat's moves."""
+
+    def ask(games: Games, rows: Rows) -> NDArray[Any]:
+        found = np.empty((len(rows), NUM_CARDS))
+        for seat, policy in enumerate(policies):
+            if (own := games["seat"][rows] == seat).any():
+                found[own] = policy(games, rows[own])
+        return found
+
+    return ask
 
 
 def deduplicated(policy: Policy, *, by_history: bool = False) -> Policy:

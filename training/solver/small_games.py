@@ -34,6 +34,8 @@ from training.solver.subgame import Subgame
 _RULES = SOLVER_RULES & ~(1 << house_rules.PEEK_BOTTOM)
 _MOST_IN_AN_OPENING = 3e7  # So many information sets take about 4 GB.
 
+OpeningKey = tuple[int, ...]  # For each card of the layout, in order, the lowest card of its kind.
+
 
 class Opening(NamedTuple):
     root: Games  # One game that was dealt this layout, and the other cards in any order.
@@ -73,8 +75,8 @@ class SmallGame:
         self.size = self._checked_size(purpose, max_size)
 
     @functools.cached_property
-    def openings(self) -> dict[tuple[int, ...], Opening]:
-        """The layouts that can be dealt, each under the names of its cards' kinds, in order."""
+    def openings(self) -> dict[OpeningKey, Opening]:
+        """The layouts that can be dealt."""
         rules, found = self.table.rules, {}
         for names in itertools.combinations_with_replacement(self._sizes, rules.layout_size):
             counts = collections.Counter(names)

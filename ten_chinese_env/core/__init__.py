@@ -64,6 +64,7 @@ from ten_chinese_env.core.house_rules import (
     rule_set,
     uses_only,
 )
+from ten_chinese_env.core.information import information_key, like_sets, lowest_alike
 from ten_chinese_env.core.intrinsics import borrowed, count, intrinsic, lowest
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.observe import seat_at, shown_setting

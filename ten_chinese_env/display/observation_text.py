@@ -4,17 +4,27 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ten_chinese_env.cards import RANKS, card_label, cards_in
 from ten_chinese_env.core import fields
 from ten_chinese_env.core.bits import matches
 from ten_chinese_env.core.game import legal
 from ten_chinese_env.core.house_rules import HOUSE_RULES
-from ten_chinese_env.core.state import CHOOSE_FOR_FLIP, GAME, OVER, PLAY, Game
+from ten_chinese_env.core.state import (
+    CHOOSE_FOR_FLIP,
+    FLIP,
+    GAME,
+    LAYOUT_START,
+    OVER,
+    PLAY,
+    STOCK_START,
+    Game,
+)
 from ten_chinese_env.core.worlds import hand_size, rebuild
-from ten_chinese_env.display.text import card_labels, describe_stage
+from ten_chinese_env.display.text import card_labels, describe_play, describe_stage, plays_shown
 from ten_chinese_env.observation import compact, views
+from ten_chinese_env.worlds import draw_world
 
 _NOTES = {
     "played": "ranks played from the hand (times)",
@@ -24,10 +34,11 @@ _NOTES = {
 }
 
 
-def describe(observation: Any) -> str:
+def describe(observation: Any, history: ArrayLike | None = None) -> str:
     """All that one observation shows, and the legal actions, for people and language models.
 
-    Takes the dict or its vector. It reads nothing else, so it cannot give a hidden card away.
+    Takes the dict or its vector, and lists the plays in order if it is given the env's `history()`.
+    It reads nothing else, so it cannot give a hidden card away.
     """
     vector, game = _read(observation)
     seen = views(vector)
@@ -36,6 +47,8 @@ def describe(observation: Any) -> str:
     lines = [f"You are seat {seat} of {players} players. {describe_stage(game)}."]
     lines += _describe_rules(game)
     lines += _describe_match(seen)
+    if history is not None:
+        lines += _describe_past(draw_world(vector, history, 0)[0])
     lines.append(f"Your hand: {card_labels(cards_in(game['hands'][seat]))}")
     lines.append(f"Layout: {card_labels(cards_in(game['layout']))}")
     if game["triple"]:
@@ -118,7 +131,19 @@ def _describe_match(seen: dict[str, Any]) -> Iterator[str]:
     yield f"Match {terms}; {stage if left else 'it is over'}. Standings: {', '.join(standings)}."
 
 
+def _describe_past(game: Game) -> Iterator[str]:
+    if game["layout_size"]:
+        yield f"Opening layout: {card_labels(game['deck'][LAYOUT_START:STOCK_START].tolist())}"
+    plays = plays_shown(game)
+    yield "Plays so far:" if plays else "No card has been played."
+    for play in plays:
+        yield f"  Turn {(play - plays[0]) // 2 + 1}. {describe_play(game, play)}."
+
+
 def _describe_move(game: Game, seat: int) -> Iterator[str]:
+    if game["phase"] == FLIP:
+        yield f"Seat {game['seat']} is about to flip the top card of the stock."
+        return
     pending = int(game["pending"])
     if game["phase"] != PLAY:
         verb = "flipped" if game["phase"] == CHOOSE_FOR_FLIP else "played"

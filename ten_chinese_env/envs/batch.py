@@ -21,6 +21,7 @@ from ten_chinese_env.core.results import forfeit, pay
 from ten_chinese_env.core.state import MAX_PLAYERS, NUM_TURNS, OVER, Games
 from ten_chinese_env.deals import Deal
 from ten_chinese_env.envs.saves import restore_games, save_games
+from ten_chinese_env.envs.states import DEALS_PER_ROW, MAX_ENVS, States
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.support import checks
@@ -30,8 +31,6 @@ from ten_chinese_env.support.tasks import MAX_THREADS, share_rows
 from ten_chinese_env.table import Table, describe_illegal
 
 SAVE_VERSION = 1
-MAX_ENVS = 1 << 26
-DEALS_PER_ROW = 1 << 36  # each row has a range of deal numbers to itself
 
 
 class BatchStep(NamedTuple):
@@ -131,6 +130,11 @@ class BatchEnv:
         """The plays so far in each game: [B, 48, 6], padded with -1."""
         self._require_reset("history")
         return arrays.histories(self._games, self._rows)
+
+    def states(self) -> States:
+        """A copy of the games in progress, hidden cards included."""
+        self._require_reset("states")
+        return States(self._games.take(self._rows), self.num_players)
 
     def save(self) -> dict[str, NDArray[Any]]:
         """The games in progress and the deals to come, as arrays for `np.savez` or safetensors."""

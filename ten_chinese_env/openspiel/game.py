@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from ten_chinese_env.core.bits import NUM_CARDS
 from ten_chinese_env.core.house_rules import HOUSE_RULES
 from ten_chinese_env.core.state import MAX_PLAYERS
-from ten_chinese_env.envs.resampling import draw_world, resampling_key
 from ten_chinese_env.openspiel.dealing import dealing_for
 from ten_chinese_env.openspiel.observer import Observer
 from ten_chinese_env.openspiel.state import ChineseTenState
 from ten_chinese_env.rules import Rules, deck_cards, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
+from ten_chinese_env.worlds import draw_world, resampling_key
 
 _DEFAULTS: dict[str, Any] = {
     "players": 2,

@@ -10,19 +10,18 @@ import pyspiel
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import NO_CARD, NUM_CARDS
-from ten_chinese_env.core.branches import possible_flips
-from ten_chinese_env.core.game import flip, legal, put_on_top, start
+from ten_chinese_env.core.game import start
 from ten_chinese_env.core.jit import inlined, kernel
-from ten_chinese_env.core.play import decide
 from ten_chinese_env.core.replay import timeline
 from ten_chinese_env.core.results import payoff
 from ten_chinese_env.core.state import BOTTOM, FLIP, GAME, OVER, STOCK_START, Game, Games
 from ten_chinese_env.deals import name_deal
 from ten_chinese_env.display.text import render_text
-from ten_chinese_env.envs.resampling import draw_world
+from ten_chinese_env.envs.states import edges, follow_edge
 from ten_chinese_env.openspiel.dealing import Dealing
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import differing_options
+from ten_chinese_env.worlds import draw_world
 
 _CHANCE, _TERMINAL = int(pyspiel.PlayerId.CHANCE), int(pyspiel.PlayerId.TERMINAL)
 _listed = functools.lru_cache(maxsize=1 << 12)(cards_in)
@@ -81,8 +80,6 @@ class ChineseTenState(pyspiel.State):
             for _ in self._dealt:
                 cards, chances = zip(*state.chance_outcomes(), strict=True)
                 state.apply_action(generator.choice(cards, p=chances))
-        elif self._player == _TERMINAL:
-            state._follow(self._games)
         else:
             observation, _ = arrays.observe_seat(self._games, 0, seat)
             history = arrays.histories(self._games, arrays.all_rows(self._games))[0]
@@ -155,20 +152,12 @@ def _start(games: Games) -> tuple[int, int]:
 
 @kernel
 def _apply(games: Games, card: int) -> tuple[int, int]:
-    game = games[0]
-    if game.phase == FLIP:
-        put_on_top(game, card)
-        flip(game)
-    else:
-        decide(game, card)
-    return _node(game)
+    follow_edge(games[0], card)
+    return _node(games[0])
 
 
 @inlined
-def _node(game: Game) -> tuple[Any, int]:
+def _node(game: Game) -> tuple[int, int]:
     """Who is to move, and the cards that they may name."""
-    if game.phase == OVER:
-        return _TERMINAL, 0
-    if game.phase != FLIP:
-        return np.int64(game.seat), legal(game)
-    return _CHANCE, possible_flips(game)
+    player = _TERMINAL if game.phase == OVER else _CHANCE if game.phase == FLIP else game.seat
+    return player, edges(game)

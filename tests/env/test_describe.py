@@ -73,3 +73,31 @@ def test_what_is_not_one_observation_is_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             describe(given)
+
+
+@pytest.mark.parametrize(("players", "rules"), [(3, "optional_capture"), (2, "small")])
+def test_the_history_adds_the_plays_in_order_and_nothing_hidden(players, rules):
+    env = ten_chinese_env.env(players, rules)
+    env.reset(seed=0)
+    assert "No card has been played." in describe(env.last()[0], env.history())
+    opening = np.flatnonzero(views(env.last()[0])["layout"]).tolist()
+    while not env.last()[2]:
+        env.step(env.last()[0]["action_mask"].argmax())
+        seen, history = env.observe("player_1"), env.history()
+        text, plays = describe(seen, history), history[history[:, 1] >= 0]
+        told = re.findall(r"^  Turn (\d+)\. Seat (\d) (plays|flips) (.*)", text, re.MULTILINE)
+        for index, (words, play) in enumerate(zip(told, plays.tolist(), strict=True)):
+            assert words[:3] == (str(index // 2 + 1), str(play[0]), ("plays", "flips")[play[2]])
+            named = parse_cards(re.findall(r"\w+[♣♦♥♠]", words[3]))
+            assert named == [card for card in (play[1], *play[3:]) if card >= 0]
+        added = [line for line in text.splitlines() if line not in describe(seen).splitlines()]
+        assert len(added) == len(plays) + 1 + bool(opening)
+        assert not opening or cards_after("Opening layout", text) == opening
+    with pytest.raises(ValueError, match="history does not lead"):
+        describe(seen, np.full_like(history, -1))
+
+
+def test_a_row_that_waits_for_its_flip_offers_no_action():
+    states = ten_chinese_env.States.deal(1, seed=0, capture="best")
+    states = states.step(states.action_mask.argmax(axis=1), flip=False)
+    assert describe(states.observation[0]).endswith("about to flip the top card of the stock.")

@@ -10,7 +10,7 @@ from scipy import stats
 import ten_chinese_env
 from ten_chinese_env import Match, Rules, resample, views
 from ten_chinese_env.core import arrays
-from ten_chinese_env.envs.resampling import draw_worlds
+from ten_chinese_env.worlds import draw_worlds
 from tests import reference
 
 HOUSE = Rules(optional_capture=True, peek_bottom=True, red_fives_bonus=10, any_four_to_dealer=True)
@@ -124,7 +124,7 @@ def test_bad_input_is_named():
         ((seen[None],), "one observation"),
         (({"obs": seen},), "one observation"),
         ((seen / 2,), "rescaled"),
-        ((seen, history[:5]), "history must be"),
+        ((seen, history[:5]), "histories must be"),
         ((seen, midgame(8).history()), "does not lead"),
         ((seen, history.astype(int) + 256), "does not lead"),
     ]

@@ -13,7 +13,7 @@ from ten_chinese_env.core.greedy import greedy_actions
 from ten_chinese_env.core.play import step
 from ten_chinese_env.core.state import GAME, OVER
 from ten_chinese_env.core.worlds import rebuild
-from ten_chinese_env.envs.resampling import draw_worlds
+from ten_chinese_env.worlds import draw_worlds
 
 
 def positions(size, steps, players=2, **options):

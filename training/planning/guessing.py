@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ten_chinese_env.envs.resampling import draw_worlds
+from ten_chinese_env.worlds import draw_worlds
 from training.networks.critic import Critic
 from training.solver.policies import Policy
 from training.solver.ranges import Beliefs, posterior

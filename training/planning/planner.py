@@ -18,8 +18,8 @@ from ten_chinese_env.core import (
     observe_rows,
     rows_using_only,
 )
-from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch, require_possible
+from ten_chinese_env.worlds import draw_worlds
 from training.networks.critic import Critic
 from training.networks.features import list_options, representatives
 from training.planning.guessing import guessed_values

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.agents.player import Player
 from ten_chinese_env.agents.protocol import Randomised
-from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch
 from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.table import Table, differing_options
+from ten_chinese_env.worlds import draw_worlds
 from training.solver.policies import distinct, policy_of
 from training.solver.small_games import OpeningKey, SmallGame
 from training.solver.subgame import Strategy

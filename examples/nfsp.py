@@ -19,7 +19,7 @@ import torch
 from torch import Tensor, nn
 
 import training
-from ten_chinese_env import BatchEnv, BatchStep, views
+from ten_chinese_env import BatchEnv, BatchStep, like_cards
 
 REWARD_SCALE = 10  # the env pays in units of par, and RankNet suits numbers of about this size
 
@@ -86,8 +86,7 @@ class Memory:
 
 def distinct_actions(step: BatchStep) -> np.ndarray:
     """The mask with one of any cards that play alike. A loaded checkpoint chooses among these."""
-    seen = views(step.observation)
-    kinds = (seen["values"] + 1000 * seen["pending"]).reshape(-1, 13, 4)
+    kinds = like_cards(step.observation).reshape(-1, 13, 4)
     masks = step.action_mask.reshape(-1, 13, 4) != 0
     for suit in range(1, 4):
         for lower in range(suit):

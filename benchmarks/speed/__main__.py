@@ -1,7 +1,7 @@
 """How quick is each part, beside a peer? Peers run in turns, on the same cores.
 
 The peers of `engine` are in benchmarks/requirements.txt. `trainer` needs the sb3 extra, `search`
-the openspiel extra, and `table` the play extra.
+and `states` the openspiel extra, and `table` the play extra.
 """
 
 from benchmarks.common import run_parts
@@ -10,6 +10,7 @@ from benchmarks.speed.cores import scaling, threads
 from benchmarks.speed.engine import engine, vector
 from benchmarks.speed.records import records, table
 from benchmarks.speed.startup import startup
+from benchmarks.speed.states import states
 from benchmarks.speed.trainer import trainer
 
 if __name__ == "__main__":
@@ -17,6 +18,7 @@ if __name__ == "__main__":
         __doc__,
         engine,
         vector,
+        states,
         trainer,
         scaling,
         threads,

@@ -27,6 +27,7 @@ INTERNAL = {
     *("RankNet.encode", "RankNet.heads", "TrainConfig.tables"),
     *("NetworkAgent.generator", "NetworkAgent.policy_is_distribution"),
     *("NetworkAgent.draw", "NetworkAgent.acts_by_probabilities"),
+    *("Mixture.draw", "Mixture.generator", "Mixture.acts_by_probabilities"),
 }
 
 

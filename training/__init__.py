@@ -7,6 +7,7 @@ import importlib
 from typing import Any
 
 _HOMES = {
+    "Mixture": "training.agents.mixture",
     "NetworkAgent": "training.agents.network_agent",
     "RankNet": "training.networks.rank_net",
     "TrainConfig": "training.trainer.config",

@@ -82,8 +82,12 @@ def load_player(
     if isinstance(spec, Player):
         return spec
     agent = load_agent(spec, num_players, seed, sample=sample, network=network)
-    name = str(spec) if isinstance(spec, str | os.PathLike) else type(agent).__name__
-    return Player(name, agent).seeded(seed)
+    return Player(name_of_agent(spec, agent), agent).seeded(seed)
+
+
+def name_of_agent(spec: AgentLike, agent: Agent) -> str:
+    """The name or path that an agent was loaded from, or else the name of its class."""
+    return str(spec) if isinstance(spec, str | os.PathLike) else type(agent).__name__
 
 
 def checkpoint_path(spec: AgentLike, num_players: int = 2) -> Path | None:

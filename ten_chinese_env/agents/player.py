@@ -99,17 +99,17 @@ class Player:
         It comes from the agent's `method`. Without one, all weight is on the action that it takes.
         """
         if method is None or not self.has(method):
-            chances = np.zeros((len(rows), NUM_CARDS))
-            chances[np.arange(len(rows)), self.choose(games, rows, add_standings)] = 1
-            return chances
-        chances = self._by_action(method, games, rows, add_standings)
-        if (index := _normalise(games, rows, chances)) >= 0:
+            probabilities = np.zeros((len(rows), NUM_CARDS))
+            probabilities[np.arange(len(rows)), self.choose(games, rows, add_standings)] = 1
+            return probabilities
+        probabilities = self._by_action(method, games, rows, add_standings)
+        if (index := _normalise(games, rows, probabilities)) >= 0:
             what = (
                 "gave probabilities that are not a distribution over its legal actions "
                 "(probabilities must be finite, and sum to one)"
             )
             raise BadAnswer(self._blame(what, games, rows[index : index + 1]), what)
-        return chances
+        return probabilities
 
     def values(
         self, games: Games, rows: Rows, add_standings: AddStandings | None = None
@@ -196,18 +196,18 @@ def _narrow(
 
 
 @kernel
-def _normalise(games: Games, rows: Rows, chances: NDArray[np.float64]) -> int:
+def _normalise(games: Games, rows: Rows, probabilities: NDArray[np.float64]) -> int:
     """Make each row sum to one over its legal actions; or return the first that is far from it."""
     for index, row in enumerate(rows):
         allowed, total, legal_total, negative = legal(games[row]), 0.0, 0.0, False
         for card in range(NUM_CARDS):
-            negative |= chances[index, card] < 0
-            total += chances[index, card]
-            chances[index, card] *= holds(allowed, card)
-            legal_total += chances[index, card]
+            negative |= probabilities[index, card] < 0
+            total += probabilities[index, card]
+            probabilities[index, card] *= holds(allowed, card)
+            legal_total += probabilities[index, card]
         sums_to_one = abs(total - 1) < _SUM_TOLERANCE and abs(legal_total - 1) < _SUM_TOLERANCE
         if negative or not sums_to_one:
             return index
         for card in range(NUM_CARDS):
-            chances[index, card] /= legal_total
+            probabilities[index, card] /= legal_total
     return -1

@@ -49,7 +49,10 @@ def whole_rank(rank: int) -> int:
 
 @inlined
 def partner(rank: int) -> int:
-    """The rank that this one captures: ace to nine make ten, and the others pair."""
+    """Return the rank that this one captures.
+
+    From ace to nine, it is the rank that adds up to ten with it. 10, J, Q and K capture their own.
+    """
     return 8 - rank if rank < TEN else rank
 
 

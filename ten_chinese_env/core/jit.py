@@ -26,10 +26,11 @@ if numba.config.DISABLE_JIT:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-PATIENCE = 2.0  # seconds of compiling, in all
+PATIENCE = 2.0  # NOTICE is printed once compiling has taken this many seconds in total.
 NOTICE = "Chinese Ten is compiling its engine for this machine. Later starts reuse the result."
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# For each module's name, this caches its import spec, the hash of its source, and its imports.
 _SOURCES: dict[str, tuple[object, bytes, list[tuple[str, str]]]] = {}
 
 
@@ -77,8 +78,9 @@ def _compile(function: Function, *, forceinline: bool) -> Function:
     function.__qualname__ += "_" + _digest(function.__module__)
     dispatcher = numba.njit(**_OPTIONS, forceinline=forceinline)(function)
     _NOTICE.kernels.add(dispatcher)
-    # numba does not promise these attributes. Without them, every start compiles.
-    # It raises RuntimeError if no folder is writable.
+    # Replace numba's cache files with `KernelFiles`, which survive crashes and parallel writers.
+    # This uses private attributes, which a later numba may lack (AttributeError). If no folder is
+    # writable, `enable_caching` raises RuntimeError. In both cases the kernel still works.
     with contextlib.suppress(AttributeError, RuntimeError):
         dispatcher.enable_caching()
         cache = dispatcher._cache

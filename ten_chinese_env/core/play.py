@@ -77,7 +77,12 @@ def write_history(game: Game, history: NDArray[Any]) -> None:
 
 @inlined
 def _take_notes(game: Game) -> None:
-    """Note what the hand card just settled says about its player's other cards."""
+    """Update the public statistics, by rank, that hint at what the mover still holds.
+
+    PLAYED counts the cards played from the hand, and DISCARDED those that captured nothing. PASSED
+    counts the turns in which the player left a rank on the layout without capturing from it.
+    FORGONE is the most by which such a card was worth more than what the player took instead.
+    """
     seat, card = game.seat, game.shown[2 * game.turn]
     taken = captured(game, 2 * game.turn)
     passed = game.layout & ~only(card)

@@ -1,8 +1,11 @@
 """All of the project's thread pools.
 
-Short tasks are shared between the caller and helper threads. With more threads than cores, the one
-that holds the GIL is often put to sleep, so the caller does not wait for a pool: it takes back
-whatever no helper has begun. Long tasks go through `map_in_threads`.
+- `share` runs short calls on the threads that an enclosing `sharing` block has started.
+- `share_rows` splits the rows of a batch among threads that live as long as the process.
+- `map_in_threads` runs long calls on a new pool, and can cancel them.
+
+The first two use `Task`. With more threads than cores, a helper thread may not run for a long time.
+So the caller never waits for a task that no helper has begun: it runs that task itself.
 """
 
 import collections
@@ -20,7 +23,8 @@ import numba
 Value = TypeVar("Value")
 
 MAX_THREADS = 1024
-_ROWS_PER_THREAD = 1024  # the fewest: waking a thread takes as long as stepping so many games
+# A thread gets at least this many rows. Waking it takes as long as stepping that many games.
+_ROWS_PER_THREAD = 1024
 
 # How many threads the caller may use, and the helpers among them. A helper sees the default.
 _SHARING: contextvars.ContextVar[tuple[int | None, ThreadPoolExecutor | None]] = (
@@ -101,7 +105,10 @@ class Task(Generic[Value]):
 
 
 def results(tasks: Sequence[Task[Value]]) -> list[Value]:
-    """The helpers work from the first task on, and the caller from the last."""
+    """Finish all the tasks, and return their results in order.
+
+    The helpers take tasks from the front of the list, while the caller takes them from the back.
+    """
     for task in reversed(tasks):
         task.take_back()
     return [task.result() for task in tasks]

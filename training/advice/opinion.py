@@ -53,9 +53,8 @@ class Method:
 
     has_probabilities: bool
     worlds: int  # the playouts behind the expected points; 0 if the agent gave them
-    unfamiliar: tuple[
-        str, ...
-    ] = ()  # "rules" and "players", if the agent was not trained for these
+    # This lists "rules", "players" or both, if the agent was not trained for those of this game.
+    unfamiliar: tuple[str, ...] = ()
     reader: str | None = None  # the agent whose beliefs are shown, if the adviser has none
     reader_unfamiliar: tuple[str, ...] = ()
 

@@ -71,7 +71,8 @@ class NetworkAgent(Randomised):
     ) -> None:
         self.module, self.sample = module, sample
         self.capture = checks.one_of("capture", capture, (None, "choose", "best"))
-        # Nobody expects to seed an agent that takes its best action, so its suits repeat anyway.
+        # An agent that takes its best action still draws among cards that play alike. Users expect
+        # such an agent to be deterministic, so its seed is 0 unless they give one.
         super().__init__(0 if seed is None and not sample else seed)
         self._keeps_own_stream &= seed is not None
         self._known_rules: NDArray[np.int16] | None = None
@@ -79,7 +80,11 @@ class NetworkAgent(Randomised):
 
     @property
     def values(self) -> Callable[..., NDArray[Any]]:
-        """The method for action values. The trainer teaches a user's own network only logits."""
+        """`values(observations, action_masks)` gives the expected final margin of each action.
+
+        This is a property, so that `hasattr` is false for a network that has no such values. The
+        trainer gives value heads only to the built-in networks.
+        """
         if not (self._values_are_points and is_built_in(self.module)):
             raise AttributeError("only our own networks, trained on the margin, have values")
         return self._values
@@ -107,6 +112,8 @@ class NetworkAgent(Randomised):
             return self.draw(self.policy(observations, action_masks, histories))
         logits, first = self._scores(observations, action_masks, histories)
         best = logits.argmax(axis=1)
+        # `first` maps each legal card to the lowest card that plays like it. A card's index is
+        # 4 * rank + suit, so keep the best card's rank, and draw among the suits that play alike.
         suits = first.reshape(-1, NUM_RANKS, 4)[np.arange(len(best)), best // 4]
         return (best & ~3) + self.draw(suits == best[:, None])
 
@@ -142,12 +149,12 @@ class NetworkAgent(Randomised):
         """The chance that each of places 1 to 3 holds each card: [B, 3, 52]."""
         rows, _, history = self._checked(observations, action_masks, histories)
         assert isinstance(self.module, Reader)
-        chances = np.empty((len(rows), MAX_PLAYERS - 1, NUM_CARDS), np.float32)
+        probabilities = np.empty((len(rows), MAX_PLAYERS - 1, NUM_CARDS), np.float32)
         with torch.no_grad():
             for start in range(0, len(rows), _CHUNK):
                 inputs = (torch.tensor(each[start : start + _CHUNK]) for each in (rows, *history))
-                chances[start : start + _CHUNK] = self.module.beliefs(*inputs)[:, :-1].cpu()
-        return chances
+                probabilities[start : start + _CHUNK] = self.module.beliefs(*inputs)[:, :-1].cpu()
+        return probabilities
 
     def _values(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None

@@ -59,8 +59,8 @@ def _are_draws(probabilities: NDArray[np.float64], first: Rows, second: Rows) ->
         error = np.sqrt(abs((mean_square - squares**2).sum()))
         return bool(abs((observed - squares).sum()) <= _NEAR_TIES + _STANDARD_ERRORS * error)
 
-    # The probability of a drawn action has the mean `squares`, and so has a second draw's repeating
-    # the first.
+    # If actions are drawn from p, two quantities have the expectation sum(p ** 2), or `squares`.
+    # One is the probability of the drawn action. The other is whether two draws are equal.
     return (
         int((taken == 0).sum()) <= _NEAR_TIES
         and has_mean_of_squares(taken, (probabilities**3).sum(axis=1))

@@ -1,4 +1,7 @@
-"""The compiled form of `encoder.py`, which a test holds to it, and the cards that play alike."""
+"""Compiled code that computes the network's input features, and finds the cards that play alike.
+
+`encoder.py` defines the same features in torch, and a test checks that the two agree.
+"""
 
 from typing import Any
 
@@ -34,7 +37,7 @@ DEAL_ROW, ROW_SIZE = NUM_RANKS, 32
 MAX_OPTIONS = NUM_TURNS // 2  # the largest hand
 _NOTE_SIZE = MAX_PLAYERS * NUM_RANKS  # the columns of one kind of note
 _BEYOND_POINTS = 1 << 20  # more than any int16
-_OPPONENT_HOLDS, _FLIPPED_NEXT = range(2)  # the rows of `chances`
+_OPPONENT_HOLDS, _FLIPPED_NEXT = range(2)  # the rows of `probabilities`
 
 
 def encode(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -59,17 +62,17 @@ def _describe_rows(
     observations: NDArray[np.int16],
     features: NDArray[np.float32],
     cheapness: NDArray[np.float32],
-    chances: NDArray[np.float32],
+    probabilities: NDArray[np.float32],
 ) -> None:
     for index in range(len(observations)):
         row, ranks = observations[index], features[index]
         scale = np.float32(POINTS_UNIT / max(_total(row, fields.VALUES), 1))
         _describe_deal(row, scale, ranks[DEAL_ROW])
-        _write_chances(row, chances)
+        _write_chances(row, probabilities)
         for rank in range(NUM_RANKS):
             _describe_past(row, rank, scale, ranks[rank])
             if _is_in_play(row, rank):  # or these are all zero, as for most of a small deck's ranks
-                _describe_cards(row, rank, scale, chances, ranks[rank])
+                _describe_cards(row, rank, scale, probabilities, ranks[rank])
                 _write_cheapness(row, rank, cheapness[index, rank])
         for rank in range(NUM_RANKS):
             own, other = ranks[rank], ranks[partner(rank)]
@@ -162,19 +165,26 @@ def _summary(row: NDArray[Any], start: int, rank: int) -> tuple[int, int, int, i
 
 
 @inlined
-def _write_chances(row: NDArray[Any], chances: NDArray[np.float32]) -> None:
-    """For 0 to 4 unseen cards of a rank: that an opponent holds one, and that one is flipped."""
+def _write_chances(row: NDArray[Any], probabilities: NDArray[np.float32]) -> None:
+    """Fill in two probabilities for a rank that has n unseen cards, for each n from 0 to 4.
+
+    One is that some opponent holds at least one of them. The other is that the next flip is one.
+    """
     unseen = max(_total(row, fields.UNSEEN), 1)
     in_stock, all_in_stock = min(max(NUM_TURNS - row[fields.TURN], 0), unseen), 1.0
     for number in range(5):
-        chances[_OPPONENT_HOLDS, number] = 1 - all_in_stock
-        chances[_FLIPPED_NEXT, number] = min(number / unseen, 1)
+        probabilities[_OPPONENT_HOLDS, number] = 1 - all_in_stock
+        probabilities[_FLIPPED_NEXT, number] = min(number / unseen, 1)
         all_in_stock *= max(in_stock - number, 0) / max(unseen - number, 1)
 
 
 @inlined
 def _describe_cards(
-    row: NDArray[Any], rank: int, scale: Any, chances: NDArray[np.float32], out: NDArray[np.float32]
+    row: NDArray[Any],
+    rank: int,
+    scale: Any,
+    probabilities: NDArray[np.float32],
+    out: NDArray[np.float32],
 ) -> None:
     hand, _, hand_high, hand_low = _summary(row, fields.HAND, rank)
     layout, layout_total, layout_high, _ = _summary(row, fields.LAYOUT, rank)
@@ -187,8 +197,8 @@ def _describe_cards(
     out[RANK.on_layout] = layout > 0
     out[RANK.layout_high] = layout_high * scale
     out[RANK.unseen_mean] = unseen_total * scale / np.float32(max(unseen, 1))
-    out[RANK.opponent_chance] = chances[_OPPONENT_HOLDS, unseen]
-    out[RANK.flip_chance] = 4 * chances[_FLIPPED_NEXT, unseen]
+    out[RANK.opponent_chance] = probabilities[_OPPONENT_HOLDS, unseen]
+    out[RANK.flip_chance] = 4 * probabilities[_FLIPPED_NEXT, unseen]
     out[RANK.hand_extra_count] = max(hand - 1, 0)
     out[RANK.layout_extra_count] = max(layout - 1, 0)
     out[RANK.layout_extra_points] = (layout_total - layout_high) * scale

@@ -52,7 +52,9 @@ from training.networks.features import MAX_OPTIONS, POINTS_UNIT
 NUM_GROUPS = 9
 _WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock
 _RANK_FEATURES = 3 * _WHERE
-GROUP_TOKEN_SIZE = 2 * _RANK_FEATURES + 12  # the last is spare: products like multiples of 16
+# The last column is unused. It brings the size to a multiple of 16, which matrix products need
+# for full speed.
+GROUP_TOKEN_SIZE = 2 * _RANK_FEATURES + 12
 _TOKEN_BLOCK = 256  # torch compiles a bfloat16 product anew for each shape, so keep shapes few
 RESULT_UNIT = 2  # a won game, in critic units: about as wide a spread as the margin has
 
@@ -217,6 +219,8 @@ def _describe(root: Game, game: Game, in_stock: int, group: int, out: Address) -
     next_hand = game.hands[seat_at(root, mover, as_int(1))]
     third = game.hands[seat_at(root, mover, as_int(2))]
     fourth = game.hands[seat_at(root, mover, as_int(3))]
+    # A card's location is a number: 0 to 3 for the hands, counted from the mover, 4 for the layout
+    # and 5 for the stock. These three sets hold the cards whose number has the bit 1, 2 or 4.
     ones, twos, fours = next_hand | fourth | in_stock, third | fourth, game.layout | in_stock
     while live:
         card = lowest(live)

@@ -69,15 +69,15 @@ class Reader(nn.Module):
 
         It is zero for a card that the observer has seen.
         """
-        chances = self._read(observations, histories)[-1]
-        empty_places = MAX_OPPONENTS + 1 - chances.shape[1]
-        hands = functional.pad(chances[:, :-1], (0, 0, 0, empty_places))
-        return torch.cat([hands, chances[:, -1:]], 1)
+        probabilities = self._read(observations, histories)[-1]
+        empty_places = MAX_OPPONENTS + 1 - probabilities.shape[1]
+        hands = functional.pad(probabilities[:, :-1], (0, 0, 0, empty_places))
+        return torch.cat([hands, probabilities[:, -1:]], 1)
 
     def encode(self, observations: Tensor, histories: Tensor) -> tuple[Tensor, Tensor]:
         """The arguments of `heads`. They depend on the weights of `hands` alone."""
-        tokens, cheapness, seen, chances = self._read(observations, histories)
-        more = _belief_features(chances.detach(), tokens.float(), seen)
+        tokens, cheapness, seen, probabilities = self._read(observations, histories)
+        more = _belief_features(probabilities.detach(), tokens.float(), seen)
         return torch.cat([tokens, more.to(tokens.dtype)], 2), cheapness
 
     def heads(self, tokens: Tensor, cheapness: Tensor) -> Heads:
@@ -88,11 +88,11 @@ class Reader(nn.Module):
     ) -> tuple[Tensor, Tensor, encoder.Parts, Tensor]:
         tokens, cheapness = self.policy.encode(observations)
         seen = encoder.parts(observations.to(tokens.device))
-        chances = self.hands(seen, histories.to(tokens.device, torch.int64), tokens)
-        return tokens, cheapness, seen, chances
+        probabilities = self.hands(seen, histories.to(tokens.device, torch.int64), tokens)
+        return tokens, cheapness, seen, probabilities
 
 
-def _belief_features(chances: Tensor, tokens: Tensor, seen: encoder.Parts) -> Tensor:
+def _belief_features(probabilities: Tensor, tokens: Tensor, seen: encoder.Parts) -> Tensor:
     """A rank's `BeliefFeatures`, its partner's, and the risks that follow: [13, B, F]."""
     plain = tokens[:, :, : 2 * len(RANK)].unbind(2)
     own, partner = RankFeatures(*plain[: len(RANK)]), RankFeatures(*plain[len(RANK) :])
@@ -108,17 +108,17 @@ def _belief_features(chances: Tensor, tokens: Tensor, seen: encoder.Parts) -> Te
         clubs, diamonds, hearts, spades = by_suit(1 - cards)
         return 1 - clubs * diamonds * hearts * spades
 
-    points, in_stock = seen["values"] * encoder.points_scale(seen), chances[:, -1]
+    points, in_stock = seen["values"] * encoder.points_scale(seen), probabilities[:, -1]
     held, flipped = seen["unseen"] - in_stock, in_stock / in_stock.sum(1, keepdim=True).clamp(min=1)
     read = BeliefFeatures(
         opponent_chance=2 * (at_least_one(held) - own.opponent_chance),
-        next_chance=2 * (at_least_one(chances[:, 0]) - own.opponent_chance),
+        next_chance=2 * (at_least_one(probabilities[:, 0]) - own.opponent_chance),
         flip_chance=2 * (4 * total(flipped) - own.flip_chance),
         held_count=total(held) / 2,
         held_points=total(held * points) / 2,
         flip_points=4 * total(flipped * points),
     )
-    partners = encoder.partner_ranks(chances.device)
+    partners = encoder.partner_ranks(probabilities.device)
     of_partner = BeliefFeatures(*(each[partners] for each in read))
     risks = (
         *encoder.risks(own, partner, read.opponent_chance, of_partner.opponent_chance),

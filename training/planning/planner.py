@@ -30,10 +30,10 @@ from training.solver.subgame import open_hand_values
 _FIRST_GUESS = 10  # the turn from which past moves tell enough of the hands to search
 _BATCH_WORLDS = 8192  # About this many are weighed at a time.
 
-# How often the opponent is taken to play at random, and not by the model: before the ending,
-# and in it, where an opponent that also plans departs from the model.
+# The opponent is assumed to make a random move, and not the model's, with this probability. It is
+# higher in the endgame, where an opponent that also searches departs from the model more often.
 _STRAY, _STRAY_IN_ENDING = 0.05, 0.2
-_LEAST_WEIGHT = 0.003  # of the likeliest hand's
+_LEAST_WEIGHT = 0.003  # A hand is dropped if its weight is below this share of the largest weight.
 # Against an opponent unlike the model, the network's beliefs are too sure by about half.
 _TRUST_IN_BELIEFS = 0.5
 _LEAST_PROBABILITY = 1e-5
@@ -84,8 +84,8 @@ class Planner(Randomised):
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
     ) -> NDArray[np.int64]:
-        chances = self.probabilities(observations, action_masks, histories)
-        return self.draw(chances)
+        probabilities = self.probabilities(observations, action_masks, histories)
+        return self.draw(probabilities)
 
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
@@ -125,7 +125,12 @@ class Planner(Randomised):
         masks: NDArray[np.int8],
         histories: NDArray[Any],
     ) -> NDArray[np.bool_]:
-        """The cards of one action: by the network's values and the critic's, where it is close."""
+        """Choose an action before the endgame, and return a mask of the cards that stand for it.
+
+        If the network values another action almost as highly as its own, the critic values them
+        over sampled hands, and the two estimates are averaged. The other action is chosen only if
+        it is then clearly better, and the model explains the opponents' moves.
+        """
         inputs, first = (seen, masks, histories), representatives(seen, masks)
         actions, options = self.network.probabilities(*inputs).argmax(axis=1), list_options(first)
         own = options == actions[:, None]
@@ -171,25 +176,30 @@ class Planner(Randomised):
         if (fit > 1).all() or not (beliefs := getattr(self.network, "beliefs", None)):
             return by_model
         rows = all_rows(games)
-        chances = beliefs(*observe_rows(games, rows), histories(games, rows))[:, 0]
-        return _either(fit > 1, by_model, weigh_by_cards(alike, chances, _TRUST_IN_BELIEFS))
+        probabilities = beliefs(*observe_rows(games, rows), histories(games, rows))[:, 0]
+        return _either(fit > 1, by_model, weigh_by_cards(alike, probabilities, _TRUST_IN_BELIEFS))
 
     def _odds_on_model(self, games: Games, rows: Rows) -> NDArray[Any]:
-        """Each action's chance under the model, over what an unlike opponent's move would have.
+        """Return each action's likelihood ratio, of the model against some other opponent.
 
-        That is put at 1 / sqrt(n) among n legal cards, halfway from a random move to a certain one.
-        It is the same for every hand, so it changes no weight. But `posterior` then returns a Bayes
-        factor, which is above 1 where the model fits.
+        The other opponent is assumed to give its move a probability of 1 / sqrt(n), among n legal
+        cards. That is the geometric mean of a random move's 1 / n and a certain move's 1. It is the
+        same for every hand, so it does not change their weights. But `posterior` then returns a
+        Bayes factor, which is above 1 where the model explains the moves better.
         """
         seen, masks = observe_rows(games, rows)
         stray = np.where(games["turn"][rows] < ENDING_START, _STRAY, _STRAY_IN_ENDING)[:, None]
         legal = masks.sum(axis=1, keepdims=True)
-        chances = (1 - stray) * self._model.policy(seen, masks) + stray * masks / legal
-        return np.asarray(chances * np.sqrt(legal))
+        probabilities = (1 - stray) * self._model.policy(seen, masks) + stray * masks / legal
+        return np.asarray(probabilities * np.sqrt(legal))
 
 
 def _batches(games: Games, tables: Rows) -> list[Rows]:
-    """Rows of one table whose worlds fit in memory. Each turn leaves about a third of the hands."""
+    """Split the rows into batches that have the same rules, and whose worlds fit in memory.
+
+    When the endgame starts, the opponent holds 3 of 9 unseen cards, which makes 84 possible hands.
+    Each later turn leaves about a third of them.
+    """
     worlds = 84 * 3.0 ** (ENDING_START - games["turn"]) + 2
     batches = worlds.cumsum() // _BATCH_WORLDS * len(games) + tables
     return [np.flatnonzero(batches == batch) for batch in np.unique(batches)]

@@ -9,7 +9,9 @@ from pydantic import BaseModel, Field
 from training.play.archive import Archive, Entry
 from training.play.names import labels_of
 
-PAGE_SIZE = 48  # a multiple of every player count, so that a page does not part a deal's twins
+# An evaluation plays each deal once from every seat. This is a multiple of every player count, so
+# that the games of one deal stay on one page.
+PAGE_SIZE = 48
 _MAX_NAMES = 200  # offered as filters
 
 

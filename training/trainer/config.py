@@ -69,12 +69,16 @@ class TrainConfig(pydantic.BaseModel):
         4, ge=1, le=4096, description="Gradient steps per pass over a rollout."
     )
     epochs: int = Field(1, ge=1, le=100, description="Passes over a rollout.")
-    learning_rate: float = Field(0.02, gt=0, le=1e30, description="At the start; it falls to zero.")
-    weight_decay: float = Field(0.01, ge=0, le=1, description="Times the learning rate, each step.")
+    learning_rate: float = Field(
+        0.02, gt=0, le=1e30, description="The first learning rate; it falls linearly to zero."
+    )
+    weight_decay: float = Field(0.01, ge=0, le=1, description="Decoupled, as in AdamW.")
     entropy_start: float = Field(0.03, ge=0, description="The entropy bonus at the start.")
     entropy_end: float = Field(0.01, ge=0, description="The entropy bonus at the end.")
-    gae_lambda: float = Field(0.8, ge=0, le=1, description="0 trusts the critic, 1 the result.")
-    clip: float = Field(0.2, gt=0, description="PPO's bound on the change of a probability.")
+    gae_lambda: float = Field(
+        0.8, ge=0, le=1, description="GAE's lambda: 0 uses the critic, and 1 the final result."
+    )
+    clip: float = Field(0.2, gt=0, description="PPO clips each probability ratio to 1 ± this.")
 
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(

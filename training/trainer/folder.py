@@ -109,8 +109,11 @@ class RunFolder:
         self._unstarted_marker.unlink(missing_ok=True)
 
     @contextlib.contextmanager
-    def tolerating_readers(self) -> Iterator[None]:
-        """For a write that the run can do without. Windows refuses it while the file is open."""
+    def warn_if_file_in_use(self) -> Iterator[None]:
+        """Turn a PermissionError into a warning, around a write that the run does not depend on.
+
+        Windows refuses to replace a file while another program has it open.
+        """
         try:
             yield
         except PermissionError as error:

@@ -38,7 +38,10 @@ class Hardware:
         return Task(self.helpers, function, *arguments)
 
     def map(self, function: Callable[..., Value], calls: Sequence[Sequence[Any]]) -> list[Value]:
-        """Call `function` with each list of arguments. A task makes several, as they are short."""
+        """Call `function` with each list of arguments, on all threads, and return the results.
+
+        The calls are short, so each task makes several of them.
+        """
 
         def call(first: int) -> list[Value]:
             return [function(*arguments) for arguments in calls[first : first + _CALLS_PER_TASK]]
@@ -92,8 +95,9 @@ def join_workers(config: TrainConfig) -> Iterator[Hardware]:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         # Splitting such small operations gains little, and loses much on a busy machine.
         torch.set_num_threads(1)
-        # Once it has freed a large block, glibc keeps twice as much memory for reuse. It would
-        # otherwise give a rollout's arrays back, and fault them in again, at every update.
+        # Allocate one large array, and free it at once. From then on, glibc's malloc keeps up to
+        # twice that much free memory for reuse. Without this it would return a rollout's arrays to
+        # the system after every update, and the next rollout would be slowed by page faults.
         np.empty(_LARGE_BLOCK, np.uint8)
         stack.enter_context(torch.enable_grad())  # as in the helpers, whatever the caller has set
         # torch would keep its first bfloat16 copy of the weights until the outermost block ends.

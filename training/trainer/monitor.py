@@ -31,8 +31,9 @@ _MIN_EVALUATION_GAP = 5_000  # deals
 _EVALUATION_SHARE = 1 / 10  # games played for each deal trained on
 _MAX_EVALUATION_GAMES = 40_000
 _MIN_LOG_GAP = 0.5  # seconds
-# Exploitability, with like cards merged, is logged for games of up to so many information states.
-# It takes a few per cent of a run's time if it waits for one deal for every few states.
+# Exploitability is logged for games of at most _MAX_AUDITED_STATES information states. Cards that
+# play alike, such as two black nines, are merged for it. Between two measurements the run trains
+# one deal for every _STATES_PER_DEAL states, so that they take a few per cent of its time.
 _MAX_AUDITED_STATES, _STATES_PER_DEAL = 3e6, 3
 _STATES_PER_READER_DEAL = 0.5  # a reader samples, so it reaches every state, and is slower to ask
 
@@ -55,9 +56,13 @@ class Monitor:
         self._network, self._names = given.network, names
         fixed = [name for name in config.opponents if name not in OWN_PAST]
         named = fixed[0] if len(config.opponents) == len(fixed) == 1 else "greedy"
-        self._rival = config.eval_opponent or (named if given.opponent is None else given.opponent)
+        self._eval_opponent = config.eval_opponent or (
+            named if given.opponent is None else given.opponent
+        )
         self._rival_name = (
-            file_name(self._rival) if isinstance(self._rival, str) else "the opponent"
+            file_name(self._eval_opponent)
+            if isinstance(self._eval_opponent, str)
+            else "the opponent"
         )
         self._estimators = {table: choose_estimator(None, table)[0] for table in config.tables()}
         self._versions, self._sample = versions(), is_reader(module)
@@ -131,7 +136,7 @@ class Monitor:
         for table in tables:
             result = evaluate(
                 self._agent(),
-                self._rival,
+                self._eval_opponent,
                 num_players=table.num_players,
                 deals=fixed_deals or max(int(games / len(tables) / table.num_players), 10),
                 seed=self._config.seed,
@@ -171,7 +176,7 @@ class Monitor:
         if games not in self._best:
             self._best = {games: self._score_of_saved_best(games)}
         if score >= self._best[games]:
-            with self._folder.tolerating_readers():
+            with self._folder.warn_if_file_in_use():
                 self.save(self._folder.checkpoint("best"))
                 self._best[games] = score
 
@@ -224,8 +229,9 @@ def _evaluation_gap(deals: int) -> int:
 def _evaluation_games(deals: int) -> int:
     """The size of an evaluation after so many deals of training.
 
-    It goes by the usual gap between evaluations, so that the last is as large as any, however soon
-    it follows another. Sizes double, so that most evaluations play the same deals as the last.
+    The size follows the planned gap between evaluations, and not the actual one. So the final
+    evaluation is full-sized even if it comes soon after another. The size grows only by doubling,
+    so that most evaluations play the same deals as the one before, and can be compared with it.
     """
     doublings = (_evaluation_gap(deals) // _MIN_EVALUATION_GAP).bit_length() - 1
     gap = min(_MIN_EVALUATION_GAP << doublings, deals)

@@ -36,10 +36,10 @@ from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.folder import RunFolder, SavedState, StateHeader
 from training.trainer.names import code_name, file_name, same_code
 from training.trainer.ppo.learner import part_of
-from training.trainer.ppo.losses import OwnLoss, ppo_loss
+from training.trainer.ppo.losses import UserLoss, ppo_loss
 
 _BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
-_BYTES_PER_DECISION = 3_500  # that a rollout of the default network keeps
+_BYTES_PER_DECISION = 3_500  # A rollout of the default network keeps about this much memory.
 _MACHINE_SETTINGS = {"device", "precision", "threads"}  # a run may be resumed on another machine
 
 
@@ -47,14 +47,14 @@ class Given(NamedTuple):
     """The user's code. A run's folder cannot hold it, so a resume must be given it again."""
 
     network: Any
-    loss: OwnLoss | None
+    loss: UserLoss | None
     opponent: Agent | None
 
 
-def own_loss(loss: Any) -> OwnLoss | None:
+def user_loss(loss: Any) -> UserLoss | None:
     """The user's loss, or None if they gave none, or gave `ppo_loss` itself."""
     function = import_attribute(loss) if isinstance(loss, str) else loss
-    return None if function is None or function is ppo_loss else OwnLoss(function)
+    return None if function is None or function is ppo_loss else UserLoss(function)
 
 
 def with_files_resolved(config: TrainConfig) -> TrainConfig:
@@ -78,7 +78,10 @@ def resumed_config(path: StrPath, changes: dict[str, Any]) -> TrainConfig:
 
 
 def shared_names(config: TrainConfig, given: Given) -> dict[str, Any]:
-    """What checkpoints say in place of the config's paths, and about the user's code."""
+    """Return the names that checkpoints store for the run's input files, loss and opponent.
+
+    People share checkpoints, so these names replace the paths on this machine.
+    """
     names = _renamed_agents(config, file_name)
     names["loss"] = given.loss and given.loss.full_name()
     names["opponent"] = None if given.opponent is None else code_name(given.opponent)

@@ -94,6 +94,7 @@ class Run:
         """
         if self._mid_update:
             raise RuntimeError("an update was cut short; resume the run from its last save")
+        # The time that the caller has spent since the last entry must not count as training time.
         if self._ticked is not None:
             self._ticked += _now() - self._paused
         entry = None
@@ -106,7 +107,7 @@ class Run:
                 self._mid_update = False
                 due = self.clock.seconds - self._saved_at >= self.config.save_every
                 if due and not self.stopped_by:
-                    with self.folder.tolerating_readers():
+                    with self.folder.warn_if_file_in_use():
                         self._save()
                     self._saved_at = self.clock.seconds
         self._paused = _now()
@@ -141,15 +142,16 @@ class Run:
         """
         if self._all_saved or self._mid_update:
             return
-        # A finished run's result is `final`, which a refused resume state must not hold up.
-        with self.folder.tolerating_readers() if self.finished else contextlib.nullcontext():
+        # Windows cannot replace the resume state while another program has it open. That must not
+        # stop a finished run from writing its final weights.
+        with self.folder.warn_if_file_in_use() if self.finished else contextlib.nullcontext():
             self._save()
         if self.monitor:
             if self.finished:
                 self.folder.keep_earlier_final(self.clock.deals)
                 save_critic(self.folder.critic_file, self.learner.critic, self.monitor.made())
                 self.monitor.save(self.folder.checkpoint("final"))
-            with self.folder.tolerating_readers():
+            with self.folder.warn_if_file_in_use():
                 self.monitor.log.plot()
         self._all_saved = True
 
@@ -169,7 +171,7 @@ class Run:
                 clock=self.clock,
             )
             self.folder.write_state(SavedState(header, tensors))
-            with self.folder.tolerating_readers():
+            with self.folder.warn_if_file_in_use():
                 self.monitor.save(self.folder.checkpoint("latest"))
             self.monitor.add_time("saving", time.perf_counter() - started)
 

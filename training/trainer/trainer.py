@@ -17,7 +17,7 @@ from training.networks.built_in import is_reader
 from training.trainer.config import TrainConfig
 from training.trainer.log import Entry
 from training.trainer.ppo.losses import Loss
-from training.trainer.preparation import Given, own_loss, resumed_config, with_files_resolved
+from training.trainer.preparation import Given, resumed_config, user_loss, with_files_resolved
 from training.trainer.run import Run
 from training.trainer.stopping import (
     Interrupted,
@@ -49,7 +49,7 @@ class Trainer:
         loss: Loss | str | None = None,
         opponent: Agent | None = None,
     ) -> None:
-        self._given = Given(network, own_loss(loss), opponent)
+        self._given = Given(network, user_loss(loss), opponent)
         self._config = config or TrainConfig()
         self._resumed: tuple[StrPath, dict[str, Any]] | None = None  # a folder, and its changes
         self._run: Run | None = None

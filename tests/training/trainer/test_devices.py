@@ -21,7 +21,7 @@ from training.trainer.folder import RunFolder
 from training.trainer.hardware import Hardware, named_device, open_device
 from training.trainer.ppo import update
 from training.trainer.ppo.actor import Actor
-from training.trainer.ppo.losses import OwnLoss
+from training.trainer.ppo.losses import UserLoss
 from training.trainer.ppo.optimizer import Optimizer
 
 
@@ -167,7 +167,7 @@ def test_off_the_cpu_an_update_encodes_on_the_device_and_reads_nothing_back(kind
     rollout, _ = played(config, Actor(network, CPU), 3)
     rollout = rollout._replace(inputs=[()] * 3)  # only a rollout on the CPU keeps any
     hardware, reports = Hardware(meta, torch.float32), []
-    loss = OwnLoss(training.ppo_loss) if kind is OwnNetwork else None
+    loss = UserLoss(training.ppo_loss) if kind is OwnNetwork else None
     step = update.Update(
         config, hardware, Actor(network.to(meta), hardware), Critic(16).to(meta), loss
     )

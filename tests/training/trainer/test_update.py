@@ -15,7 +15,7 @@ from training.trainer.hardware import Hardware, join_workers
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
 from training.trainer.ppo.batch import Batch, by_card, make_batch, minibatches
-from training.trainer.ppo.losses import OwnLoss, ppo_loss, value_head_loss
+from training.trainer.ppo.losses import UserLoss, ppo_loss, value_head_loss
 from training.trainer.ppo.rollout import assemble, keep_what_happened, play_step
 from training.trainer.ppo.update import Update
 
@@ -79,14 +79,14 @@ def test_the_loss_of_one_decision_worked_out_by_hand():
 @pytest.mark.parametrize("own", [False, True], ids=["ppo", "own"])
 @pytest.mark.parametrize("width", [16, 32], ids=["torch", "fused"])
 def test_an_update_has_the_plain_gradient_and_statistics(width, own, monkeypatch):
-    def own_loss(logits, batch):
+    def user_loss(logits, batch):
         illegal, penalty = logits.square().mean(), network.embed.weight.square().sum()
         return mirror_descent(logits * 1, batch) + illegal + penalty
 
     torch.manual_seed(0)
     network, config = training.RankNet(width, 2), tiny(None, players=[2, 4])
     actor = Actor(network, CPU)
-    update = Update(config, CPU, actor, Critic(16), OwnLoss(own_loss) if own else None)
+    update = Update(config, CPU, actor, Critic(16), UserLoss(user_loss) if own else None)
     with actor.iteration(), monkeypatch.context() as patch:
         rollout, minibatch = played(config, actor, 6)
         torch.nn.init.normal_(network.head.weight, std=0.5)  # far enough for the clip to bind
@@ -95,7 +95,7 @@ def test_an_update_has_the_plain_gradient_and_statistics(width, own, monkeypatch
             patch.setattr("training.trainer.ppo.batch.observe_rows", None)
         loss, statistics = update.policy_loss(rollout, BONUS, minibatch)
     batch = card_batch(rollout, minibatch)
-    expected = plain_gradient(network, batch, own_loss if own else ppo_loss)
+    expected = plain_gradient(network, batch, user_loss if own else ppo_loss)
     torch.testing.assert_close(flat_gradient(loss, network), expected, rtol=1e-4, atol=1e-5)
 
     masks, old = batch.action_masks, batch.probabilities

@@ -26,7 +26,9 @@ def fuse_rank_net(network: nn.Module) -> FusedRankNet | None:
     if not isinstance(network, RankNet) or not bool(is_built_in(network)):
         return None
     if any(next(iter(layer._parameters)) != "weight" for layer in network.shared):
-        return None  # undoing a pruning puts the bias first, and gradients go by the order
+        # `torch.nn.utils.prune.remove` registers a weight again, after its bias. The kernels return
+        # gradients in the original order of the parameters, so they would no longer match.
+        return None
     weight = network.embed.weight
     return FusedRankNet(network) if _fits(network.width, weight.device, weight.dtype) else None
 

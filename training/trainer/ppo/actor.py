@@ -22,11 +22,17 @@ from training.trainer.ppo.batch import Batch, Minibatch
 from training.trainer.ppo.optimizer import diverged
 from training.trainer.ppo.rollout import Inputs, Rollout
 
-_ROW_BLOCK = 16  # torch compiles a bfloat16 product anew for each shape, so batches are multiples
+# torch compiles a bfloat16 matrix product again for each new shape. So batches are padded to a
+# multiple of this many rows, which keeps the shapes few.
+_ROW_BLOCK = 16
 
 
 class Actor:
-    """It runs the network through the fused kernels where they serve it, and otherwise in torch."""
+    """Runs the policy network, in one of three ways.
+
+    A `RankNet` on the CPU uses the compiled kernels of `networks/fused`, if they fit its width.
+    Other built-in networks run `encode` and `heads` in torch. A user's network runs its `forward`.
+    """
 
     def __init__(self, module: nn.Module, hardware: Hardware) -> None:
         """`module` may come from `torch.compile`; `network` is then the module inside it."""
@@ -54,7 +60,10 @@ class Actor:
     def decide(
         self, games: Games, observations: NDArray[np.int16], options: NDArray[np.int8], rows: Rows
     ) -> tuple[Inputs, NDArray[np.float32]]:
-        """This is the rollout's `Decide`. It keeps the inputs that are slow to compute again."""
+        """Return the inputs to keep for the update, and the logits of the options of `rows`.
+
+        Only encoded inputs that would be slow to compute again are kept. See `rollout.Decide`.
+        """
         observations, cards = observations.take(rows, 0), options.take(rows, 0)
         if self.fused:
             features = describe(observations)
@@ -80,9 +89,10 @@ class Actor:
     def outputs(
         self, rollout: Rollout, minibatch: Minibatch, batch: Batch, cards: Tensor | None
     ) -> tuple[Tensor, ...]:
-        """A minibatch's unmasked logits, or all of a built-in network's `Heads`.
+        """Return a minibatch's unmasked logits, then a built-in network's value and advantages.
 
-        They have a column for each of the options' `cards`, or with None, for each of the 52 cards.
+        Logits and advantages have a column for each of `cards` [B, 12]. If `cards` is None, they
+        have a column for each of the 52 cards.
         """
         kept = [[each[a:b] for each in rollout.inputs[step]] for step, a, b, _ in minibatch]
         if self.fused and isinstance(self.network, RankNet):
@@ -90,7 +100,7 @@ class Actor:
             spans = [(*features, None if cards is None else options) for *features, options in kept]
             weights = self.network.parameters()
             return tuple(_FusedHeads.apply(self.fused, self._hardware, spans, *weights))
-        if kept[0]:
+        if kept[0]:  # `decide` kept the encoded inputs, as it does for a `Reader` on the CPU.
             tokens = np.concatenate([tokens.swapaxes(0, 1) for tokens, _ in kept], 1)
             cheapness = np.concatenate([cheapness for _, cheapness in kept])
             outputs = self._heads(torch.from_numpy(tokens), torch.from_numpy(cheapness))
@@ -124,7 +134,11 @@ class Actor:
             return (logits_of(self._module, *map(_padded, inputs)).float()[: len(inputs[0])],)
 
     def _heads(self, tokens: Tensor, cheapness: Tensor) -> tuple[Tensor, ...]:
-        """The outputs of a built-in network, from what its `encode` gave."""
+        """Return the outputs of a built-in network, from the two results of its `encode`.
+
+        `tokens` holds the features of each rank. `cheapness` tells the cards of a rank apart: it is
+        0 for the one that is worth most, and 1 for the one that is worth least.
+        """
         assert is_built_in(self.network)
         dtype = next(self.network.parameters()).dtype
         with self._hardware.autocast():

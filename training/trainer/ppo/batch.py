@@ -30,16 +30,21 @@ Minibatch = list[Span]
 def minibatches(
     sizes: Sequence[int], config: TrainConfig, generator: np.random.Generator
 ) -> Iterator[Minibatch]:
-    """Yield every epoch's minibatches, which are of equal size and take a span from each step.
+    """Yield every epoch's minibatches. Their sizes differ by at most one row.
 
-    `sizes` are the steps' numbers of rows. Shuffling single rows would learn no better, and take a
-    tenth more time. All workers must take equally many steps, so a minibatch may be empty.
+    `sizes[t]` is the number of rows at time step t of the rollout. Each time step is cut into one
+    span of consecutive rows for each minibatch, and chance decides which minibatch gets which span.
+    Shuffling single rows would learn no better, and would take a tenth more time. All workers must
+    take the same number of gradient steps, so a minibatch may be empty.
     """
     parts, offsets = config.minibatches, np.cumsum([0, *sizes])[:, None]
-    shares = np.diff((offsets + np.arange(parts)) // parts, axis=0)  # as if dealt out in turn
+    # `shares[t, m]` is how many rows of time step t go to minibatch m. The rows that are left over
+    # go to each minibatch in rotation.
+    shares = np.diff((offsets + np.arange(parts)) // parts, axis=0)
     for _ in range(config.epochs):
         turns = generator.permutation(max(len(sizes), parts))[: len(sizes), None]
-        places = (turns + np.arange(parts)) % parts  # of each minibatch's span within each step
+        # `places[t, m]` says whether minibatch m takes the first span of step t, the second, etc.
+        places = (turns + np.arange(parts)) % parts
         in_order = np.take_along_axis(shares, places.argsort(axis=1), 1)
         ends = np.take_along_axis(in_order.cumsum(axis=1), places, 1)
         for batch in np.stack(np.broadcast_arrays(offsets[:-1], ends - shares, ends)).T.tolist():
@@ -58,8 +63,9 @@ def rows_of(minibatch: Minibatch) -> Rows:
 class Batch:
     """B decisions of the policy, on the network's device. Forced moves are left out.
 
-    A user's loss gets a column for each card, as the shapes here say. The trainer's own loss gets
-    only the 12 columns of the decisions' options, which is quicker.
+    A user's loss gets a column for each card, as the shapes here say. The built-in PPO loss gets
+    only 12 columns, one for each distinct action (an *option*), which is quicker. `actions` then
+    holds the index of the option that was taken, and not a card.
     """
 
     observations: Any  # [B, D]
@@ -75,7 +81,11 @@ class Batch:
     entropy_bonus: float
 
     def __getattribute__(self, name: str) -> Any:
-        """The first two fields may be given as functions, which are called when first read."""
+        """Compute `observations` and `histories` when they are first read.
+
+        They are slow to build, and the default network needs neither. So `make_batch` passes
+        functions in their place.
+        """
         value = super().__getattribute__(name)
         if name in ("observations", "histories") and callable(value):
             value = vars(self)[name] = value()

@@ -21,7 +21,7 @@ from training.trainer.hardware import Hardware
 from training.trainer.ppo.actor import Actor
 from training.trainer.ppo.arena import Arena
 from training.trainer.ppo.batch import make_batch, minibatches
-from training.trainer.ppo.losses import OwnLoss
+from training.trainer.ppo.losses import UserLoss
 from training.trainer.ppo.optimizer import diverged
 from training.trainer.ppo.rollout import (
     EvaluatedStep,
@@ -40,9 +40,13 @@ def part_of(tensors: Mapping[str, Tensor], part: str) -> dict[str, Tensor]:
 
 
 class Learner:
-    """An iteration depends on the saved state, the seed and its number alone.
+    """Holds one worker's networks, optimisers and games, and runs PPO iterations on them.
 
-    Any number of threads share the work, with the same result.
+    An iteration's result depends only on the saved state, the seed and the iteration's number. It
+    does not depend on the number of threads.
+
+    `module` is the policy to train. The argument `network` is the user's `network=`, which is
+    needed here only to load opponents from checkpoints.
     """
 
     def __init__(
@@ -53,7 +57,7 @@ class Learner:
         critic: Critic,
         opponent: Agent | None,
         network: Any,
-        loss: OwnLoss | None = None,
+        loss: UserLoss | None = None,
     ) -> None:
         self._config, self._hardware = config, hardware
         self._actor = Actor(module.to(hardware.device).train(), hardware)

@@ -2,10 +2,11 @@
 
 This PPO differs from the usual one in one way. The critic sees all hands and values every legal
 action, so the clipped surrogate is an expectation over all of them, not an estimate from the one
-that was taken. Only the TD error, which is what the critic missed, is known for that action alone.
+that was taken. The action taken also gets a correction, which the code calls the TD error: its
+lambda-return minus the critic's Q(s, a).
 
-Values and advantages are in 21sts of the deck's points, which is 10 points in the standard game and
-keeps them near 1. They are not normalised again here.
+The unit of values and advantages is 1/21 of the deck's total points. That is 10 points in the
+standard two-player game, and it keeps their size near 1. They are not normalised again here.
 """
 
 from collections.abc import Callable
@@ -63,7 +64,11 @@ def ppo_loss(logits: Tensor, batch: Batch) -> Tensor:
 
 @torch.no_grad()
 def ppo_statistics(terms: PPOTerms, batch: Batch) -> Statistics:
-    """`policy_loss` is the unclipped surrogate, and `clip_fraction` the probability clipped."""
+    """Return the figures for the log.
+
+    `policy_loss` is minus the unclipped surrogate. `kl` is KL(old || new). `clip_fraction` is the
+    old policy's total probability of the actions whose terms were clipped.
+    """
     old = batch.probabilities
     return {
         "policy_loss": -terms.unclipped.sum() / len(old),
@@ -90,8 +95,12 @@ def critic_loss(values: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tenso
 
 
 def belief_loss(beliefs: Tensor, places: Tensor) -> tuple[Tensor, Statistics]:
-    """The cross-entropy, in nats, of a reader's beliefs [B, 4, 52] about the unseen cards."""
-    unseen = beliefs.detach().sum(1)  # 1 or 0
+    """Return the cross-entropy, in nats, of a `Reader` network's guesses at the unseen cards.
+
+    `beliefs` [B, 4, 52] gives each card's probability of being in each opponent's hand or in the
+    stock. `places` [B, 52] says where it really is; see `true_places`.
+    """
+    unseen = beliefs.detach().sum(1)  # This is 1 for an unseen card, and 0 for any other.
     log_likelihood = beliefs.gather(1, places[:, None])[:, 0].clamp(min=1e-9).log()
     loss = -(log_likelihood * unseen).sum() / unseen.sum().clamp(min=1)
     return loss, {"belief_loss": loss.detach()}
@@ -109,7 +118,7 @@ def true_places(games: Games) -> NDArray[np.int64]:
     return found
 
 
-class OwnLoss:
+class UserLoss:
     """A user's loss function, with its name and with checks on what it returns."""
 
     def __init__(self, function: Any) -> None:

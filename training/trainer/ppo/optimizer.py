@@ -13,9 +13,11 @@ from torch.nn import functional
 
 from training.trainer.hardware import Hardware
 
-_MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
+_BETA1, _BETA2 = 0.9, 0.99
 _MIN_SIDE = 16  # a thinner matrix is an output head, which Adam suits better
-_SMALL_SIDE = 64  # up to this size, an operation costs less than calling it
+# Matrices up to this size are padded into one batch, because calling torch once for each of them
+# would take longer than the arithmetic.
+_SMALL_SIDE = 64
 _MUON_GAIN = 1.3  # lets one learning rate serve both optimisers
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
@@ -29,6 +31,8 @@ class Optimizer:
         self._weights = [each for each in module.parameters() if each.requires_grad]
         self._hardware = hardware
         sizes = [each.numel() for each in self._weights]
+        # This buffer holds the flat gradient, and is then overwritten with the update. Its extra
+        # last element is where the padding of `_matrix_indices` points.
         self._padded = torch.zeros(sum(sizes) + 1, device=hardware.device)
         self._update = self._padded[:-1]
         self._updates = [
@@ -60,7 +64,10 @@ class Optimizer:
                 weight.mul_(1 - learning_rate * weight_decay).add_(update, alpha=-learning_rate)
 
     def require_finite(self) -> None:
-        """Check every gradient so far. This waits for a GPU, so there an update calls it last."""
+        """Raise an error if any gradient so far was not finite.
+
+        On a GPU this check waits for all queued work, so it is made only at the end of an update.
+        """
         if not self._finite:
             raise diverged(f"the gradient of {self._loss} is not finite")
 
@@ -69,12 +76,13 @@ class Optimizer:
             tensor.copy_(tensors[name].view(tensor.shape))
 
     def _turn_into_update(self, gradient: Tensor) -> None:
+        """Write Adam's update for every weight, then replace it with Muon's for the matrices."""
         steps = int(self.state["steps"].add_(1))
-        mean = self.state["mean"].lerp_(gradient, 1 - _MOMENTUM)
-        square = self.state["square"].lerp_(gradient.square(), 1 - _SQUARE_MOMENTUM)
-        nesterov = functional.pad(gradient.lerp(mean, _MOMENTUM), (0, 1))
-        spread = (square / (1 - _SQUARE_MOMENTUM**steps)).sqrt_().add_(1e-8)
-        torch.div(mean / (1 - _MOMENTUM**steps), spread, out=self._update)
+        mean = self.state["mean"].lerp_(gradient, 1 - _BETA1)
+        square = self.state["square"].lerp_(gradient.square(), 1 - _BETA2)
+        nesterov = functional.pad(gradient.lerp(mean, _BETA1), (0, 1))
+        spread = (square / (1 - _BETA2**steps)).sqrt_().add_(1e-8)
+        torch.div(mean / (1 - _BETA1**steps), spread, out=self._update)
         for indices in self._matrices:  # not `take` and `put_`, which torch lacks on MPS
             matrices = nesterov.index_select(0, indices.flatten()).view(indices.shape)
             update = _MUON_GAIN * _orthogonalise(matrices)

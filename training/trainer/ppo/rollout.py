@@ -23,7 +23,8 @@ from training.networks.outcomes import NUM_GROUPS
 from training.trainer.ppo.arena import Arena
 from training.trainer.ppo.returns import compute_returns
 
-Inputs = tuple[NDArray[Any], ...]  # what the policy keeps for the update, with a row a decision
+# These are the encoded inputs that the policy keeps for the update. Each decision has one row.
+Inputs = tuple[NDArray[Any], ...]
 
 # The policy, as a function of a step's games, observations, options and the rows that have a
 # choice. It returns those rows' inputs and the logits of their options, [rows, 12].
@@ -35,7 +36,7 @@ Decide = Callable[
 class Decisions(NamedTuple):
     """N decisions that the policy learns from. A decision's options are its distinct actions.
 
-    The options come first in each array, because that makes the loss's sums over them quick.
+    The options are the first axis of each array, because that makes the loss's sums over them fast.
     """
 
     cards: Any  # [12, N] zero off the mask
@@ -66,7 +67,12 @@ class Step(NamedTuple):
 class EvaluatedStep(NamedTuple):
     """The critic's values for a step, and the positions of the M games that it will learn from.
 
-    A game's two positions, before and after the flip, share 8 tokens.
+    The critic reads a position as nine tokens, one for each group of ranks (see `outcomes.py`).
+    A turn ends with a flip of the stock's top card, which changes one group. So the positions
+    before and after the flip share eight tokens, and ten tokens describe both.
+
+    `banked` is the payoff that each player has already won. A *place* is a seat, counted from the
+    player who moves.
     """
 
     values: NDArray[Any]  # [B] of STEP_VALUES
@@ -108,6 +114,8 @@ def play_step(arena: Arena, decide: Decide, generator: np.random.Generator) -> S
     options, mine = list_options(representatives(observations, masks)), arena.learner_moves()
     for player, theirs in arena.opponent_moves(~mine):
         actions = player.choose(games, theirs)
+        # An opponent's action becomes the row's only option. It is then played like a forced move,
+        # and the policy does not learn from it.
         options[theirs], options[theirs, 0] = NO_CARD, actions
     chosen = options[:, 1] != NO_CARD
     inputs, logits = decide(games, observations, options, np.flatnonzero(chosen))
@@ -161,6 +169,8 @@ def assemble(steps: list[Step], evaluated: list[EvaluatedStep], gae_lambda: floa
         returns=expected + td_errors - so_far,
     )
 
+    # The rest builds the critic's targets, for the sample of games that it learns from. Returns
+    # are by seat, and the critic counts players from the mover, so they are reordered.
     kept = np.arange(len(steps))[:, None], stacked(lambda each: each.rows, evaluated)
     seats, players, places = seats[kept], players[kept], np.arange(MAX_PLAYERS)
     seat_by_place = ((seats[..., None] + places) % players[..., None])[:, :, None]
@@ -170,7 +180,8 @@ def assemble(steps: list[Step], evaluated: list[EvaluatedStep], gae_lambda: floa
         stacked(lambda each: each.banked, evaluated),
         stacked(lambda each: each.known, evaluated),
     )
-    known[-1, :, 1] = False  # its target would be the critic's own value
+    # Leave out the rollout's last positions, whose targets would be the critic's own values.
+    known[-1, :, 1] = False
     weights = (
         known[..., None]
         * ((places < players[..., None]) / players[..., None].astype(np.float32))[:, :, None]
@@ -185,7 +196,10 @@ def assemble(steps: list[Step], evaluated: list[EvaluatedStep], gae_lambda: floa
 def _sample(
     logits: NDArray[np.float32], options: NDArray[np.int8], uniform: NDArray[np.float64]
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """Draw from a softmax over each row's options. `logits` has no rows for lone options."""
+    """Return the softmax over each row's options, and the index of one option drawn from it.
+
+    `logits` leaves out the rows that have only one option, so it may be shorter than `options`.
+    """
     probabilities = np.zeros(options.shape, np.float32)
     picks, source = np.zeros(len(options), np.int64), 0
     for row in range(len(options)):
@@ -221,6 +235,9 @@ def _what_happened(
         if not outcome.happened:
             continue
         row, changed, phase = outcome.row, outcome.group, int(outcome.after_flip)
+        # A game's action is listed before its flip, whose `option` is -1. `action` is the index of
+        # the action's outcome. Its nine tokens are rotated so that the group that changes comes
+        # first, and that group's new token is stored tenth.
         action, flipped[row] = (action, True) if outcome.option < 0 else (index, False)
         for slot in range(NUM_GROUPS):
             ids[slot, row] = groups[action, (changed + slot) % NUM_GROUPS]

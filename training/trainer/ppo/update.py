@@ -17,14 +17,17 @@ from training.trainer.hardware import Hardware
 from training.trainer.ppo import losses
 from training.trainer.ppo.actor import Actor, for_cards
 from training.trainer.ppo.batch import Minibatch, by_card, make_batch, minibatches, rows_of
-from training.trainer.ppo.losses import OwnLoss, Statistics
+from training.trainer.ppo.losses import Statistics, UserLoss
 from training.trainer.ppo.optimizer import Optimizer
 from training.trainer.ppo.rollout import Positions, Rollout
 
-_WARM_UP = 0.1  # with `init`, the share of the budget in which the policy waits for the critic
+# In a run with `init`, the policy's learning rate rises from zero over this share of the budget.
+# That gives the critic time to fit the policy.
+_WARM_UP = 0.1
 # Beliefs are learned from labels, so they need no smaller rate when the policy is only fine-tuned.
 _BELIEF_LEARNING_RATE = 0.015
-_BELIEF_STRIDE = 4  # they learn from one decision in so many, as neighbours have similar labels
+# Beliefs learn from only one decision in this many, because nearby decisions have similar labels.
+_BELIEF_STRIDE = 4
 
 
 class Update:
@@ -36,13 +39,13 @@ class Update:
         hardware: Hardware,
         actor: Actor,
         critic: Critic,
-        own_loss: OwnLoss | None = None,
+        user_loss: UserLoss | None = None,
     ) -> None:
         self._config, self._hardware, self._actor, self._critic = config, hardware, actor, critic
-        self._own_loss = own_loss
+        self._user_loss = user_loss
         self._reader = actor.network if is_reader(actor.network) else None
         policy = self._reader.policy if self._reader else actor.network
-        loss = f"the loss {own_loss.name}" if own_loss else "the loss"
+        loss = f"the loss {user_loss.name}" if user_loss else "the loss"
         blamed = f"{loss} for the network {type(actor.network).__name__}"
         self.optimizers = {
             "policy": Optimizer(policy, hardware, blamed),
@@ -101,13 +104,13 @@ class Update:
         device = self._hardware.device
         batch, cards = make_batch(rollout, minibatch, self._config.clip, entropy_bonus, device)
         # A user's loss needs the logits of all cards, and PPO's only those of the options.
-        wanted = None if self._own_loss else cards
+        wanted = None if self._user_loss else cards
         outputs = self._actor.outputs(rollout, minibatch, batch, wanted)
-        logits, *value_heads = for_cards(outputs, cards) if self._own_loss else outputs
+        logits, *value_heads = for_cards(outputs, cards) if self._user_loss else outputs
         terms = losses.ppo_terms(logits, batch)
         loss, statistics = terms.loss, losses.ppo_statistics(terms, batch)
-        if self._own_loss:
-            loss = self._own_loss(outputs[0], by_card(batch, cards))
+        if self._user_loss:
+            loss = self._user_loss(outputs[0], by_card(batch, cards))
             statistics["loss"] = loss.detach()
         if value_heads:
             value, advantages = value_heads
@@ -119,7 +122,8 @@ class Update:
         rows = rows_of(minibatch)
         arrays = np.concatenate(spans, 1), *(each[rows] for each in positions[1:])
         tokens, banked, targets, weights = (to_device(a, self._hardware.device) for a in arrays)
-        # The points so far matter only to a reward that is not their sum.
+        # The margin still to come does not depend on the points already won. The chance of a win,
+        # or of reaching par, does.
         points = None if self._config.reward == "margin" else banked
         values = self._critic.before_and_after_flip(tokens.to(self.critic_dtype), points)
         return losses.critic_loss(values, targets, weights)

@@ -55,9 +55,11 @@ class _CompileNotice(event.Listener):
         self._since, self._depth = now, self._depth + step
         # Workers share their parent's terminal, and would each repeat the notice.
         is_worker = multiprocessing.parent_process() or os.environ.get("LOCAL_RANK", "0") != "0"
-        has_terminal = not is_worker and sys.stderr is not None and sys.stderr.isatty()
-        if has_terminal and before < PATIENCE <= self._spent:
-            print(NOTICE, file=sys.stderr, flush=True)
+        if not is_worker and before < PATIENCE <= self._spent:
+            # stderr may be missing, closed, or a user's object that can only write.
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                if sys.stderr.isatty():
+                    print(NOTICE, file=sys.stderr, flush=True)
 
 
 _NOTICE = _CompileNotice()

@@ -3,6 +3,7 @@
 import io
 import multiprocessing
 import sys
+import types
 
 import numba
 import numpy as np
@@ -69,6 +70,10 @@ def said_by(monkeypatch):
 def test_long_compiling_is_explained_once_on_a_terminal(said_by):
     assert said_by(Terminal()) == jit.NOTICE + "\n"
     assert said_by(Terminal(), patience=600) == ""
+
+
+def test_a_stderr_that_can_only_write_does_not_stop_compiling(said_by):
+    assert said_by(types.SimpleNamespace(write=len, getvalue=str)) == ""
 
 
 def test_a_pipe_a_worker_and_the_users_own_kernels_get_no_notice(said_by, monkeypatch):

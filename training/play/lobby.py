@@ -135,10 +135,11 @@ class Lobby:
 
     def rehearse(self) -> None:
         """Try a move of the first game, so that mistakes show and kernels load beforehand."""
+        record, self._record = self._record, None  # In a small deck, one move can end the deal.
         sitting = self.start(self.setup)
         sitting.move(parse_card(sitting.hint().moves[0].card))
         sitting_view(sitting)
-        self._dealt = itertools.count()
+        self._record, self._dealt = record, itertools.count()
 
     def review(self, record: Record, seat: int) -> Review:
         from training.networks.critic import released_critic  # baselines play without torch

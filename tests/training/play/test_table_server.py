@@ -309,3 +309,9 @@ def test_the_command_opens_a_record_in_the_browser(cli, serve, tmp_path, monkeyp
     (path := tmp_path / "game.jsonl").write_text(recorded(Table()).to_json())
     run = cli("play", "--open", path, "--port", 0, "--no-browser")
     assert run.code == 0 and re.fullmatch(r"http://127\.0\.0\.1:\d+/#game=\S+\n", run.out)
+
+
+def test_the_rehearsal_records_no_game(tmp_path):
+    path, table = tmp_path / "games.jsonl", {"num_players": 4, "seat": 0, "rules": "tiny"}
+    Lobby(["greedy"], adviser="greedy", record=path, **table).rehearse()
+    assert not path.exists() or path.read_text() == ""

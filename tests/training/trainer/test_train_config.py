@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import training
 from training import TrainConfig
 
 
@@ -81,3 +82,10 @@ def test_fuzzed_settings_are_refused_or_survive_being_stored(given_settings):
         assert "\n" not in str(error)
     else:
         assert TrainConfig(**config.to_dict()).to_dict() == config.to_dict()
+
+
+def test_an_opponent_object_needs_games_of_its_own_too(tmp_path):
+    opponents = {"opponents": ["greedy", "random"], "self_play": 0}
+    config = TrainConfig(num_envs=2, deals=10, out=tmp_path / "run", **opponents)
+    with pytest.raises(ValueError, match="num_envs is too small"):
+        training.train(config, opponent=training.load_agent("greedy"))

@@ -61,6 +61,8 @@ class Arena:
         self._pool: dict[int, dict[str, torch.Tensor]] = {}
 
         names: list[Any] = [*config.opponents, *([] if opponent is None else [opponent])]
+        if size < len(names) * len(tables):
+            raise ValueError("num_envs is too small for so many players, rules and opponents")
         self_play_rows = round(size * config.self_play) if names else size
         self_play_rows = min(self_play_rows, size - len(names) * len(tables))
         self._opponent_of_row = np.full(size, _SELF_PLAY)

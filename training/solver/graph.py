@@ -27,13 +27,14 @@ from ten_chinese_env.core import (
     kernel,
     legal,
     lowest,
+    lowest_alike,
     margin,
     marked_cards,
     move,
     rank_of,
     whole_rank,
 )
-from training.solver.kinds import Kinds, cards_of, event_of, lowest_alike, waiting_card
+from training.solver.kinds import Kinds, cards_of, event_of, waiting_card
 from training.solver.policies import TOLERANCE, Records, distinct
 
 SETTLED = NO_CHOICE = -1

@@ -9,17 +9,15 @@ from numpy.typing import NDArray
 from ten_chinese_env.core import (
     NO_CARD,
     NUM_CARDS,
-    NUM_PLAYS,
     Game,
     Games,
     Rows,
-    captured,
+    as_int,
+    information_key,
     inlined,
     kernel,
     lowest,
     only,
-    peeked,
-    without_lowest,
 )
 
 Kinds = NDArray[np.int64]  # For each of the 52 cards, the set of the cards of its kind.
@@ -47,34 +45,10 @@ def cards_of(game: Game, event: int, kinds: Kinds) -> int:
     return waiting_card(game) if event == DECLINE else int(kinds[event] & ~waiting_card(game))
 
 
-@inlined
-def lowest_alike(cards: int, kinds: Kinds, taken: int) -> int:
-    """Replace each of `cards` with the lowest card of its kind that is not yet `taken`."""
-    found = 0
-    while cards:
-        found |= only(lowest(kinds[lowest(cards)] & ~(taken | found)))
-        cards = without_lowest(cards)
-    return found
-
-
 @kernel
 def information_keys(games: Games, rows: Rows, kinds: Kinds) -> NDArray[np.uint64]:
     """For each row, a hash of all that the seat to move knows, up to cards of one kind."""
-    keys = np.zeros(len(rows), np.uint64)
+    keys = np.empty(len(rows), np.uint64)
     for index, row in enumerate(rows):
-        game, key = games[row], np.uint64(games[row].phase)
-        for cards in (game.hands[game.seat], peeked(game, game.seat), game.layout, game.piles[1]):
-            key = _mix(key, lowest_alike(cards, kinds, 0))
-        for play in range(NUM_PLAYS):
-            if game.shown[play] != NO_CARD:
-                key = _mix(key, kinds[game.shown[play]])
-                key = _mix(key, lowest_alike(captured(game, play), kinds, 0))
-        keys[index] = key
+        keys[index] = information_key(games[row], as_int(games[row].seat), kinds)
     return keys
-
-
-@inlined
-def _mix(key: np.uint64, cards: int) -> np.uint64:
-    key = (key + np.uint64(cards) + np.uint64(1)) * np.uint64(0xBF58476D1CE4E5B9)
-    key = (key ^ (key >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
-    return key ^ (key >> np.uint64(29))

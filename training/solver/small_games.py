@@ -11,15 +11,13 @@ import numpy as np
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core import (
     LAYOUT_START,
-    NO_CARD,
-    Game,
     Games,
     Rows,
-    alike_among,
     cards_each,
     deal_decks,
     house_rules,
     is_misdeal,
+    like_sets,
     refuse_other_rules,
 )
 from ten_chinese_env.deals import lay_out
@@ -56,11 +54,8 @@ class SmallGame:
             raise ValueError(f"{purpose} is for two players, not {table.num_players}")
         self.table, self.like_cards, self.blank = table, like_cards, table.new_games(1)
         refuse_other_rules(self.blank, _RULES, purpose)
-        game, cards = self.blank[0].copy(), deck_cards(table.rules)
-        game["pending"] = NO_CARD
-        self.kinds = CARDS_APART.copy()
-        if like_cards == "merged":
-            self.kinds[cards] = [_like_cards(game, card) for card in cards]
+        game, cards = self.blank[0], deck_cards(table.rules)
+        self.kinds = like_sets(game) if like_cards == "merged" else CARDS_APART
         # Each kind is named by its lowest card.
         self._names = np.array([cards_in(kind)[0] for kind in self.kinds.tolist()])
         self._sizes = collections.Counter(self._names[cards].tolist())
@@ -137,14 +132,3 @@ class SmallGame:
                     fitting = before[: layout + 1 - a, : shown + 1 - b, : hand + 1 - c]
                     ways[a:, b:, c:] += fitting / math.factorial(b)
         return round(ways[-1, -1, -1] * math.factorial(shown))
-
-
-def _like_cards(game: Game, card: int) -> int:
-    """The cards that can stand for `card` in every respect."""
-    alike = alike_among(game, card, game["cards"])
-    # capture="best" breaks a tie of values by suit, so an unlike card of the same value that lies
-    # between two like ones tells them apart.
-    cards = cards_in(alike)
-    between = set(range(min(cards), max(cards))) - set(cards)
-    tied = any(game["values"][other] == game["values"][card] for other in between)
-    return 1 << card if game["take_best"] and tied else alike

@@ -27,6 +27,7 @@ from ten_chinese_env.core import (
     kernel,
     legal,
     lowest,
+    lowest_alike,
     only,
     rank_of,
     whole_rank,
@@ -34,7 +35,7 @@ from ten_chinese_env.core import (
 )
 from ten_chinese_env.support.tasks import map_in_threads, raise_if_cancelled
 from training.solver.graph import NO_CHOICE, SETTLED, Graph, Level
-from training.solver.kinds import NUM_EVENTS, Kinds, cards_of, lowest_alike, waiting_card
+from training.solver.kinds import NUM_EVENTS, Kinds, cards_of, waiting_card
 from training.solver.policies import Policy
 from training.solver.sequence_form import (
     INFOSET,

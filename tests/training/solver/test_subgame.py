@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from ten_chinese_env import Rules
+from ten_chinese_env import Rules, States, baseline, information_keys
 from ten_chinese_env.agents.baselines import GreedyAgent
 from ten_chinese_env.agents.player import Player
-from ten_chinese_env.core import observe_rows
+from ten_chinese_env.core import all_rows, histories, observe_rows
 from ten_chinese_env.table import Table
 from tests.training.audits.test_exact_audit import positions_of
 from training.solver.policies import policy_of
 from training.solver.ranges import uniform_range
 from training.solver.small_games import SmallGame
-from training.solver.subgame import Subgame
+from training.solver.subgame import Strategy, Subgame
 
 GREEDY = policy_of(Player("greedy", GreedyAgent()))
 
@@ -81,3 +81,34 @@ def test_the_size_that_decides_a_refusal_is_that_of_the_walked_tree(rules, like_
     subgames = [deck.subgame(opening) for opening in deck.openings.values()]
     walked = [len(subgame._walk(None, (0, 1), 1, None).form.infosets) for subgame in subgames]
     assert walked == [subgame.count_infosets() for subgame in subgames] and any(walked)
+
+
+@pytest.mark.parametrize(
+    ("rules", "capture"),
+    [("small", "best"), ({"preset": "tiny", "optional_capture": True}, "choose")],
+)
+def test_the_public_keys_match_the_solvers_information_sets_one_for_one(rules, capture):
+    def keys_of(games):
+        rows = all_rows(games)
+        return information_keys(observe_rows(games, rows)[0], histories(games, rows))
+
+    game = SmallGame(Table(2, rules, capture=capture), "merged", "", 1e6)
+    (opening,) = game.openings.values()
+    tree = game.subgame(opening)._walk(None, (0, 1), 1, None)
+    infosets = tree.form.infosets
+    keys = np.concatenate([keys_of(tree.games(part)) for part in np.array_split(infosets, 30)])
+    assert len(np.unique(keys)) == len(infosets)
+
+    # The tree leaves out the sets in which no choice matters. In real deals, a key is one of the
+    # tree's exactly where the solver has a strategy.
+    strategy = Strategy(tree, np.ones(len(tree.reach)))
+    states, random = States.deal(2000, 2, 0, rules=rules, capture=capture), baseline("random", 0)
+    matched = 0
+    while len(states := states[~states.done]):
+        in_tree = strategy.probabilities(states._games, all_rows(states._games)).any(axis=1)
+        assert (
+            np.isin(information_keys(states.observation, states.history()), keys) == in_tree
+        ).all()
+        matched += in_tree.sum()
+        states = states.step(random.act(states.observation, states.action_mask))
+    assert matched > 2000

@@ -164,10 +164,11 @@ class SpielAgent:
     wants_history = True
 
     def __init__(self, game, chances):
-        self.game, self.chances = game, chances
+        self.game, self.chances, self.generator = game, chances, np.random.default_rng(0)
 
     def act(self, observations, masks, histories):
-        return self.probabilities(observations, masks, histories).argmax(axis=1)
+        rows = self.probabilities(observations, masks, histories)
+        return np.array([self.generator.choice(len(row), p=row) for row in rows])
 
     def probabilities(self, observations, masks, histories):
         chances = np.zeros(masks.shape)

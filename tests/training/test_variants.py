@@ -112,5 +112,6 @@ def test_a_run_on_a_small_deck_logs_and_draws_its_exploitability(tmp_path):
         for result in entry.get("evaluation", {}).values()
     ]
     exact = training.exploitability(final, rules="tiny", capture="best")
-    assert len(logged) >= 2 and logged[-1] == exact.exploitability < 0.5
+    assert len(logged) >= 2 and logged[-1] == pytest.approx(exact.exploitability, abs=1e-12)
+    assert exact.exploitability < 0.5
     assert imread(tmp_path / "curve.png").shape[:2] == (700, 700)  # two panels

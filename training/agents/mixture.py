@@ -12,20 +12,16 @@ from ten_chinese_env.core import (
     NUM_CARDS,
     Games,
     Rows,
-    advance,
     all_rows,
-    deal_decks,
     fields,
-    kernel,
-    legal,
     observe_rows,
-    several,
 )
-from ten_chinese_env.envs.resampling import draw_worlds
 from ten_chinese_env.observation import checked_batch
+from ten_chinese_env.worlds import draw_worlds
 from training.agents.loading import AgentLike, load_agent, name_of_agent
 from training.released import NAMED_AGENTS
 from training.solver.policies import policy_of
+from training.solver.ranges import past_choices
 
 
 class Mixture(Randomised):
@@ -107,14 +103,11 @@ class Mixture(Randomised):
         """The members' probabilities, each weighted by its posterior given the seat's moves."""
         posterior = np.tile(self._weights, (len(games), 1))
         if len(players) > 1:
-            past = games.copy()
-            deal_decks(past)
-            rows = _replay_to_own_choice(past, games, all_rows(games), False)
-            while len(rows):
+            choices = past_choices(games, games["seat"], lambda rows: posterior[rows].any(axis=1))
+            for past, rows in choices:
                 for member, asked, answers in _ask(players, past, rows, posterior, standings):
                     moves = games["actions"][asked, past["num_actions"][asked]]
                     posterior[asked, member] *= answers[all_rows(asked), moves]
-                rows = _replay_to_own_choice(past, games, rows[posterior[rows].any(axis=1)], True)
             posterior[~posterior.any(axis=1)] = self._weights
             posterior /= posterior.sum(axis=1, keepdims=True)
         mixed = np.zeros((len(games), NUM_CARDS))
@@ -164,23 +157,3 @@ def _ask(
                 yield member, asked, player.probabilities(games, asked, add_standings)
             else:
                 yield member, asked, policy_of(player)(games, asked)
-
-
-@kernel
-def _replay_to_own_choice(past: Games, games: Games, rows: Rows, at_choice: bool) -> Rows:
-    """Replay each row of `past` up to the next past choice of the seat to move in `games`.
-
-    Returns the rows that have one. Rows that are `at_choice` already make that move first.
-    """
-    waiting, size = np.empty(len(rows), np.int64), 0
-    for row in rows:
-        then, now = past[row], games[row]
-        if at_choice:
-            advance(then, now.actions)
-        while then.num_actions < now.num_actions:
-            if then.seat == now.seat and several(legal(then)):
-                waiting[size] = row
-                size += 1
-                break
-            advance(then, now.actions)
-    return waiting[:size]

@@ -6,7 +6,8 @@ move just like the real one.
 """
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,10 +138,7 @@ def posterior(
     worlds, positions, weights = beliefs.worlds, beliefs.positions, np.ones(len(beliefs.worlds))
     size = positions[-1] + 1
     likelihood = 1 / np.bincount(positions)
-    past = worlds.copy()
-    deal_decks(past)
-    rows = _replay_to_choice(past, worlds, np.arange(len(worlds)), False)
-    while len(rows):
+    for past, rows in past_choices(worlds, 1 - worlds["seat"], lambda rows: weights[rows] > 0):
         taken = worlds["actions"][rows, past["num_actions"][rows]]
         updated = weights[rows] * opponent(past, rows)[np.arange(len(rows)), taken]
         # Weights are kept relative to the likeliest world of each position that has a choice here.
@@ -151,11 +149,26 @@ def posterior(
         scale = likeliest[positions[rows]]
         updated = np.divide(updated, scale, out=weights[rows], where=scale > 0)
         weights[rows] = np.where(updated > least, updated, 0)
-        rows = _replay_to_choice(past, worlds, rows[weights[rows] > 0], True)
     kept = np.flatnonzero(weights)
     positions, weights = positions[kept], weights[kept]
     totals = np.bincount(positions, weights)
     return Beliefs(worlds.take(kept), positions, weights / totals[positions]), likelihood * totals
+
+
+def past_choices(
+    games: Games, seats: NDArray[Any], goes_on: Callable[[Rows], NDArray[np.bool_]]
+) -> Iterator[tuple[Games, Rows]]:
+    """Replay games from their deals, and stop at each choice that one seat of each has made.
+
+    Yields the replayed games, and the rows that have come to such a choice. After that, only the
+    rows for which `goes_on` is true are replayed further.
+    """
+    past, seats = games.copy(), seats.astype(np.int64)
+    deal_decks(past)
+    rows = _replay_to_choice(past, games, seats, all_rows(games), False)
+    while len(rows):
+        yield past, rows
+        rows = _replay_to_choice(past, games, seats, rows[goes_on(rows)], True)
 
 
 @kernel
@@ -194,8 +207,8 @@ def _replace_hand(game: Game, seat: int, hand: int) -> None:
 
 
 @kernel
-def _replay_to_choice(past: Games, worlds: Games, rows: Rows, at_choice: bool) -> Rows:
-    """Replay up to the opponent's next choice, and return the rows that have one.
+def _replay_to_choice(past: Games, worlds: Games, seats: Rows, rows: Rows, at_choice: bool) -> Rows:
+    """Replay up to the next choice of each row's seat, and return the rows that have one.
 
     Games that are `at_choice` already make that one first.
     """
@@ -205,7 +218,7 @@ def _replay_to_choice(past: Games, worlds: Games, rows: Rows, at_choice: bool) -
         if at_choice:
             advance(game, world.actions)
         while game.num_actions < world.num_actions:
-            if game.seat != world.seat and several(legal(game)):
+            if game.seat == seats[row] and several(legal(game)):
                 waiting[size] = row
                 size += 1
                 break

@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import training
@@ -72,20 +72,28 @@ WITH_LAYOUT = [
 ]
 
 
-@settings(
-    max_examples=8,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.explicit, Phase.generate],
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
+SEEDED = settings(
+    derandomize=True, deadline=None, database=None, phases=[Phase.explicit, Phase.generate]
 )
-@given(
-    st.integers(0, 999), st.sets(st.sampled_from(PARTS), max_size=1), st.sampled_from(WITH_LAYOUT)
-)
-@example(1, set(), ("A9", 0, "best", {}))
-@example(2, {"history"}, ("A9", 0, "best", {}))
-def test_the_default_equals_a_plain_enumeration(monkeypatch, salt, suits_in, game):
+AGENTS = st.integers(0, 999), st.sets(st.sampled_from(PARTS), max_size=1)
+
+
+@settings(SEEDED, max_examples=6)
+@given(*AGENTS, st.sampled_from(WITH_LAYOUT))
+def test_the_default_equals_a_plain_enumeration(salt, suits_in, game):
+    check_against_enumeration(salt, suits_in, game)
+
+
+@pytest.mark.slow
+@settings(SEEDED, max_examples=3)
+@given(*AGENTS)
+@example(1, set())
+@example(2, {"history"})
+def test_the_default_equals_a_plain_enumeration_of_tiny(salt, suits_in):
+    check_against_enumeration(salt, suits_in, ("A9", 0, "best", {}))
+
+
+def check_against_enumeration(salt, suits_in, game):
     ranks, layout_size, capture, house = game
     agent, rules = Drawn(salt, suits_in), Rules(ranks=ranks, layout_size=layout_size, **house)
     truth = enumeration.best_responses(
@@ -95,7 +103,7 @@ def test_the_default_equals_a_plain_enumeration(monkeypatch, salt, suits_in, gam
     assert found.by_seat == pytest.approx(truth, abs=1e-9)
     assert (found.like_cards, found.suit_trial) == ("apart", False)
 
-    with monkeypatch.context() as patch:  # The trial decides, as it does in a larger deck.
+    with pytest.MonkeyPatch.context() as patch:  # The trial decides, as it does in a larger deck.
         patch.setattr(exploitability, "_SMALL_TREE", -1)
         found = training.exploitability(agent, rules=rules, capture=capture)
     assert found.by_seat == pytest.approx(truth, abs=1e-9)

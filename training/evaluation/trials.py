@@ -48,7 +48,9 @@ def acts_as_stated(player: Player, table: Table, deals: int = _DEALS) -> bool:
             if not (player.has("probabilities") or stated[-1][all_rows(own), first[-1]].all()):
                 return False
         step_rows(games, rows, actions)
-    return not stated or _are_draws(*(np.concatenate(each) for each in (stated, first, second)))
+    if not stated:
+        return True
+    return _are_draws(np.concatenate(stated), np.concatenate(first), np.concatenate(second))
 
 
 def _are_draws(probabilities: NDArray[np.float64], first: Rows, second: Rows) -> bool:

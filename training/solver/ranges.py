@@ -156,7 +156,7 @@ def posterior(
 
 
 def past_choices(
-    games: Games, seats: NDArray[Any], goes_on: Callable[[Rows], NDArray[np.bool_]]
+    games: Games, seats: NDArray[Any], goes_on: Callable[[Rows], Any]
 ) -> Iterator[tuple[Games, Rows]]:
     """Replay games from their deals, and stop at each choice that one seat of each has made.
 

@@ -1,7 +1,6 @@
 """The example of tabular Monte Carlo CFR."""
 
 from examples import mccfr
-from tests.examples import test_one_file_methods
 
 
 def test_it_nears_an_equilibrium_of_tiny_and_is_seeded():
@@ -9,7 +8,3 @@ def test_it_nears_an_equilibrium_of_tiny_and_is_seeded():
     first, again, longer = (mccfr.main([*flags, f"--iterations={count}"]) for count in (2, 2, 60))
     assert first.exploitability == again.exploitability > 0.5
     assert longer.exploitability < 0.1  # `greedy` has 0.21
-
-
-def test_it_imports_only_public_names():
-    test_one_file_methods.test_they_import_only_public_names(mccfr)

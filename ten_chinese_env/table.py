@@ -108,8 +108,13 @@ def rules_of(game: Game) -> Rules:
 
 def differing_options(games: Games, game: Game) -> list[str]:
     """The options in which any of `games` differs from `game`, of those that observations show."""
-    names = ("players", "values", "take_best", "cards", "layout_size")
-    differing = [name for name in names if (games[name] != game[name]).any()]
+    fields = ("players", "values", "take_best", "cards", "layout_size")
+    options = ("num_players", "card_values", "capture", "ranks", "layout_size")
+    differing = [
+        option
+        for option, field in zip(options, fields, strict=True)
+        if (games[field] != game[field]).any()
+    ]
     rules = zip(HOUSE_RULES, (games["rules"] != game["rules"]).any(axis=0), strict=True)
     return differing + [rule.name for rule, differs in rules if differs and rule.shown_in]
 

@@ -84,6 +84,6 @@ def checked_actions(actions: Any, size: int) -> NDArray[np.int64]:
     array = np.asarray(actions)
     if array.shape != (size,):
         raise ValueError(f"actions must have shape [{size}], not {list(array.shape)}")
-    if array.dtype.kind not in "iu":
+    if size and array.dtype.kind not in "iu":
         raise ValueError(f"actions must be integers, not {array.dtype}")
     return np.ascontiguousarray(array, np.int64)

@@ -85,6 +85,8 @@ class States:
 
     def __getitem__(self, index: Any) -> "States":
         """The rows that a NumPy index picks, which may repeat. An integer gives a batch of one."""
+        if hasattr(index, "__array__"):  # NumPy would read a tensor of one boolean as an integer.
+            index = np.asarray(index)
         if not (isinstance(index, np.ndarray) and index.dtype == np.int64):
             index = arrays.all_rows(self._games)[index]
         return States(self._games.take(np.ravel(index)), self._num_players)

@@ -258,3 +258,10 @@ def test_a_forfeited_deal_resamples_as_finished():
         world = States.resample(states.observation, states.history())
         np.testing.assert_equal(contents(world), contents(states))
         assert world.done.all()
+
+
+def test_a_tensor_of_one_boolean_is_a_mask_and_no_rows_take_no_actions():
+    torch = pytest.importorskip("torch")
+    one = States.deal(1, seed=0)
+    assert [len(one[torch.tensor([kept])]) for kept in (False, True)] == [0, 1]
+    assert len(one[[]].step([])) == 0

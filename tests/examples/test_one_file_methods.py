@@ -10,7 +10,7 @@ import torch
 
 import ten_chinese_env
 import training
-from examples import belief_search, dmc, language_model, mccfr, nfsp, ppo
+from examples import belief_search, dmc, language_model, mccfr, nfsp, ppo, psro
 from ten_chinese_env import BatchEnv, views
 from training.networks.checkpoints import read_metadata
 
@@ -109,10 +109,17 @@ def test_they_choose_among_the_same_cards_as_a_loaded_checkpoint(rules):
         step = env.step(player.act(step.observation, step.action_mask))
 
 
-@pytest.mark.parametrize("example", [ppo, dmc, nfsp, mccfr, belief_search, language_model])
+@pytest.mark.parametrize("example", [ppo, dmc, nfsp, mccfr, psro, belief_search, language_model])
 def test_they_import_only_public_names(example):
     public = {"ten_chinese_env": ten_chinese_env.__all__, "training": training.__all__}
-    allowed = {*sys.stdlib_module_names, "collections.abc", "numpy", "torch", *public}
+    allowed = {
+        *sys.stdlib_module_names,
+        "collections.abc",
+        "numpy",
+        "scipy.optimize",
+        "torch",
+        *public,
+    }
     for node in ast.walk(ast.parse(Path(example.__file__).read_text("utf-8"))):
         if isinstance(node, ast.Import):
             assert {alias.name for alias in node.names} <= allowed

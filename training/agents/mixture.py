@@ -53,10 +53,7 @@ class Mixture(Randomised):
             agent = load_agent(member)
             name = name_of_agent(member, agent)
             if isinstance(agent, Randomised) and not hasattr(agent, "probabilities"):
-                raise ValueError(
-                    f"{name} draws its moves and has no `probabilities`, so a mixture cannot tell "
-                    "how likely they were"
-                )
+                raise _unknown_probabilities(name)
             if weight and type(agent) is Mixture:  # flattened, so that the deal is replayed once
                 self._names += agent._names
                 self._members += agent._members
@@ -112,6 +109,10 @@ class Mixture(Randomised):
             posterior /= posterior.sum(axis=1, keepdims=True)
         mixed = np.zeros((len(games), NUM_CARDS))
         for member, asked, answers in _ask(players, games, all_rows(games), posterior, standings):
+            if not (player := players[member]).has("probabilities"):
+                again = next(_ask([player], games, asked, np.ones((len(games), 1)), standings))[2]
+                if (again != answers).any():
+                    raise _unknown_probabilities(player.name)
             mixed[asked] += posterior[asked, member, None] * answers
         return mixed
 
@@ -122,6 +123,13 @@ class Mixture(Randomised):
                 for name, member in zip(self._names, self._members, strict=True)
             ]
         return self._players_by_count[count]
+
+
+def _unknown_probabilities(name: str) -> ValueError:
+    return ValueError(
+        f"{name} draws its moves and has no `probabilities`, so a mixture cannot tell how likely "
+        "they were"
+    )
 
 
 def _checked_weights(weights: ArrayLike, size: int) -> NDArray[np.float64]:

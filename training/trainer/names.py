@@ -15,6 +15,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from ten_chinese_env.agents.protocol import Agent
+from training.evaluation.entrants import weights_hash
+
 _MAX_DEPTH = 6  # of objects within objects; this also ends any cycle
 
 
@@ -51,7 +54,36 @@ def settings_digest(function: Any) -> str:
     variables that it reads, and the code of a lambda or a nested function.
     """
     settings = _settings(function, _MAX_DEPTH)
-    return f"#{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}" if settings else ""
+    return _digest(settings) if settings else ""
+
+
+def agent_name(agent: Any) -> str:
+    """An agent object's class, and for one of ours, a digest of its settings and weights."""
+    settings = _agent_settings(agent, _MAX_DEPTH)
+    return code_name(agent) + (_digest(settings) if settings else "")
+
+
+def _agent_settings(value: Any, depth: int) -> Any:
+    """The settings of one of our agents are the attributes that its constructor has as parameters.
+
+    A user's agent counts by its class alone, because any of its attributes may change as it plays.
+    """
+    if isinstance(value, nn.Module) and not isinstance(value, Agent):
+        return weights_hash(value)
+    if isinstance(value, list | tuple) and depth:
+        members = [each for each in value if isinstance(each, Agent | str)]
+        return [(type(each).__name__, _agent_settings(each, depth - 1)) for each in members]
+    if depth and type(value).__module__.startswith(("training.", "ten_chinese_env.")):
+        names = inspect.signature(type(value).__init__).parameters.keys() - {"seed", "threads"}
+        kept = {name.lstrip("_"): each for name, each in getattr(value, "__dict__", {}).items()}
+        return [
+            (name, _agent_settings(kept[name], depth - 1)) for name in sorted(names & kept.keys())
+        ]
+    return np.asarray(value).tolist() if isinstance(value, np.ndarray | int | float | str) else None
+
+
+def _digest(settings: Any) -> str:
+    return f"#{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}"
 
 
 def _settings(function: Any, depth: int) -> list[Any]:

@@ -34,7 +34,7 @@ from training.networks.tensor_files import read_tensors
 from training.released import NAMED_AGENTS
 from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.folder import RunFolder, SavedState, StateHeader
-from training.trainer.names import code_name, file_name, same_code
+from training.trainer.names import agent_name, file_name, same_code
 from training.trainer.ppo.learner import part_of
 from training.trainer.ppo.losses import UserLoss, ppo_loss
 
@@ -84,7 +84,7 @@ def shared_names(config: TrainConfig, given: Given) -> dict[str, Any]:
     """
     names = _renamed_agents(config, file_name)
     names["loss"] = given.loss and given.loss.full_name()
-    names["opponent"] = None if given.opponent is None else code_name(given.opponent)
+    names["opponent"] = None if given.opponent is None else agent_name(given.opponent)
     return {key: name for key, name in names.items() if name}
 
 
@@ -251,7 +251,7 @@ def refuse_other_setup(
             f"the run trains with the loss {first or 'ppo_loss'}, not {loss or 'ppo_loss'}; "
             "--loss, or loss= in Python, must be what it was at the start, with the same settings"
         )
-    opponent = None if given.opponent is None else code_name(given.opponent)
+    opponent = None if given.opponent is None else agent_name(given.opponent)
     first = header.names.get("opponent", opponent or "an object") if header.given_opponent else None
     if not same_code(first, opponent):
         raise ValueError(f"opponent= must be what it was at the start of the run: {first}")

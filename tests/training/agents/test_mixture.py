@@ -17,6 +17,7 @@ from tests.training.evaluation import enumeration
 from tests.training.positions import observed, random_positions
 from tests.training.trainer.runs import same_weights, tiny
 from training import Mixture
+from training.trainer.names import agent_name
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was trained under")
 
@@ -254,3 +255,38 @@ def test_a_run_against_it_resumes_identically(tmp_path):
             if entry["deals"] > 10:
                 break
     assert same_weights(training.resume(tmp_path / "broken", opponent=blend()), unbroken)
+
+
+def test_a_users_member_that_draws_in_silence_is_refused_by_name():
+    class Silent:
+        generator = np.random.default_rng(0)
+
+        def act(self, observations, masks):
+            return (self.generator.random(masks.shape) * masks).argmax(axis=1)
+
+    with pytest.raises(RuntimeError, match="Silent draws its moves and has no `probabilities`"):
+        training.evaluate(training.Mixture([Silent(), "greedy"], [1, 1]), deals=20)
+
+
+def test_runs_tell_opponent_objects_apart_by_members_weights_and_settings(tmp_path):
+    def opponents():
+        return [
+            training.Mixture(["greedy", "random"], [1, 1]),
+            training.Mixture(["greedy", "random"], [1, 2]),
+            training.Mixture(["greedy", "pretrained"], [1, 1]),
+            training.load_agent("pretrained"),
+            training.load_agent("pretrained", sample=True),
+            training.load_agent("pretrained", 3),
+            training.load_agent("search:2"),
+            training.load_agent("search:4"),
+        ]
+
+    names = [agent_name(each) for each in opponents()]
+    assert names == [agent_name(each) for each in opponents()] and len(set(names)) == len(names)
+
+    first, second = opponents()[:2]
+    config = training.TrainConfig(deals=50, num_envs=16, eval_deals=4, out=tmp_path)
+    training.train(config, opponent=first)
+    with pytest.raises(ValueError, match="opponent= must be what it was"):
+        training.resume(tmp_path, opponent=second, deals=100)
+    training.resume(tmp_path, opponent=first, deals=100)

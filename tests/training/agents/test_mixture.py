@@ -145,7 +145,8 @@ def test_a_member_is_asked_once_about_a_position_and_never_once_ruled_out():
         step = env.step(Lowest().act(*step[:2]))
     copies = (np.repeat(each, 50, axis=0) for each in (*step[:2], env.history()))
     Mixture([counted(Lowest), counted(Highest)], [1, 1]).probabilities(*copies)
-    assert [len(asked[kind]) for kind in (Lowest, Highest)] == [5, 1]
+    # Without `probabilities`, the present position is asked about twice, to see that moves repeat.
+    assert [len(asked[kind]) for kind in (Lowest, Highest)] == [5 + 1, 1]
 
 
 @pytest.mark.parametrize("players", [2, 3])

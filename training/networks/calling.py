@@ -43,7 +43,7 @@ def heads_function(network: BuiltIn) -> Callable[..., Heads]:
     It keeps no gradients. Several threads may call it, until the weights next change.
     """
     if fused := fuse_rank_net(network):
-        return lambda rows: Heads(*map(torch.from_numpy, fused.forward(*describe(rows))[0]))
+        return lambda rows: Heads(*map(torch.from_numpy, fused.forward(*describe(rows))))
 
     @torch.no_grad()
     def heads(*inputs: NDArray[Any]) -> Heads:

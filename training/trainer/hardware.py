@@ -42,12 +42,15 @@ class Hardware:
 
         The calls are short, so each task makes several of them.
         """
+        waiting = list(calls)
 
         def call(first: int) -> list[Value]:
-            return [function(*arguments) for arguments in calls[first : first + _CALLS_PER_TASK]]
+            return [function(*arguments) for arguments in waiting[first : first + _CALLS_PER_TASK]]
 
         tasks = [self.submit(call, first) for first in range(0, len(calls), _CALLS_PER_TASK)]
-        return [value for values in results(tasks) for value in values]
+        values = [value for part in results(tasks) for value in part]
+        waiting.clear()  # a task that was taken back stays in the pool's queue, with all it holds
+        return values
 
     def seed(self, key: int) -> None:
         """Unlike `torch.manual_seed`, this leaves the generators of other devices alone."""

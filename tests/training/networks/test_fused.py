@@ -37,8 +37,8 @@ def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rul
     fused, gradients = fuse_rank_net(network), []
     for part in (slice(0, 20), slice(20, 20), slice(20, None)):
         inputs = describe(seen[part])
-        outputs, hidden = fused.forward(*inputs, keep=True)
-        for found in (outputs, fused.forward(*inputs)[0]):
+        hidden = fused.new_activations(len(seen[part]))
+        for found in (fused.forward(*inputs, None, hidden), fused.forward(*inputs)):
             torch.testing.assert_close(
                 list(map(torch.from_numpy, found)), [each[part] for each in heads], **CLOSE
             )
@@ -53,7 +53,7 @@ def test_the_options_logits_need_no_other_ranks_last_block(width, blocks):
     seen, masks = observed(random_positions(rules="optional_capture"))
     fused, inputs = fuse_rank_net(rank_net(width, blocks)), describe(seen)
     options = list_options(representatives(seen, masks))
-    expected = np.take_along_axis(fused.forward(*inputs)[0][0], options, 1) * (options >= 0)
+    expected = np.take_along_axis(fused.forward(*inputs)[0], options, 1) * (options >= 0)
     assert (fused.logits(*inputs, options) == expected).all()
 
 

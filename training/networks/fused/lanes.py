@@ -62,6 +62,21 @@ def after(typing_context: Any, start: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing_context: Any, start: Any, offset: Any) -> Any:
+    """Start to bring what `load` would read into the cache. Any address is safe."""
+
+    def emit(builder: Any, start: Any, offset: Any) -> None:
+        options = [ir.IntType(32)(each) for each in (0, 3, 1)]  # to read, to keep, and as data
+        for half in (0, HALF):
+            line = builder.gep(start, [builder.add(offset, offset.type(half))])
+            kind = ir.FunctionType(ir.VoidType(), [each.type for each in (line, *options)])
+            function = builder.module.declare_intrinsic("llvm.prefetch", [line.type], kind)
+            builder.call(function, [line, *options])
+
+    return _emitting(types.void(ADDRESS_TYPE, types.int64), emit)
+
+
+@intrinsic
 def zeros(typing_context: Any) -> Any:
     return _zeros(_LANES)
 

@@ -33,6 +33,7 @@ from training.networks.fused.lanes import (
     after,
     dot,
     load,
+    prefetch,
     store,
     where_above,
     zeros,
@@ -101,15 +102,22 @@ class FusedRankNet:
             transposed[rows] = self._weights[rows].T
         return transposed
 
+    def new_activations(self, rows: int) -> Floats:
+        return np.empty((rows, self._blocks + 1, _MEAN + 1, self._width), np.float32)
+
     def forward(
-        self, features: Floats, cheapness: Floats, cards: Cards | None = None, *, keep: bool = False
-    ) -> tuple[Outputs, Floats]:
-        """The heads, and the activations. `backward` needs all of those, so it needs `keep`."""
-        return self._forward(features, cheapness, _or_all(cards, len(features)), True, keep)
+        self,
+        features: Floats,
+        cheapness: Floats,
+        cards: Cards | None = None,
+        hidden: Floats | None = None,
+    ) -> Outputs:
+        """The heads. It fills any `hidden`, from `new_activations`, which `backward` needs."""
+        return self._forward(features, cheapness, _or_all(cards, len(features)), True, hidden)
 
     def logits(self, features: Floats, cheapness: Floats, cards: Cards) -> Floats:
         """The logits alone, which need the last block only for the ranks of the cards."""
-        return self._forward(features, cheapness, cards, False, False)[0][0]
+        return self._forward(features, cheapness, cards, False, None)[0]
 
     def backward(
         self,
@@ -133,17 +141,19 @@ class FusedRankNet:
         return list(map(torch.from_numpy, (total[_EMBED].T, *layers, total[_HEAD:_BLOCKS])))
 
     def _forward(
-        self, features: Floats, cheapness: Floats, cards: Cards, with_value: bool, keep: bool
-    ) -> tuple[Outputs, Floats]:
-        size = len(features)
-        hidden = np.empty(
-            (size if keep else 1, self._blocks + 1, _MEAN + 1, self._width), np.float32
-        )
+        self,
+        features: Floats,
+        cheapness: Floats,
+        cards: Cards,
+        with_value: bool,
+        hidden: Floats | None,
+    ) -> Outputs:
+        size, hidden = len(features), self.new_activations(1) if hidden is None else hidden
         logits, advantages = np.empty((2, *cards.shape), np.float32)
         outputs = logits, np.empty(size, np.float32), advantages
         scratch = np.empty(_DEAL, np.float32)
         _forward(features, cheapness, cards, with_value, self._weights, hidden, scratch, *outputs)
-        return outputs, hidden
+        return outputs
 
     def _layer_rows(self) -> list[slice | int]:
         """Where the parameters between the first and the last lie."""
@@ -174,6 +184,16 @@ def _fetch(features: Floats, index: int, rank: int, token: Address) -> int:
     return nonzero(own, ROW_SIZE) | of_other << ROW_SIZE
 
 
+@inlined
+def _prefetch_next_row(
+    features: Floats, index: int, hidden: Floats, kept: int, rank: int, column: int
+) -> None:
+    """A minibatch's features and activations do not fit in the cache, so ask for them early."""
+    prefetch(address(features, (index + 1, rank)), 0)
+    prefetch(address(hidden, (kept + 1, 0, rank)), column)
+    prefetch(address(hidden, (kept + 1, hidden.shape[1] - 1, rank)), column)
+
+
 @kernel
 def _forward(
     features: Floats,
@@ -198,6 +218,7 @@ def _forward(
             embed, mean = address(weights, (0, column)), zeros()
             for rank in range(NUM_RANKS):
                 inputs = _fetch(features, index, rank, token)
+                _prefetch_next_row(features, index, hidden, kept, rank, column)
                 lanes = relu(add_product(common, token, inputs, embed, width))
                 store(address(hidden, (kept, 0, rank)), column, lanes)
                 mean = add_scaled(mean, 1 / NUM_RANKS, lanes)
@@ -322,6 +343,7 @@ def _backward(
             embed, total = address(weight_grads, (0, column)), zeros()
             for rank in range(NUM_RANKS):
                 inputs = _fetch(features, index, rank, token)
+                _prefetch_next_row(features, index, hidden, index, rank, column)
                 result = load(address(hidden, (index, 0, rank)), column)
                 lanes = where_above(result, zeros(), load(address(grads, (0, rank)), column))
                 add_outer(lanes, token, inputs, embed, width)

@@ -1,7 +1,6 @@
 """The policy network in training: its moves in a rollout, and its outputs in an update."""
 
 import contextlib
-import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -158,16 +157,17 @@ class _FusedHeads(torch.autograd.Function):
     def forward(
         context: Any, fused: FusedRankNet, hardware: Hardware, spans: list[Any], *weights: Tensor
     ) -> tuple[Tensor, ...]:
-        forward = functools.partial(fused.forward, keep=True)
-        heads, activations = zip(*hardware.map(forward, spans), strict=True)
-        context.saved = fused, hardware, spans, activations
+        # One thread allocates the activations, or each would keep memory of its own for them.
+        calls = [(*inputs, fused.new_activations(len(inputs[0]))) for inputs in spans]
+        context.saved = fused, hardware, calls
+        heads = hardware.map(fused.forward, calls)
         return tuple(torch.from_numpy(np.concatenate(each)) for each in zip(*heads, strict=True))
 
     @staticmethod
     def backward(context: Any, *head_gradients: Tensor) -> tuple[Tensor | None, ...]:
-        fused, hardware, spans, activations = vars(context).pop("saved")  # so as to free them
+        fused, hardware, spans = vars(context).pop("saved")  # so as to free the activations
         gradients, calls, end = [each.contiguous().numpy() for each in head_gradients], [], 0
-        for inputs, hidden in zip(spans, activations, strict=True):
+        for *inputs, hidden in spans:
             first, end = end, end + len(hidden)
             calls.append((*inputs, hidden, [each[first:end] for each in gradients]))
         return None, None, None, *fused.by_parameter(hardware.map(fused.backward, calls))

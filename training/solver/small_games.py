@@ -30,7 +30,7 @@ from training.solver.subgame import Subgame
 
 # Merging like cards, and counting information sets, both take a seat to know only its hand.
 _RULES = SOLVER_RULES & ~(1 << house_rules.PEEK_BOTTOM)
-_MOST_IN_AN_OPENING = 3e7  # So many information sets take about 4 GB.
+_MOST_IN_AN_OPENING = 3e7  # So many information sets take under 4 GB.
 
 OpeningKey = tuple[int, ...]  # For each card of the layout, in order, the lowest card of its kind.
 

@@ -5,9 +5,10 @@ from ten_chinese_env.agents.protocol import Agent
 from ten_chinese_env.cards import CARD_NAMES, parse_card, parse_cards
 from ten_chinese_env.chinese_ten_v0 import register_envs as _register_envs
 from ten_chinese_env.display.observation_text import describe
-from ten_chinese_env.envs.aec import env, resample
+from ten_chinese_env.envs.aec import env
 from ten_chinese_env.envs.batch import BatchEnv, BatchStep
 from ten_chinese_env.envs.parallel import parallel_env
+from ten_chinese_env.envs.resampling import resample
 from ten_chinese_env.envs.states import States
 from ten_chinese_env.information import information_keys, like_cards
 from ten_chinese_env.matches import Match

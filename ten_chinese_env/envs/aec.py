@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
 from ten_chinese_env import observation
@@ -20,7 +20,7 @@ from ten_chinese_env.core import arrays, results
 from ten_chinese_env.core.game import is_legal
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.play import step
-from ten_chinese_env.core.state import FLIP, OVER, Games
+from ten_chinese_env.core.state import OVER, Games
 from ten_chinese_env.display.rendering import RENDER_FPS, RENDER_MODES, Renderer
 from ten_chinese_env.display.text import NO_CAPTIONS
 from ten_chinese_env.envs.match_episode import MatchEpisode
@@ -31,8 +31,7 @@ from ten_chinese_env.rules import RulesLike
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.support.seeds import Stream, stream_key
-from ten_chinese_env.table import ENV_VERSION, Table, describe_illegal, rules_of
-from ten_chinese_env.worlds import Seed, draw_world, resampling_key
+from ten_chinese_env.table import ENV_VERSION, Table, describe_illegal
 
 Observation = dict[str, NDArray[Any]]
 
@@ -336,49 +335,6 @@ class _Turns:
 
     def __next__(self) -> str:
         return next(self._turns)
-
-
-def resample(
-    observation: Any,
-    history: ArrayLike | None = None,
-    *,
-    seed: Seed = None,
-    reward: str = "margin",
-    dense: bool = False,
-    on_illegal: str = "raise",
-    render_mode: str | None = None,
-) -> ChineseTenEnv:
-    """An AEC env at the observed position, with the unseen cards dealt uniformly at random.
-
-    It is ready to step, and its rewards add up to the payoffs of the whole deal. Of a match, it
-    is the current deal alone.
-
-    Args:
-        observation: any seat's, as a dict or a vector. It holds the player count and the rules,
-            but for `redeal`, which only a later `reset` of the new env would notice.
-        history: the env's `history()`. Without it, the world's own history starts here.
-        seed: a number, or a generator to draw one world after another from.
-
-    The other arguments are those of `ten_chinese_env.env`.
-    """
-    world = draw_world(observation, history, resampling_key(seed))
-    game = world[0]
-    if game["phase"] == OVER:
-        raise ValueError("the observed deal is over, so there is nothing left to play")
-    if game["phase"] == FLIP:
-        raise ValueError("the observation waits for a flip, so no seat is to move")
-    env = ChineseTenEnv(
-        int(game["players"]),
-        rules_of(game),
-        reward=reward,
-        dense=dense,
-        capture="best" if game["take_best"] else "choose",
-        on_illegal=on_illegal,
-        render_mode=render_mode,
-    )
-    env._games = world
-    env._begin(int(game["seat"]))
-    return env
 
 
 def card_index(action: Any) -> int:

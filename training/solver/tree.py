@@ -13,29 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.core import (
-    FLIP,
     GAME,
-    NUM_CARDS,
     NUM_TURNS,
     PLAY,
-    STOCK_START,
     Games,
     all_rows,
-    decide,
-    flip,
     inlined,
     kernel,
-    legal,
     lowest,
-    lowest_alike,
     only,
-    rank_of,
-    whole_rank,
     without_lowest,
 )
 from ten_chinese_env.support.tasks import map_in_threads, raise_if_cancelled
 from training.solver.graph import NO_CHOICE, SETTLED, Graph, Level
-from training.solver.kinds import NUM_EVENTS, Kinds, cards_of, waiting_card
+from training.solver.kinds import NUM_EVENTS, Kinds, cards_of
+from training.solver.nodes import NOBODY, NODE, write_games
 from training.solver.policies import Policy
 from training.solver.sequence_form import (
     INFOSET,
@@ -46,14 +38,6 @@ from training.solver.sequence_form import (
     add_payoffs,
 )
 
-NODE = np.dtype(
-    [
-        ("parent", np.int32),
-        ("event", np.int8),  # The event that leads from the parent to this node.
-        ("played_by", np.int8),  # The seat from whose hand that card came, or NOBODY.
-        ("depth", np.int16),  # The number of events since the root.
-    ]
-)
 # A pair of hands at a node.
 PAIR = np.dtype(
     [
@@ -65,9 +49,8 @@ PAIR = np.dtype(
 )
 _PAIRS_AT_A_TIME = 1 << 16
 BATCH = 4096  # The number of information sets that a policy is asked about at once.
-_MAX_DEPTH = 4 * NUM_TURNS  # A turn has a card, a flip, and at most one capture choice for each.
 _MOST_ACTIONS = NUM_TURNS // 2  # A choice has no more actions than a full hand has cards.
-_NO_INFOSET = NOBODY = -1
+_NO_INFOSET = -1
 
 
 class _List:
@@ -221,7 +204,7 @@ class Tree:
     def games(self, infosets: Records) -> Games:
         """For each information set, a game in which the seat to move knows just that."""
         games = np.empty(len(infosets), GAME)
-        _write_games(infosets, self._nodes.items, self._views, self._roots, self.kinds, games)
+        write_games(infosets, self._nodes.items, self._views, self._roots, self.kinds, games)
         return games
 
 
@@ -320,49 +303,6 @@ def _follow_edges(
 def _is_needed(first_plays: bool, second_plays: bool, responds: NDArray[np.bool_]) -> bool:
     """Whether the policy plays a line in both seats, or in the seat opposite a responder."""
     return bool((first_plays and (second_plays or responds[1])) or (second_plays and responds[0]))
-
-
-@kernel
-def _write_games(
-    infosets: Records, nodes: Records, views: Records, roots: Games, kinds: Kinds, games: Games
-) -> None:
-    """Replay each set's events from its root, with the hand that its seat must have held there.
-
-    Like cards take their suits from the lowest up, in the order in which the seat saw them: its
-    hand, the layout, and then the others as they were shown.
-    """
-    events = np.empty(_MAX_DEPTH, np.int64)
-    for row in range(len(infosets)):
-        seat, node, view = infosets[row].seat, infosets[row].node, views[infosets[row].view_id]
-
-        # Climb to the root, and take back the cards that the seat has played since.
-        depth, hand = nodes[node].depth, lowest_alike(view.hand, kinds, 0)
-        for step in range(depth - 1, -1, -1):
-            events[step] = nodes[node].event
-            if nodes[node].played_by == seat:
-                hand |= lowest_alike(only(events[step]), kinds, hand)
-            node = nodes[node].parent
-
-        games[row] = roots[node]
-        game = games[row]
-        game.hands[seat], game.hands[1 - seat] = hand, 0
-        if view.bottom:
-            game.deck[NUM_CARDS - 1] = lowest(view.bottom)
-        game.layout = lowest_alike(game.layout, kinds, hand)
-        if game.triple:
-            game.triple = game.layout & whole_rank(rank_of(lowest(game.triple)))
-
-        seen = hand | game.layout | waiting_card(game)
-        for step in range(depth):
-            from_seen_cards = game.phase != FLIP and (game.phase != PLAY or game.seat == seat)
-            cards = cards_of(game, events[step], kinds)
-            card = lowest(cards & legal(game) if from_seen_cards else cards & ~seen)
-            seen |= only(card)
-            if game.phase == FLIP:
-                game.deck[STOCK_START + game.turn] = card
-                flip(game)
-            else:
-                decide(game, card)
 
 
 @kernel

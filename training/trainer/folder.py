@@ -138,18 +138,15 @@ class RunFolder:
             lock.release()
 
     def _acquire_lock(self) -> BaseFileLock:
-        lock: BaseFileLock = FileLock(self.path / ".lock")
+        # On a disk without flock, filelock's own fallback would delete another trainer's lock file.
+        lock: BaseFileLock = FileLock(self.path / ".lock", fallback_to_soft=False)
         try:
             lock.acquire(timeout=0)
-            if not isinstance(lock, SoftFileLock):
-                return lock
-            # On a disk without flock, filelock has fallen back on a lock that is the file's mere
-            # existence. It first deletes that file, even if another trainer holds it.
-            lock.release()
+            return lock
         except Timeout:
             raise RuntimeError(f"another trainer is running in {self.path}") from None
         except OSError as error:
-            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
                 raise
         lock = SoftFileLock(self.path / ".lock.soft")
         try:

@@ -126,7 +126,6 @@ def test_a_run_goes_on_with_another_device_precision_and_threads(tmp_path):
     assert same_weights(training.resume(trainer.folder, precision="float32"), whole)
 
 
-@pytest.mark.filterwarnings("ignore:flock not supported")
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
 def test_without_flock_the_lock_of_a_run_killed_elsewhere_is_named(
     tmp_path, cli, monkeypatch, number

@@ -95,7 +95,7 @@ let lastPress = {};
 function isRepeated({ key, repeat, target }) {
   const twice = key === lastPress.key && Date.now() - lastPress.time < DOUBLE_PRESS;
   lastPress = { key, time: Date.now() };
-  return (repeat || twice) && ["Enter", " "].includes(key) && target.matches("button:not(#actions *, #pages *)");
+  return (repeat || twice) && ["Enter", " "].includes(key) && target.matches("button:not(body > header *, #actions *, #pages *)");
 }
 
 /** A menu outside a dialog keeps the up and down arrows; the screen gets the keys that it uses. */

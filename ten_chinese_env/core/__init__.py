@@ -62,7 +62,6 @@ from ten_chinese_env.core.house_rules import (
     refuse_other_rules,
     rows_using_only,
     rule_set,
-    uses_only,
 )
 from ten_chinese_env.core.information import information_key, like_sets, lowest_alike
 from ten_chinese_env.core.intrinsics import borrowed, count, intrinsic, lowest

@@ -106,14 +106,10 @@ class Subgame:
         # have the same vertex, and become one. Node `i` and the empty sequence `i` are root `i`.
         representatives, groups = distinct(np.c_[root_of, self._graph.starts].astype(np.uint32))
         pairs = np.empty(len(representatives), PAIR)
-        pairs["node"], pairs["vertex"] = (
-            root_of[representatives],
-            self._graph.starts[representatives],
-        )
-        pairs["sequences"], pairs["probability"] = (
-            pairs["node"][:, None],
-            np.bincount(groups, probabilities),
-        )
+        pairs["node"] = root_of[representatives]
+        pairs["vertex"] = self._graph.starts[representatives]
+        pairs["sequences"] = pairs["node"][:, None]
+        pairs["probability"] = np.bincount(groups, probabilities)
         self._pairs = pairs[~self._graph.settled[representatives]]
 
         # The empty sequences get the points scored so far, and those before the first choice.

@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.support.seeds import Stream, stream_key
 
 # The generator of the `Player` whose agent is being asked on this thread, if it has one.
@@ -74,9 +75,29 @@ def agent_generator(seed: int | None) -> np.random.Generator:
 
 
 def quantiles(weights: NDArray[Any], fractions: NDArray[np.float64]) -> NDArray[np.int64]:
-    """For each row, the column at which its running sum passes a fraction of its total."""
-    cumulative = weights.cumsum(axis=1)
-    return np.asarray((cumulative > fractions[:, None] * cumulative[:, -1:]).argmax(axis=1))
+    """For each row, the column at which its running sum passes a fraction of its total.
+
+    A single row of weights serves any number of fractions.
+    """
+    if len(weights) not in (1, len(fractions)):
+        raise ValueError(f"{len(fractions)} rows of weights are needed, not {len(weights)}")
+    return _quantiles(np.ascontiguousarray(weights, np.float64), fractions)
+
+
+@kernel
+def _quantiles(weights: NDArray[np.float64], fractions: NDArray[np.float64]) -> NDArray[np.int64]:
+    """NumPy's `cumsum` along rows this short would take a tenth of a network's time."""
+    columns = np.empty(len(fractions), np.int64)
+    for index, fraction in enumerate(fractions):
+        row = min(index, len(weights) - 1)
+        total, running, column = 0.0, weights[row, 0], 0
+        for each in range(weights.shape[1]):
+            total += weights[row, each]
+        while running <= fraction * total and column + 1 < weights.shape[1]:
+            column += 1
+            running += weights[row, column]
+        columns[index] = column
+    return columns
 
 
 def checked_actions(actions: Any, size: int) -> NDArray[np.int64]:

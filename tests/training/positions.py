@@ -10,12 +10,12 @@ from training import load_agent
 
 
 def random_positions(players=2, rules=None, size=60, seed=0):
-    """Row k has had k % 23 random actions, so no game is over."""
+    """Row k has had k % 23 random actions, or fewer on a small deck, so no game is over."""
     games = Table(players, rules).new_games(size)
     deal_numbered(games, all_rows(games), seed, all_rows(games))
     agent = baseline("random", seed)
     for step in range(22):
-        rows = np.flatnonzero(all_rows(games) % 23 > step)
+        rows = np.flatnonzero((all_rows(games) % 23 > step) & (games["turn"] < 22))
         step_rows(games, rows, agent.act(*observe_rows(games, rows)))
     return games
 

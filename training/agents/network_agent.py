@@ -14,13 +14,15 @@ from ten_chinese_env.core import (
     HISTORY_SHAPE,
     MAX_PLAYERS,
     NUM_CARDS,
-    NUM_RANKS,
     PLAY,
     Rows,
     all_rows,
     fields,
     kernel,
+    lowest,
     observe_rows,
+    only,
+    without_lowest,
 )
 from ten_chinese_env.observation import checked_batch, require_possible, views
 from ten_chinese_env.rules import Rules
@@ -36,10 +38,10 @@ from training.networks.calling import (
     tables_of,
 )
 from training.networks.features import POINTS_UNIT, representatives
+from training.networks.fused import FusedReader, fuse_policy
 from training.networks.reader import Reader
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
-_CERTAIN = np.eye(NUM_CARDS, dtype=np.float32)  # by action
 
 Histories = NDArray[Any] | None
 
@@ -75,7 +77,7 @@ class NetworkAgent(Randomised):
         # such an agent to be deterministic, so its seed is 0 unless they give one.
         super().__init__(0 if seed is None and not sample else seed)
         self._keeps_own_stream &= seed is not None
-        self._known_rules: NDArray[np.int16] | None = None
+        self._known_rules: set[bytes] = set()  # if it is empty, there is no warning to give
         self._rules_warning = ""
 
     @property
@@ -91,7 +93,11 @@ class NetworkAgent(Randomised):
 
     @property
     def beliefs(self) -> Callable[..., NDArray[np.float32]]:
-        """The method for a reader's beliefs."""
+        """`beliefs(observations, action_masks, histories)` gives an array [B, 3, 52].
+
+        It is the probability that each of the next three seats holds each unseen card. Only a
+        reader has this method.
+        """
         if not is_reader(self.module):
             raise AttributeError("only a reader has beliefs")
         return self._beliefs
@@ -103,41 +109,34 @@ class NetworkAgent(Randomised):
 
     @property
     def wants_history(self) -> bool:
+        """Whether the methods need the games' histories as a third argument."""
         return reads_history(self.module)
 
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
     ) -> NDArray[np.int64]:
-        if self.sample:
-            return self.draw(self.policy(observations, action_masks, histories))
-        logits, first = self._scores(observations, action_masks, histories)
-        best = logits.argmax(axis=1)
-        # `first` maps each legal card to the lowest card that plays like it. A card's index is
-        # 4 * rank + suit, so keep the best card's rank, and draw among the suits that play alike.
-        suits = first.reshape(-1, NUM_RANKS, 4)[np.arange(len(best)), best // 4]
-        return (best & ~3) + self.draw(suits == best[:, None])
+        """One legal action for each row: [B, D] and [B, 52] to [B]."""
+        inputs = observations, action_masks, histories
+        return self.draw(self.policy(*inputs) if self.sample else self._shares(*inputs, best=True))
 
     def probabilities(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
     ) -> NDArray[Any]:
         """How likely `act` is to take each action: [B, 52]."""
-        if self.sample:
-            return self.policy(observations, action_masks, histories)
-        logits, first = self._scores(observations, action_masks, histories)
-        return share_among_alike(_CERTAIN[logits.argmax(axis=1)], first)
+        inputs = observations, action_masks, histories
+        return self.policy(*inputs) if self.sample else self._shares(*inputs, best=True)
 
     def policy(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
     ) -> NDArray[Any]:
         """The network's own distribution, shared evenly among cards that play alike: [B, 52]."""
-        logits, first = self._scores(observations, action_masks, histories)
-        return share_among_alike(torch.from_numpy(logits).softmax(1).numpy(), first)
+        return self._shares(observations, action_masks, histories, best=False)
 
     def _warn_unless(self, rules: Sequence[Rules], name: str) -> None:
         """Warn, once, on being asked to play under other rules than these."""
         games = [table.new_games(1) for each in rules for table in tables_of(each)]
         known = [observe_rows(each, all_rows(each))[0][0] for each in games]
-        self._known_rules = np.array(known)[:, fields.TABLE_COLUMNS]
+        self._known_rules = {row.take(fields.TABLE_COLUMNS).tobytes() for row in known}
         self._rules_warning = (
             f"{name} was trained under the rules {', '.join(map(str, rules))}, "
             "and is playing under others"
@@ -150,10 +149,15 @@ class NetworkAgent(Randomised):
         rows, _, history = self._checked(observations, action_masks, histories)
         assert isinstance(self.module, Reader)
         probabilities = np.empty((len(rows), MAX_PLAYERS - 1, NUM_CARDS), np.float32)
-        with torch.no_grad():
-            for start in range(0, len(rows), _CHUNK):
-                inputs = (torch.tensor(each[start : start + _CHUNK]) for each in (rows, *history))
-                probabilities[start : start + _CHUNK] = self.module.beliefs(*inputs)[:, :-1].cpu()
+        fused = fuse_policy(self.module)
+        for start in range(0, len(rows), _CHUNK):
+            inputs = [each[start : start + _CHUNK] for each in (rows, *history)]
+            if isinstance(fused, FusedReader):
+                found = fused.read(*inputs)[2]
+            else:
+                with torch.no_grad():
+                    found = self.module.beliefs(*map(torch.tensor, inputs)).numpy(force=True)
+            probabilities[start : start + _CHUNK] = found[:, :-1]
         return probabilities
 
     def _values(
@@ -184,36 +188,33 @@ class NetworkAgent(Randomised):
         """The rows at a capture choice, if the network never met one in training."""
         return ((rows[:, fields.PHASE] != PLAY) & (self.capture == "best")).nonzero()[0]
 
-    def _scores(
-        self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
-    ) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
-        """The logits and the `representatives`. Only a representative's logit is finite.
+    def _shares(
+        self, observations: NDArray[Any], masks: NDArray[Any], histories: Histories, *, best: bool
+    ) -> NDArray[np.float32]:
+        """The `policy`, or with `best`, equal shares for the cards that make its best action.
 
         The network is not called for a row that has only one distinct action.
         """
-        rows, masks, history = self._checked(observations, action_masks, histories)
+        rows, masks, history = self._checked(observations, masks, histories)
         self._check_rules(rows)
         first = representatives(rows, masks)
-        if len(choices := self._untrained_choices(rows)):
+        if self.capture == "best" and len(choices := self._untrained_choices(rows)):
             richest = _richest_captures(rows[choices], masks[choices])[:, None]
             first[choices] = np.where(first[choices] == richest, richest, -1)
-        distinct = first == np.arange(NUM_CARDS, dtype=np.int8)
-        logits = np.zeros(masks.shape, np.float32)
-        undecided = np.flatnonzero(np.count_nonzero(distinct, axis=1) > 1)
+        logits, undecided = np.zeros(masks.shape, np.float32), _undecided(first)
         arrays: list[NDArray[Any]] = [rows, first, *history]
-        with playing(self.module, self.capture) as forward:
+        if starts := range(0, len(undecided), _CHUNK):
+            with playing(self.module, self.capture) as forward:
 
-            def score(start: int) -> None:
-                chunk = undecided[start : start + _CHUNK]
-                inputs = (each.take(chunk, 0) for each in arrays)
-                logits[chunk] = forward(*inputs).float().cpu().numpy()
+                def score(start: int) -> None:
+                    chunk = undecided[start : start + _CHUNK]
+                    logits[chunk] = forward(*[each.take(chunk, 0) for each in arrays])
 
-            starts = range(0, len(undecided), _CHUNK)
-            list((share if len(starts) > 1 and self.thread_safe else map)(score, starts))
-        logits = np.where(distinct, logits, -np.inf)
-        if not np.isfinite(logits.max(axis=1)).all():
+                list((share if len(starts) > 1 and self.thread_safe else map)(score, starts))
+        shares = np.zeros(masks.shape, np.float32)
+        if not _write_shares(logits, first, best, shares):
             raise not_finite(self.module)
-        return logits, first
+        return shares
 
     def _checked(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories
@@ -233,12 +234,10 @@ class NetworkAgent(Randomised):
         return rows, masks, [np.asarray(histories)]
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
-        known = self._known_rules  # which another thread may clear
-        if known is not None and len(rows):
-            seen = rows[0, fields.TABLE_COLUMNS]
-            if not (seen == known).all(axis=1).any():
-                self._known_rules = None
-                warnings.warn(self._rules_warning, stacklevel=4)
+        known = self._known_rules  # which another thread may replace
+        if known and len(rows) and rows[0].take(fields.TABLE_COLUMNS).tobytes() not in known:
+            self._known_rules = set()
+            warnings.warn(self._rules_warning, stacklevel=4)
 
 
 def _richest_captures(rows: NDArray[np.int16], masks: NDArray[Any]) -> NDArray[np.int64]:
@@ -268,14 +267,52 @@ def _with_pending_in_hand(rows: NDArray[np.int16], choices: Rows) -> NDArray[np.
 
 
 @kernel
-def share_among_alike(weights: NDArray[np.float32], first: NDArray[np.int8]) -> NDArray[Any]:
-    """Spread each representative's weight evenly over the cards that it stands for."""
-    shared = np.zeros(weights.shape, np.float32)
-    for row in range(len(weights)):
+def _undecided(first: NDArray[np.int8]) -> Rows:
+    """The rows of `representatives` that have more than one distinct action."""
+    rows, size = np.empty(len(first), np.int64), 0
+    for row in range(len(first)):
+        actions = 0
         for card in range(NUM_CARDS):
-            if first[row, card] >= 0:
-                alike = 0
-                for other in range(card & ~3, (card & ~3) + 4):
-                    alike += first[row, other] == first[row, card]
-                shared[row, card] = weights[row, first[row, card]] / alike
-    return shared
+            actions += first[row, card] == card
+        rows[size] = row
+        size += actions > 1
+    return rows[:size]
+
+
+@kernel
+def _write_shares(
+    logits: NDArray[np.float32], first: NDArray[np.int8], best: bool, shares: NDArray[np.float32]
+) -> bool:
+    """Take the softmax, or the `best`, of the representatives' logits, which it overwrites.
+
+    Each one's probability is spread evenly over the cards that it stands for. Returns False if a
+    row has no such distribution, as when a logit is not a number.
+    """
+    for row in range(len(first)):
+        actions, top, total = 0, np.float32(-np.inf), np.float32(0)
+        for card in range(NUM_CARDS):
+            actions |= (first[row, card] == card) << card
+        cards = actions
+        while cards:
+            card, cards = lowest(cards), without_lowest(cards)
+            if not logits[row, card] < np.inf:
+                return False
+            if best and logits[row, card] > top:
+                actions = only(card)
+            top = max(top, logits[row, card])
+        if top == -np.inf:
+            return False
+        cards = actions
+        while cards:
+            card, cards = lowest(cards), without_lowest(cards)
+            logits[row, card] = np.exp(logits[row, card] - top)
+            total += logits[row, card]
+        while actions:
+            card, actions, alike = lowest(actions), without_lowest(actions), 0
+            for other in range(card & ~3, (card & ~3) + 4):
+                alike += first[row, other] == card
+            for other in range(card & ~3, (card & ~3) + 4):
+                shares[row, other] += (
+                    (first[row, other] == card) * logits[row, card] / total / alike
+                )
+    return True

@@ -29,3 +29,13 @@ def address(typing_context: Any, array: Any, indices: Any) -> Any:
         return cgutils.get_item_pointer(context, builder, array, found, given)
 
     return ADDRESS_TYPE(array, types.UniTuple(types.int64, len(indices))), emit
+
+
+@intrinsic
+def copy(typing_context: Any, target: Any, source: Any, size: Any) -> Any:
+    """Copy `size` numbers. For a constant size, that is a few vector instructions."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        cgutils.raw_memcpy(builder, args[0], args[1], args[2], 4)
+
+    return types.void(ADDRESS_TYPE, ADDRESS_TYPE, types.int64), emit

@@ -5,7 +5,7 @@ import operator
 from typing import Any, NamedTuple, TypeGuard
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from training.networks.rank_net import RankNet
 from training.networks.reader import Reader
@@ -34,9 +34,18 @@ def is_built_in(module: nn.Module) -> TypeGuard[BuiltIn]:
     own network, which must be run through its `forward` and cannot be rebuilt from its size. The
     check is quick, so ask again on each use: a hook may be added at any time.
     """
+    return bool(built_in_weights(module))
+
+
+def built_in_weights(module: nn.Module) -> list[Tensor]:
+    """All the weights of a module that `is_built_in`, and none of any other."""
     if not isinstance(module, BuiltIn) or type(module) not in BUILT_IN.values():
-        return False
-    return _matches(module, _template(type(module).__name__, module.width, module.blocks), set())
+        return []
+    template, found = (
+        _template(type(module).__name__, module.width, module.blocks),
+        dict[int, Tensor](),
+    )
+    return list(found.values()) if _matches(module, template, found) else []
 
 
 def is_reader(module: nn.Module) -> TypeGuard[Reader]:
@@ -54,7 +63,7 @@ def _template(name: str, width: int, blocks: int) -> _Template:
         return of(BUILT_IN[name](width, blocks))
 
 
-def _matches(module: Any, template: _Template, seen: set[int]) -> bool:
+def _matches(module: Any, template: _Template, seen: dict[int, Tensor]) -> bool:
     """Compare a module and all its parts. `seen` collects the weights, to find tied ones."""
     kind, attributes, shapes, expected_parts = template
     if module is None or any(_hooks_in(state := vars(module))):
@@ -75,7 +84,8 @@ def _matches(module: Any, template: _Template, seen: set[int]) -> bool:
                 return False
         elif weight.shape != shape or weight._backward_hooks or id(weight) in seen:
             return False
-        seen.add(id(weight))
+        else:
+            seen[id(weight)] = weight
     for name, (expected_name, expected) in zip(parts, expected_parts, strict=True):
         if name != expected_name or not _matches(parts[name], expected, seen):
             return False

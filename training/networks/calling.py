@@ -25,8 +25,7 @@ from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
 from training.networks.built_in import BuiltIn, is_built_in
 from training.networks.checkpoints import plain_module
-from training.networks.features import describe
-from training.networks.fused import fuse_rank_net
+from training.networks.fused import fuse_policy
 from training.networks.rank_net import Heads
 from training.networks.tensor_files import check_storable, first_not_finite
 
@@ -42,8 +41,8 @@ def heads_function(network: BuiltIn) -> Callable[..., Heads]:
 
     It keeps no gradients. Several threads may call it, until the weights next change.
     """
-    if fused := fuse_rank_net(network):
-        return lambda rows: Heads(*map(torch.from_numpy, fused.forward(*describe(rows))))
+    if fused := fuse_policy(network):
+        return lambda *seen: Heads(*map(torch.from_numpy, fused.forward(*fused.describe(*seen))))
 
     @torch.no_grad()
     def heads(*inputs: NDArray[Any]) -> Heads:
@@ -53,25 +52,27 @@ def heads_function(network: BuiltIn) -> Callable[..., Heads]:
 
 
 @contextlib.contextmanager
-def playing(module: nn.Module, capture: str | None = None) -> Iterator[Callable[..., Tensor]]:
+def playing(
+    module: nn.Module, capture: str | None = None
+) -> Iterator[Callable[..., NDArray[np.float32]]]:
     """A function from observations, cards and any histories to logits, without gradients.
 
     Only the logits of the cards, which are padded with -1, are sure to be set. The function may
     overwrite the observations. `capture` is the option that a user's module is to be shown.
     """
-    if fused := fuse_rank_net(module):
-        yield lambda rows, cards: torch.from_numpy(fused.logits(*describe(rows), cards))
+    if fused := fuse_policy(module):
+        yield lambda rows, cards, *more: fused.forward(*fused.describe(rows, *more), cards)[0]
         return
     if is_built_in(module):
         heads = heads_function(module)
-        yield lambda rows, _, *history: heads(rows, *history).logits
+        yield lambda rows, _, *history: heads(rows, *history).logits.numpy(force=True)
         return
 
-    def forward(rows: NDArray[np.int16], _: Any, *history: NDArray[Any]) -> Tensor:
+    def forward(rows: NDArray[np.int16], _: Any, *history: NDArray[Any]) -> NDArray[np.float32]:
         rows[:, fields.STANDINGS :] = 0  # no network trains on a match
         if capture is not None:
             rows[:, fields.TAKE_BEST] = capture == "best"
-        return logits_of(module, *map(torch.from_numpy, (rows, *history)))
+        return logits_of(module, *map(torch.from_numpy, (rows, *history))).float().numpy(force=True)
 
     with torch.no_grad(), contextlib.ExitStack() as stack:
         stack.enter_context(_MODE_LOCK)
@@ -115,7 +116,7 @@ def try_network(module: nn.Module, rules: Rules) -> None:
     cards = np.where(masks, np.arange(NUM_CARDS), -1).astype(np.int8)
     history = [histories(games, rows)] if reads_history(module) else []
     with torch.random.fork_rng(devices=[]), playing(module) as forward:
-        logits = forward(observations, cards, *history).float().cpu().numpy()
+        logits = forward(observations, cards, *history)
     if unused := [name for name, each in module.state_dict().items() if is_lazy(each)]:
         raise ValueError(f"{name_of(module)} never calls the lazy layer that holds {unused[0]!r}")
     check_storable(module)

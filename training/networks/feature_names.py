@@ -70,7 +70,22 @@ class DealFeatures(NamedTuple, Generic[T]):
     best_other_score: T
 
 
+class BeliefFeatures(NamedTuple, Generic[T]):
+    """What a `Reader`'s beliefs say of one rank. `reader.py` defines them.
+
+    The first three are differences from `RankFeatures`, which take every deal to be as likely.
+    """
+
+    opponent_chance: T  # that some opponent holds one
+    next_chance: T  # that the next seat does, less the plain chance that some opponent does
+    flip_chance: T
+    held_count: T  # how many the opponents are expected to hold
+    held_points: T
+    flip_points: T
+
+
 # The column of each feature within its group.
 RANK = RankFeatures(*range(len(RankFeatures._fields)))
 PAIR = PairFeatures(*range(len(PairFeatures._fields)))
 DEAL = DealFeatures(*range(len(DealFeatures._fields)))
+BELIEF = BeliefFeatures(*range(len(BeliefFeatures._fields)))

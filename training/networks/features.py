@@ -19,6 +19,7 @@ from ten_chinese_env.core import (
     NUM_TURNS,
     PASSED,
     PLAYED,
+    borrowed,
     fields,
     inlined,
     kernel,
@@ -29,6 +30,7 @@ from ten_chinese_env.core import (
     read_set,
     without_lowest,
 )
+from training.networks.addresses import address, copy
 from training.networks.feature_names import DEAL, PAIR, POINTS_UNIT, RANK
 
 RANK_FEATURES, PAIR_FEATURES, DEAL_FEATURES = len(RANK), len(PAIR), len(DEAL)
@@ -43,7 +45,14 @@ _OPPONENT_HOLDS, _FLIPPED_NEXT = range(2)  # the rows of `probabilities`
 def encode(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Tokens [13, B, TOKEN_SIZE] and cheapness [B, 13, 4], as `encoder.encode` defines them."""
     features, cheapness = describe(observations)
-    return _as_tokens(features), cheapness
+    return as_tokens(features).swapaxes(0, 1), cheapness
+
+
+def as_tokens(features: NDArray[np.float32], size: int = TOKEN_SIZE) -> NDArray[np.float32]:
+    """Tokens [B, 13, size] for the result of `describe`. Columns past `TOKEN_SIZE` are not set."""
+    tokens = np.empty((len(features), NUM_RANKS, size), np.float32)
+    _write_tokens(features, tokens)
+    return tokens
 
 
 def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -64,6 +73,8 @@ def _describe_rows(
     cheapness: NDArray[np.float32],
     probabilities: NDArray[np.float32],
 ) -> None:
+    observations, features = borrowed(observations), borrowed(features)
+    cheapness, probabilities = borrowed(cheapness), borrowed(probabilities)
     for index in range(len(observations)):
         row, ranks = observations[index], features[index]
         scale = np.float32(POINTS_UNIT / max(_total(row, fields.VALUES), 1))
@@ -80,19 +91,16 @@ def _describe_rows(
 
 
 @kernel
-def _as_tokens(features: NDArray[np.float32]) -> NDArray[np.float32]:
-    tokens = np.empty((NUM_RANKS, len(features), TOKEN_SIZE), np.float32)
+def _write_tokens(features: NDArray[np.float32], tokens: NDArray[np.float32]) -> None:
     for index in range(len(features)):
+        deal = address(features, (index, DEAL_ROW))
         for rank in range(NUM_RANKS):
-            token, ranks = tokens[rank, index], features[index]
-            for column in range(RANK_FEATURES):
-                token[column] = ranks[rank, column]
-                token[RANK_FEATURES + column] = ranks[partner(rank), column]
-            for column in range(PAIR_FEATURES):
-                token[2 * RANK_FEATURES + column] = ranks[rank, RANK_FEATURES + column]
-            for column in range(DEAL_FEATURES):
-                token[TOKEN_SIZE - DEAL_FEATURES + column] = ranks[DEAL_ROW, column]
-    return tokens
+            own, other = address(features, (index, rank)), address(features, (index, partner(rank)))
+            pair = address(features, (index, rank, RANK_FEATURES))
+            copy(address(tokens, (index, rank)), own, RANK_FEATURES)
+            copy(address(tokens, (index, rank, RANK_FEATURES)), other, RANK_FEATURES)
+            copy(address(tokens, (index, rank, 2 * RANK_FEATURES)), pair, PAIR_FEATURES)
+            copy(address(tokens, (index, rank, TOKEN_SIZE - DEAL_FEATURES)), deal, DEAL_FEATURES)
 
 
 def representatives(observations: NDArray[np.int16], masks: NDArray[np.int8]) -> NDArray[np.int8]:
@@ -106,6 +114,7 @@ def representatives(observations: NDArray[np.int16], masks: NDArray[np.int8]) ->
 def _write_representatives(
     observations: NDArray[np.int16], masks: NDArray[np.int8], first: NDArray[np.int8]
 ) -> None:
+    observations, masks = borrowed(observations), borrowed(masks)
     for index in range(len(masks)):
         row, allowed = observations[index], read_set(masks[index], 0)
         values, marked = row[fields.VALUES :], marked_cards_shown(row)
@@ -237,16 +246,25 @@ def _describe_pair(
 ) -> None:
     captures = own[RANK.in_hand] * other[RANK.on_layout]
     discards = own[RANK.in_hand] * (1 - other[RANK.on_layout])
-    lost_by_waiting = other[RANK.layout_high] + own[RANK.unseen_mean]
-    lost_by_discarding = own[RANK.hand_low] + other[RANK.unseen_mean]
+    chances = own[RANK.opponent_chance], other[RANK.opponent_chance]
     out[PAIR.can_capture] = captures
     out[PAIR.capture_points] = captures * (own[RANK.hand_high] + other[RANK.layout_high])
-    out[PAIR.waiting_risk] = captures * own[RANK.opponent_chance] * lost_by_waiting
-    out[PAIR.discard_risk] = discards * other[RANK.opponent_chance] * lost_by_discarding
+    out[PAIR.waiting_risk], out[PAIR.discard_risk] = risks(own, other, chances[0], chances[1])
     out[PAIR.can_recapture] = discards * other[RANK.in_hand]
     out[PAIR.is_own_partner] = partner(rank) == rank
     out[PAIR.is_triple] = row[fields.TRIPLE] == rank + 1
     out[PAIR.red_fives_bonus] = (rank == FIVE) * row[fields.RED_FIVES_BONUS] * scale
+
+
+@inlined
+def risks(own: Any, other: Any, own_chance: Any, other_chance: Any) -> tuple[Any, Any]:
+    """`encoder.risks`, from the features of one rank and of its partner."""
+    captures = own[RANK.in_hand] * other[RANK.on_layout]
+    discards = own[RANK.in_hand] - captures
+    return (
+        captures * own_chance * (other[RANK.layout_high] + own[RANK.unseen_mean]),
+        discards * other_chance * (own[RANK.hand_low] + other[RANK.unseen_mean]),
+    )
 
 
 @inlined

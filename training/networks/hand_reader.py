@@ -3,6 +3,8 @@
 A move is evidence about each rank in the mover's hand: whoever discards a king while a red nine
 lies open probably holds no ace. The evidence of independent moves adds up, so each turn is read on
 its own, beside the table as it then lay, and the results are summed for each opponent and rank.
+
+`fused/hands.py` computes the same faster, and a test checks that the two agree.
 """
 
 from typing import NamedTuple
@@ -17,18 +19,18 @@ from training.networks.features import TOKEN_SIZE
 
 MAX_OPPONENTS = MAX_PLAYERS - 1
 _SEAT, _CARD, _CAPTURED = 0, 1, slice(3, 6)  # the columns of a history
-_RANK_FEATURES, _MOVE_FEATURES = 16, 20
-_WIDTH, _EVIDENCE_WIDTH, _HEAD_WIDTH = 32, 16, 64
-_MAX_LOG_ODDS = 8.0
-_SINKHORN_ROUNDS = 8
-_TINY = 1e-20
+TURN_FEATURES, MOVE_FEATURES = 16, 20
+_WIDTH, EVIDENCE_WIDTH, HEAD_WIDTH = 32, 16, 64
+MAX_LOG_ODDS = 8.0
+SINKHORN_ROUNDS = 8
+TINY = 1e-20
 
 
 class Turns(NamedTuple):
     """N turns from a batch of histories."""
 
-    ranks: Tensor  # [N, 13, _RANK_FEATURES]
-    move: Tensor  # [N, _MOVE_FEATURES]: the played rank's features, and what the card did
+    ranks: Tensor  # [N, 13, TURN_FEATURES]
+    move: Tensor  # [N, MOVE_FEATURES]: the played rank's features, and what the card did
     game: Tensor  # [N] its row in the batch
     place: Tensor  # [N] of the mover, counted from the observer
 
@@ -36,17 +38,17 @@ class Turns(NamedTuple):
 class HandReader(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.rank = nn.Linear(_RANK_FEATURES, _WIDTH, bias=False)
-        self.appeal = nn.Linear(_WIDTH, _EVIDENCE_WIDTH, bias=False)
+        self.rank = nn.Linear(TURN_FEATURES, _WIDTH, bias=False)
+        self.appeal = nn.Linear(_WIDTH, EVIDENCE_WIDTH, bias=False)
         self.move = nn.Sequential(
-            nn.Linear(_MOVE_FEATURES, 2 * _WIDTH), nn.ReLU(), nn.Linear(2 * _WIDTH, _EVIDENCE_WIDTH)
+            nn.Linear(MOVE_FEATURES, 2 * _WIDTH), nn.ReLU(), nn.Linear(2 * _WIDTH, EVIDENCE_WIDTH)
         )
-        self.evidence = nn.Linear(2 * _EVIDENCE_WIDTH, _HEAD_WIDTH, bias=False)
-        self.present = nn.Linear(TOKEN_SIZE, _HEAD_WIDTH, bias=False)
-        self.place = nn.Parameter(torch.zeros(MAX_OPPONENTS, _HEAD_WIDTH))
-        self.own = nn.Linear(_HEAD_WIDTH, _HEAD_WIDTH, bias=False)
-        self.shared = nn.Linear(_HEAD_WIDTH, _HEAD_WIDTH)
-        self.head = nn.Linear(_HEAD_WIDTH, 2, bias=False)
+        self.evidence = nn.Linear(2 * EVIDENCE_WIDTH, HEAD_WIDTH, bias=False)
+        self.present = nn.Linear(TOKEN_SIZE, HEAD_WIDTH, bias=False)
+        self.place = nn.Parameter(torch.zeros(MAX_OPPONENTS, HEAD_WIDTH))
+        self.own = nn.Linear(HEAD_WIDTH, HEAD_WIDTH, bias=False)
+        self.shared = nn.Linear(HEAD_WIDTH, HEAD_WIDTH)
+        self.head = nn.Linear(HEAD_WIDTH, 2, bias=False)
 
     def forward(self, seen: Parts, histories: Tensor, tokens: Tensor) -> Tensor:
         """The chance that each of P opponents, and last the stock, has each card: [B, P + 1, 52].
@@ -66,7 +68,7 @@ class HandReader(nn.Module):
         base, per_point = self.head(hidden).float().permute(3, 1, 2, 0)[..., None].unbind()
         points = (seen["values"] * points_scale(seen)).reshape(size, 1, NUM_RANKS, 4)
         log_odds = torch.addcmul(base, per_point, points).flatten(2)
-        log_odds = _MAX_LOG_ODDS * (log_odds / _MAX_LOG_ODDS).tanh()
+        log_odds = MAX_LOG_ODDS * (log_odds / MAX_LOG_ODDS).tanh()
         return locate(log_odds, seen["unseen"], hand_sizes(seen)[:, :opponents])
 
     def _evidence(self, turns: Turns, size: int, opponents: int) -> Tensor:
@@ -77,7 +79,7 @@ class HandReader(nn.Module):
         places = opponents + 1
         player = turns.game * places + turns.place.clamp(max=opponents)
         summed = by_turn.new_zeros(size * places, by_turn.shape[1]).index_add(0, player, by_turn)
-        summed = summed.reshape(size, places, NUM_RANKS, _EVIDENCE_WIDTH)
+        summed = summed.reshape(size, places, NUM_RANKS, EVIDENCE_WIDTH)
         return summed[:, 1:].permute(2, 0, 1, 3)
 
 
@@ -137,7 +139,7 @@ def describe_turns(seen: Parts, histories: Tensor) -> Turns:
 
     cards = play.clamp(0, NUM_CARDS - 1)
     captured = (play[:, _CAPTURED] >= 0).float()
-    played_rank = (cards[:, _CARD] // 4)[:, None, None].expand(-1, 1, _RANK_FEATURES)
+    played_rank = (cards[:, _CARD] // 4)[:, None, None].expand(-1, 1, TURN_FEATURES)
     move = [
         ranks.gather(1, played_rank)[:, 0],
         points.gather(1, cards[:, _CARD, None]),
@@ -168,9 +170,9 @@ def locate(log_odds: Tensor, cards: Tensor, sizes: Tensor) -> Tensor:
     weights = sizes = torch.cat([sizes, in_stock], 1)[:, :, None]
 
     def shares(odds: Tensor) -> Tensor:
-        return odds / odds.sum(1, keepdim=True).clamp(min=_TINY)
+        return odds / odds.sum(1, keepdim=True).clamp(min=TINY)
 
     fixed = odds.detach()  # once they fit, the weights add nothing to the likelihood's gradient
-    for _ in range(_SINKHORN_ROUNDS):
-        weights = weights * sizes / shares(fixed * weights).sum(2, keepdim=True).clamp(min=_TINY)
+    for _ in range(SINKHORN_ROUNDS):
+        weights = weights * sizes / shares(fixed * weights).sum(2, keepdim=True).clamp(min=TINY)
     return shares(odds * weights)

@@ -28,7 +28,6 @@ class RankNet(nn.Module):
     Each rank is a token, and all 13 go through the same residual MLP, in which every block also
     sees the mean over the ranks. It plays any player count and any rules.
 
-    `forward` maps observations [..., D] to logits [..., 52], not yet masked, and a value [...].
     It can be exported, traced and compiled like any other torch module.
     """
 
@@ -44,6 +43,7 @@ class RankNet(nn.Module):
             nn.init.normal_(self.head.weight, std=0.01)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits [..., 52], not yet masked, and a value [...], for observations [..., D]."""
         if not isinstance(observations, Tensor):
             observations = torch.as_tensor(observations)
         batch = observations.shape[:-1]

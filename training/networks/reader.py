@@ -1,6 +1,6 @@
 """`Reader`: a `RankNet` that is also shown a `HandReader`'s beliefs about the unseen cards."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -8,28 +8,13 @@ from torch.nn import functional
 
 from ten_chinese_env.core import HISTORY_SHAPE, NUM_CARDS, NUM_RANKS
 from training.networks import encoder
-from training.networks.feature_names import RANK, RankFeatures
+from training.networks.feature_names import BELIEF, RANK, BeliefFeatures, RankFeatures
 from training.networks.features import TOKEN_SIZE
 from training.networks.hand_reader import MAX_OPPONENTS, HandReader
 from training.networks.rank_net import Heads, RankNet
 
-
-class BeliefFeatures(NamedTuple):
-    """What the beliefs say of one rank, each [13, B]. Their order is part of the checkpoint format.
-
-    The first three are differences from `RankFeatures`, which take every deal to be as likely.
-    """
-
-    opponent_chance: Tensor  # that some opponent holds one
-    next_chance: Tensor  # that the next seat does, less the plain chance that some opponent does
-    flip_chance: Tensor
-    held_count: Tensor  # how many the opponents are expected to hold
-    held_points: Tensor
-    flip_points: Tensor
-
-
 _RISKS = 4  # of waiting and of discarding, each to an opponent's card and to a flip
-READER_TOKEN_SIZE = TOKEN_SIZE + 2 * len(BeliefFeatures._fields) + _RISKS
+READER_TOKEN_SIZE = TOKEN_SIZE + 2 * len(BELIEF) + _RISKS
 
 
 class Reader(nn.Module):

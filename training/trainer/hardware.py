@@ -14,7 +14,7 @@ from torch import nn
 
 from ten_chinese_env.support.tasks import Task, results, thread_pool
 from training.networks.checkpoints import plain_module
-from training.networks.fused import fuse_rank_net
+from training.networks.fused import FusedRankNet, fuse_policy
 from training.trainer.config import TrainConfig
 
 Value = TypeVar("Value")
@@ -120,7 +120,8 @@ def open_device(config: TrainConfig, joined: Hardware, module: nn.Module) -> Ite
     required = config.precision == "bfloat16"
     name = config.device
     if name == "auto":  # never MPS, where older versions of torch lack what the critic needs
-        has_kernels = not required and fuse_rank_net(plain_module(module))
+        # A reader's beliefs learn in torch, so it gains from a GPU even where it has kernels.
+        has_kernels = not required and type(fuse_policy(plain_module(module))) is FusedRankNet
         name = "cuda" if not has_kernels and all(joined.from_all(_has_working_gpu())) else "cpu"
     device = named_device(name, joined.workers)
     with contextlib.ExitStack() as stack:

@@ -12,7 +12,7 @@ from ten_chinese_env.core import all_rows, histories
 from tests.training.positions import observed, random_positions
 from training.networks.built_in import is_built_in
 from training.networks.checkpoints import Architecture, load_weights, read_metadata
-from training.networks.fused import fuse_rank_net
+from training.networks.fused import fuse_policy
 from training.networks.reader import Reader
 from training.networks.tensor_files import read_tensors, write_tensors
 
@@ -73,7 +73,7 @@ def test_a_changed_network_plays_and_loads_as_the_users_own(kind, change, tmp_pa
     agent, seen = training.NetworkAgent(kind()), inputs()
     assert is_built_in(agent.module) and hasattr(agent, "values")
     module = changed(agent.module)  # after the agent was made
-    assert not (is_built_in(module) or fuse_rank_net(module) or agent.thread_safe)
+    assert not (is_built_in(module) or fuse_policy(module) or agent.thread_safe)
     assert not (hasattr(agent, "values") or hasattr(agent, "beliefs"))
     expected = training.NetworkAgent(Wrapped(module)).policy(*seen)
     np.testing.assert_array_equal(agent.policy(*seen), expected)

@@ -8,12 +8,13 @@ import torch
 from torch.nn.utils import parametrizations, prune
 
 import training
+from ten_chinese_env.core import all_rows, histories
 from ten_chinese_env.core.results import REWARDS
 from tests.training.positions import observed, random_positions
 from training.networks import critic as critic_module
 from training.networks.critic import Critic
 from training.networks.features import describe, list_options, representatives
-from training.networks.fused import FusedRankNet, fuse_critic, fuse_rank_net
+from training.networks.fused import FusedRankNet, fuse_critic, fuse_policy
 from training.networks.outcomes import GROUP_TOKEN_SIZE
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -32,29 +33,59 @@ def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rul
     network, seen = rank_net(width, blocks), observed(random_positions(players, rules))[0]
     heads = network.heads(*network.encode(torch.from_numpy(seen)))
     grads = [torch.randn_like(each).contiguous() for each in heads]
-    expected = torch.autograd.grad(heads, list(network.parameters()), grads)
+    expected = torch.autograd.grad(heads, FusedRankNet.parameters(network), grads)
 
-    fused, gradients = fuse_rank_net(network), []
+    fused, gradients = fuse_policy(network), []
     for part in (slice(0, 20), slice(20, 20), slice(20, None)):
         inputs = describe(seen[part])
-        hidden = fused.new_activations(len(seen[part]))
-        for found in (fused.forward(*inputs, None, hidden), fused.forward(*inputs)):
-            torch.testing.assert_close(
-                list(map(torch.from_numpy, found)), [each[part] for each in heads], **CLOSE
-            )
-        gradients.append(
-            fused.backward(*inputs, None, hidden, [each[part].numpy() for each in grads])
-        )
+        found = list(map(torch.from_numpy, fused.forward(*inputs)))
+        torch.testing.assert_close(found, [each[part] for each in heads], **CLOSE)
+        gradients.append(fused.backward(*inputs, None, [each[part].numpy() for each in grads]))
     torch.testing.assert_close(fused.by_parameter(gradients), list(expected), **CLOSE)
 
 
 @pytest.mark.parametrize(("width", "blocks"), [(32, 1), (64, 3)])
-def test_the_options_logits_need_no_other_ranks_last_block(width, blocks):
+def test_the_options_get_the_logits_of_their_cards(width, blocks):
     seen, masks = observed(random_positions(rules="optional_capture"))
-    fused, inputs = fuse_rank_net(rank_net(width, blocks)), describe(seen)
+    fused, inputs = fuse_policy(rank_net(width, blocks)), describe(seen)
     options = list_options(representatives(seen, masks))
     expected = np.take_along_axis(fused.forward(*inputs)[0], options, 1) * (options >= 0)
-    assert (fused.logits(*inputs, options) == expected).all()
+    assert (fused.forward(*inputs, options)[0] == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("players", "rules"),
+    [
+        *[(2, None), (3, "thai"), (4, None), (2, "small")],
+        (2, {"peek_bottom": True, "optional_capture": True}),
+    ],
+)
+def test_the_reader_has_torchs_beliefs_and_outputs(players, rules):
+    network = training.load_agent("reader", players).module
+    games = random_positions(players, rules, size=300)
+    seen = observed(games)[0], histories(games, all_rows(games))
+    fused, tensors = fuse_policy(network), list(map(torch.from_numpy, seen))
+    tokens, cheapness, beliefs = fused.read(*seen)
+    encoded = network.encode(*tensors)
+    np.testing.assert_allclose(beliefs, network.beliefs(*tensors).detach(), atol=1e-5)
+    np.testing.assert_allclose(tokens, encoded[0].transpose(0, 1), **CLOSE)
+    found = list(map(torch.from_numpy, fused.forward(tokens, cheapness)))
+    torch.testing.assert_close(found, list(network.heads(*encoded)), **CLOSE)
+
+
+def test_any_numbers_in_a_history_give_a_legal_action():
+    agent, (seen, masks) = training.load_agent("reader"), observed(random_positions())
+    for low, high in ((-2, 4), (-1, 60), (-(1 << 40), 1 << 40)):
+        history = np.random.default_rng(0).integers(low, high, (len(seen), 48, 6))
+        assert masks[np.arange(len(seen)), agent.act(seen, masks, history)].all()
+
+
+@pytest.mark.parametrize("name", ["rank.weight", "move.2.bias", "place", "head.weight"])
+def test_a_weight_of_the_hand_reader_that_is_not_a_number_is_not_hidden(name):
+    agent, games = training.load_agent("reader"), random_positions()
+    agent.module.hands.get_parameter(name).data[0] = np.nan
+    with pytest.raises(ValueError, match="not finite"):
+        agent.act(*observed(games), histories(games, all_rows(games)))
 
 
 @pytest.mark.parametrize("name", ["embed.weight", "own.0.weight", "shared.0.bias", "head.weight"])
@@ -119,21 +150,22 @@ def test_the_critic_gives_torchs_values(monkeypatch, width, reward):
 def test_the_kernels_take_only_what_they_were_written_for():
     def fused(width, dtype=torch.float32, device="cpu"):
         network, critic = training.RankNet(width).to(device, dtype), Critic(width).to(device)
-        return [bool(fuse_rank_net(network)), bool(fuse_critic(critic.group, critic.head, dtype))]
+        return [bool(fuse_policy(network)), bool(fuse_critic(critic.group, critic.head, dtype))]
 
     assert [width for width in range(8, 136, 8) if any(fused(width))] == [32, 64]
     assert fused(32) == fused(64) == [True, True]
     assert not any(fused(32, torch.bfloat16) + fused(32, device="meta"))
 
 
-def test_an_agent_packs_its_weights_once_a_call(monkeypatch):
-    seen, masks = (np.tile(each, (20, 1)) for each in observed(random_positions()))
-    agent, pack, calls = training.NetworkAgent(rank_net(32, 1)), FusedRankNet.pack, []
-    monkeypatch.setattr(FusedRankNet, "pack", lambda *given: calls.append(pack(*given)))
-    agent.act(seen, masks)
-    agent.values(seen, masks)
-    assert len(seen) > 1024
-    assert len(calls) == 2
+def test_the_weights_are_packed_again_only_after_a_change_of_any_kind():
+    network, (seen, masks) = rank_net(32, 1), observed(random_positions())
+    agent, fused = training.NetworkAgent(network), fuse_policy(network)
+    assert fuse_policy(network) is fused
+    before = agent.policy(seen, masks)
+    network.head.weight.detach().numpy()[0] *= -1  # torch does not see this
+    expected = training.NetworkAgent(torch.nn.Sequential(network)).policy(seen, masks)
+    np.testing.assert_allclose(agent.policy(seen, masks), expected, **CLOSE)
+    assert not np.allclose(before, expected, **CLOSE)
 
 
 @pytest.mark.parametrize("dropout", [False, True], ids=["fused", "in training mode"])

@@ -7,34 +7,24 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
-from ten_chinese_env.core import as_int, inlined, kernel
-from training.networks.addresses import Address, address
-from training.networks.fused.lanes import (
-    HALF,
-    LANES,
-    add_scaled,
-    after,
-    half_zeros,
-    load,
-    load_half,
-    store,
-    where_above,
-    zeros,
-)
+from ten_chinese_env.core import as_int, kernel
+from training.networks.addresses import address
+from training.networks.fused.lanes import LANES, add_scaled, load, store, zeros
 from training.networks.fused.layers import (
     Floats,
-    add_outer,
-    add_product,
+    add_weight_grads,
     as_floats,
-    nonzero,
+    multiply,
+    packed,
     relu,
-    two_products,
+    zero_unless_positive,
 )
 from training.networks.outcomes import NUM_GROUPS
 
 _Weights = tuple[Floats, Floats, Floats]
-_BLOCK = 32  # tokens that pass a layer together, so that the CPU can overlap their work
+_BLOCK = 32  # tokens that pass the layers together
 
 
 class FusedCritic:
@@ -54,54 +44,48 @@ class FusedCritic:
 
         A row of `base` is added to each sum that the head reads.
         """
-        head, (weights, matrix, bias) = self._head, self._packed_weights
-        read = _read(tokens, weights, _BLOCK, head.in_features)[0]
-        base = np.zeros_like(read[:1]) if base is None else base
-        values = np.empty((len(groups), head.out_features), np.float32)
+        weights, head, bias = self._packed_weights
+        read, added = (
+            _read(tokens, weights),
+            np.zeros((1 if base is None else len(base), LANES), np.float32),
+        )
+        if base is not None:
+            added[:, : base.shape[1]] = base
+        values = np.empty((len(groups), len(bias)), np.float32)
         scratch = np.empty((3, _BLOCK, LANES), np.float32)
-        _sum_and_value(read, groups, base, matrix, bias, scratch, values)
+        _sum_and_value(read, groups, added, head, bias, scratch, values)
         return values
 
     @functools.cached_property
     def _packed_weights(self) -> tuple[Any, Floats, Floats]:
         """The weights as `values` first found them. When they change, make a new `FusedCritic`."""
-        head = self._head
-        return tuple(map(_packed, self._matrices)), _packed(head.weight), as_floats(head.bias)
+        head = functional.pad(self._head.weight, (0, LANES - self._head.in_features))
+        return tuple(map(packed, self._matrices)), packed(head), as_floats(self._head.bias)
 
 
-def _packed(weight: Tensor) -> Floats:
-    """A layer's matrix as [inputs, outputs], with zeros for more outputs up to whole lanes."""
-    outputs, inputs = weight.shape
-    matrix = np.zeros((inputs, outputs + -outputs % LANES), np.float32)
-    matrix[:, :outputs] = as_floats(weight).T
-    return matrix
-
-
-def _read(tokens: Floats, weights: _Weights, kept: int, outputs: int) -> tuple[Floats, Floats]:
-    hidden = np.empty((2, kept, len(weights[1])), np.float32)
-    out = np.empty((len(tokens), outputs), np.float32)
-    _forward(tokens, weights, hidden, out)
-    return out, hidden
+def _read(tokens: Floats, weights: _Weights) -> Floats:
+    """The MLP's outputs, with zeros up to whole lanes: [len(tokens), LANES]."""
+    out = np.empty((len(tokens), LANES), np.float32)
+    _forward(tokens, weights, np.empty((2, _BLOCK, len(weights[1])), np.float32), out)
+    return out
 
 
 class _Groups(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tokens: Tensor, *parameters: Tensor) -> Tensor:
-        weights: Any = tuple(map(_packed, parameters))
-        out, hidden = _read(as_floats(tokens), weights, len(tokens), len(parameters[2]))
-        context.kept = as_floats(tokens), weights, hidden
-        return torch.from_numpy(out)
+        context.kept = as_floats(tokens), tuple(map(packed, parameters))
+        return torch.from_numpy(_read(*context.kept)[:, : len(parameters[2])])
 
     @staticmethod
     def backward(context: Any, output_grads: Tensor) -> tuple[Tensor | None, ...]:
-        tokens, weights, hidden = context.kept
+        tokens, weights = context.kept
         outputs = output_grads.shape[1]
-        grads = np.zeros((len(tokens), weights[2].shape[1]), np.float32)
+        grads = np.zeros((len(tokens), LANES), np.float32)
         grads[:, :outputs] = output_grads.numpy()
         weight_grads: Any = tuple(map(np.zeros_like, weights))
         transposed: Any = tuple(each.T.copy() for each in weights)
-        scratch = np.empty((2, _BLOCK, hidden.shape[2]), np.float32)
-        _backward(tokens, transposed, hidden, grads, scratch, weight_grads)
+        scratch = np.empty((4, _BLOCK, len(weights[1])), np.float32)
+        _backward(tokens, weights, transposed, grads, scratch, weight_grads)
         first, second, third = (torch.from_numpy(each.T) for each in weight_grads)
         return None, first, second, third[:outputs]
 
@@ -117,115 +101,63 @@ def _sum_and_value(
     values: Floats,
 ) -> None:
     pooled, mixed, out = address(scratch, (0,)), address(scratch, (1,)), address(scratch, (2,))
-    size = read.shape[1]
     for start in range(0, len(groups), _BLOCK):
         rows = min(_BLOCK, len(groups) - start)
         for row in range(rows):
-            added = address(base, (min(start + row, len(base) - 1),))
-            for column in range(0, size, HALF):
-                total = half_zeros()
-                for group in range(NUM_GROUPS):
-                    token = address(read, (groups[start + row, group],))
-                    total = add_scaled(total, 1, load_half(token, column))
-                store(pooled, row * size + column, total)
-                total = add_scaled(total, 1, load_half(added, column))
-                store(mixed, row * size + column, where_above(total, half_zeros(), total))
-        _narrow(mixed, head, out, rows, as_int(HALF))
+            total = zeros()
+            for group in range(NUM_GROUPS):
+                total = add_scaled(total, 1, load(address(read, (groups[start + row, group],)), 0))
+            store(pooled, row * LANES, total)
+            added = load(address(base, (min(start + row, len(base) - 1),)), 0)
+            store(mixed, row * LANES, relu(add_scaled(total, 1, added)))
+        multiply(out, mixed, address(head, (0,)), rows, as_int(LANES), as_int(LANES))
         for row in range(rows):
             for output in range(len(bias)):
-                mix = out[row * HALF + output] + bias[output]
-                values[start + row, output] = pooled[row * size + output] + mix
+                at = row * LANES + output
+                values[start + row, output] = pooled[at] + (out[at] + bias[output])
+
+
+@kernel
+def _activate(tokens: Floats, start: int, rows: int, weights: _Weights, hidden: Floats) -> None:
+    """Write the two hidden layers of some tokens to `hidden[0]` and `hidden[1]`."""
+    source = address(tokens, (start,))
+    for layer in range(2):
+        target, (inputs, outputs) = address(hidden, (layer,)), weights[layer].shape
+        multiply(target, source, address(weights[layer], (0,)), rows, inputs, outputs)
+        zero_unless_positive(target, target, rows * outputs)
+        source = target
 
 
 @kernel
 def _forward(tokens: Floats, weights: _Weights, hidden: Floats, out: Floats) -> None:
-    """`hidden` holds the activations of all the tokens, or of one block at a time."""
+    last, (width, outputs) = address(weights[2], (0,)), weights[2].shape
     for start in range(0, len(tokens), _BLOCK):
-        rows, kept = min(_BLOCK, len(tokens) - start), start % hidden.shape[1]
-        one, two = address(hidden, (0, kept)), address(hidden, (1, kept))
-        _embed(address(tokens, (start,)), weights[0], one, rows)
-        _multiply(one, weights[1], two, rows, np.True_)
-        _narrow(two, weights[2], address(out, (start,)), rows, out.shape[1])
+        rows = min(_BLOCK, len(tokens) - start)
+        _activate(tokens, start, rows, weights, hidden)
+        multiply(address(out, (start,)), address(hidden, (1,)), last, rows, width, outputs)
 
 
 @kernel
 def _backward(
     tokens: Floats,
+    weights: _Weights,
     transposed: _Weights,
-    hidden: Floats,
-    grads: Floats,
+    output_grads: Floats,
     scratch: Floats,
     weight_grads: _Weights,
 ) -> None:
-    """Add the gradient of the weights to `weight_grads`, given that of the outputs."""
-    grad_one, grad_two = address(scratch, (0,)), address(scratch, (1,))
+    """Add to `weight_grads`. `scratch` takes the two hidden layers, and then their gradients."""
     for start in range(0, len(tokens), _BLOCK):
-        rows, grad_out = min(_BLOCK, len(tokens) - start), address(grads, (start,))
-        one, two = address(hidden, (0, start)), address(hidden, (1, start))
-        _add_outers(two, grad_out, weight_grads[2], rows)
-        _multiply(grad_out, transposed[2], grad_two, rows, np.False_)
-        _relu_backward(two, grad_two, rows * hidden.shape[2])
-        _add_outers(one, grad_two, weight_grads[1], rows)
-        _multiply(grad_two, transposed[1], grad_one, rows, np.False_)
-        _relu_backward(one, grad_one, rows * hidden.shape[2])
-        _add_outers(address(tokens, (start,)), grad_one, weight_grads[0], rows)
-
-
-@kernel
-def _embed(source: Address, matrix: Floats, target: Address, rows: int) -> None:
-    inputs, outputs = matrix.shape
-    for column in range(0, outputs, LANES):
-        columns = address(matrix, (0, column))
-        for index in range(rows):
-            row = after(source, index * inputs)
-            lanes = add_product(zeros(), row, nonzero(row, inputs), columns, outputs)
-            store(target, index * outputs + column, relu(lanes))
-
-
-@kernel
-def _multiply(source: Address, matrix: Floats, target: Address, rows: int, rectify: Any) -> None:
-    inputs, outputs = matrix.shape
-    for column in range(0, outputs, LANES):
-        columns = address(matrix, (0, column))
-        for one in range(0, rows, 2):
-            two = min(one + 1, rows - 1)
-            pair = after(source, one * inputs), after(source, two * inputs)
-            first, second = two_products(pair[0], pair[1], inputs, columns, outputs)
-            store(target, one * outputs + column, relu(first) if rectify else first)
-            store(target, two * outputs + column, relu(second) if rectify else second)
-
-
-@kernel
-def _narrow(source: Address, matrix: Floats, target: Address, rows: int, outputs: int) -> None:
-    """`_multiply` for the first few `outputs`: half as many lanes, and twice as many rows."""
-    inputs, last = len(matrix), rows - 1
-    for column in range(0, outputs, HALF):
-        for a in range(0, rows, 4):
-            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-            for_a = for_b = for_c = for_d = half_zeros()
-            for index in range(inputs):
-                lanes = load_half(address(matrix, (index,)), column)
-                for_a = add_scaled(for_a, source[a * inputs + index], lanes)
-                for_b = add_scaled(for_b, source[b * inputs + index], lanes)
-                for_c = add_scaled(for_c, source[c * inputs + index], lanes)
-                for_d = add_scaled(for_d, source[d * inputs + index], lanes)
-            store(target, a * outputs + column, for_a)
-            store(target, b * outputs + column, for_b)
-            store(target, c * outputs + column, for_c)
-            store(target, d * outputs + column, for_d)
-
-
-@kernel
-def _add_outers(source: Address, grads: Address, matrix: Floats, rows: int) -> None:
-    inputs, outputs = matrix.shape
-    for column in range(0, outputs, LANES):
-        columns = address(matrix, (0, column))
-        for index in range(rows):
-            row, lanes = after(source, index * inputs), load(grads, index * outputs + column)
-            add_outer(lanes, row, nonzero(row, inputs), columns, outputs)
-
-
-@inlined
-def _relu_backward(results: Address, grads: Address, size: int) -> None:
-    for start in range(0, size, LANES):
-        store(grads, start, where_above(load(results, start), zeros(), load(grads, start)))
+        rows, grads = min(_BLOCK, len(tokens) - start), address(output_grads, (start,))
+        _activate(tokens, start, rows, weights, scratch)
+        for layer in range(2, -1, -1):
+            inputs, outputs = weights[layer].shape
+            source = address(scratch, (layer - 1,)) if layer else address(tokens, (start,))
+            add_weight_grads(
+                address(weight_grads[layer], (0,)), source, grads, rows, inputs, outputs
+            )
+            if layer:
+                target = address(scratch, (layer + 1,))
+                multiply(target, grads, address(transposed[layer], (0,)), rows, outputs, inputs)
+                zero_unless_positive(target, source, rows * inputs)
+                grads = target

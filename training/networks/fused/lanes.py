@@ -1,4 +1,4 @@
-"""SIMD for the kernels: 32 floats, or half as many, in vector registers. No bounds are checked."""
+"""SIMD for the kernels: 32 floats in vector registers. No bounds are checked."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -10,48 +10,31 @@ from numba.extending import models, register_model
 from ten_chinese_env.core import intrinsic
 from training.networks.addresses import ADDRESS_TYPE
 
-LANES, HALF = 32, 16
+LANES = 32
 Lanes: TypeAlias = Any
 
 _FUSE = ("contract",)  # a product and a sum may become one instruction
 
 
 class _LanesType(types.Type):
-    def __init__(self, size: int) -> None:
-        self.size = size
-        super().__init__(name=f"Lanes{size}")
+    pass
 
 
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _vector(numba_type.size))
+        super().__init__(manager, numba_type, _VECTOR)
 
 
 register_model(_LanesType)(_LanesModel)
-_LANES, _HALF = _LanesType(LANES), _LanesType(HALF)
-
-
-def _vector(size: int) -> Any:
-    return ir.VectorType(ir.FloatType(), size)
+_LANES, _VECTOR = _LanesType("Lanes"), ir.VectorType(ir.FloatType(), LANES)
 
 
 def _emitting(signature: Any, emit: Callable[..., Any]) -> Any:
     return signature, lambda context, builder, signature, args: emit(builder, *args)
 
 
-def _vector_at(builder: Any, start: Any, offset: Any, size: int) -> Any:
-    return builder.bitcast(builder.gep(start, [offset]), _vector(size).as_pointer())
-
-
-def _zeros(lanes: _LanesType) -> Any:
-    return _emitting(lanes(), lambda builder: ir.Constant(_vector(lanes.size), None))
-
-
-def _load(lanes: _LanesType) -> Any:
-    def emit(builder: Any, start: Any, offset: Any) -> Any:
-        return builder.load(_vector_at(builder, start, offset, lanes.size), align=4)
-
-    return _emitting(lanes(ADDRESS_TYPE, types.int64), emit)
+def _vector_at(builder: Any, start: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(start, [offset]), _VECTOR.as_pointer())
 
 
 @intrinsic
@@ -62,44 +45,22 @@ def after(typing_context: Any, start: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing_context: Any, start: Any, offset: Any) -> Any:
-    """Start to bring what `load` would read into the cache. Any address is safe."""
-
-    def emit(builder: Any, start: Any, offset: Any) -> None:
-        options = [ir.IntType(32)(each) for each in (0, 3, 1)]  # to read, to keep, and as data
-        for half in (0, HALF):
-            line = builder.gep(start, [builder.add(offset, offset.type(half))])
-            kind = ir.FunctionType(ir.VoidType(), [each.type for each in (line, *options)])
-            function = builder.module.declare_intrinsic("llvm.prefetch", [line.type], kind)
-            builder.call(function, [line, *options])
-
-    return _emitting(types.void(ADDRESS_TYPE, types.int64), emit)
-
-
-@intrinsic
 def zeros(typing_context: Any) -> Any:
-    return _zeros(_LANES)
-
-
-@intrinsic
-def half_zeros(typing_context: Any) -> Any:
-    return _zeros(_HALF)
+    return _emitting(_LANES(), lambda builder: ir.Constant(_VECTOR, None))
 
 
 @intrinsic
 def load(typing_context: Any, start: Any, offset: Any) -> Any:
-    return _load(_LANES)
+    def emit(builder: Any, start: Any, offset: Any) -> Any:
+        return builder.load(_vector_at(builder, start, offset), align=4)
 
-
-@intrinsic
-def load_half(typing_context: Any, start: Any, offset: Any) -> Any:
-    return _load(_HALF)
+    return _emitting(_LANES(ADDRESS_TYPE, types.int64), emit)
 
 
 @intrinsic
 def store(typing_context: Any, start: Any, offset: Any, lanes: Any) -> Any:
     def emit(builder: Any, start: Any, offset: Any, lanes: Any) -> None:
-        builder.store(lanes, _vector_at(builder, start, offset, lanes.type.count), align=4)
+        builder.store(lanes, _vector_at(builder, start, offset), align=4)
 
     return _emitting(types.void(ADDRESS_TYPE, types.int64, lanes), emit)
 
@@ -140,25 +101,3 @@ def dot(typing_context: Any, these: Any, those: Any) -> Any:
         return builder.extract_element(sums, ir.Constant(ir.IntType(32), 0))
 
     return _emitting(types.float32(_LANES, _LANES), emit)
-
-
-@intrinsic
-def nonzero_of_16(typing_context: Any, start: Any, offset: Any) -> Any:
-    """A set of bits: which of the 16 numbers from `start[offset]` on are not zero."""
-
-    def emit(builder: Any, start: Any, offset: Any) -> Any:
-        numbers = builder.load(_vector_at(builder, start, offset, 16), align=4)
-        flags = builder.fcmp_unordered("!=", numbers, ir.Constant(numbers.type, None))
-        return builder.zext(builder.bitcast(flags, ir.IntType(16)), ir.IntType(64))
-
-    return _emitting(types.int64(ADDRESS_TYPE, types.int64), emit)
-
-
-@intrinsic
-def drop_lowest(typing_context: Any, bits: Any) -> Any:
-    """A set without its lowest member. numba's own `bits - 1` is undefined for bit 63 alone."""
-
-    def emit(builder: Any, bits: Any) -> Any:
-        return builder.and_(bits, builder.sub(bits, ir.Constant(bits.type, 1)))
-
-    return _emitting(types.int64(types.int64), emit)

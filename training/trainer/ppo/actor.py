@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ten_chinese_env.core import Games, Rows, histories
-from training.networks.built_in import is_built_in, is_reader
+from training.networks.built_in import BuiltIn, is_built_in, is_reader
 from training.networks.calling import logits_of, not_finite, reads_history, to_device
 from training.networks.checkpoints import plain_module
-from training.networks.features import describe
-from training.networks.fused import FusedRankNet, fuse_rank_net
-from training.networks.rank_net import RankNet
+from training.networks.fused import FusedRankNet, fuse_policy
 from training.trainer.hardware import Hardware
 from training.trainer.ppo.batch import Batch, Minibatch
 from training.trainer.ppo.optimizer import diverged
@@ -29,8 +27,8 @@ _ROW_BLOCK = 16
 class Actor:
     """Runs the policy network, in one of three ways.
 
-    A `RankNet` on the CPU uses the compiled kernels of `networks/fused`, if they fit its width.
-    Other built-in networks run `encode` and `heads` in torch. A user's network runs its `forward`.
+    A built-in network on the CPU uses the compiled kernels of `networks/fused`, if they fit its
+    width. Otherwise it runs `encode` and `heads` in torch. A user's network runs its `forward`.
     """
 
     def __init__(self, module: nn.Module, hardware: Hardware) -> None:
@@ -47,7 +45,7 @@ class Actor:
         change them: there is no dropout, and running statistics stand still.
         """
         # The caller may have changed the network since the last iteration, as by adding a hook.
-        self.fused = None if self._hardware.dtype_required else fuse_rank_net(self.network)
+        self.fused = None if self._hardware.dtype_required else fuse_policy(self.network)
         with contextlib.ExitStack() as stack:
             stack.callback(self.network.train)
             for layer in self.network.eval().modules():
@@ -64,14 +62,13 @@ class Actor:
         Only encoded inputs that would be slow to compute again are kept. See `rollout.Decide`.
         """
         observations, cards = observations.take(rows, 0), options.take(rows, 0)
+        seen = [observations, *([histories(games, rows)] if reads_history(self.network) else [])]
         if self.fused:
-            features = describe(observations)
-            return (*features, cards), self.fused.logits(*features, cards)
+            described = *self.fused.describe(*seen), cards
+            return described, self.fused.forward(*described)[0]
         if not len(rows):
             return (), np.empty(cards.shape, np.float32)
-        inputs = [to_device(observations, self._hardware.device)]
-        if reads_history(self.network):
-            inputs.append(to_device(histories(games, rows), self._hardware.device))
+        inputs = [to_device(each, self._hardware.device) for each in seen]
         kept: Inputs = ()
         with torch.no_grad():
             if is_reader(self.network) and inputs[0].is_cpu:
@@ -94,10 +91,10 @@ class Actor:
         have a column for each of the 52 cards.
         """
         kept = [[each[a:b] for each in rollout.inputs[step]] for step, a, b, _ in minibatch]
-        if self.fused and isinstance(self.network, RankNet):
-            self.fused.pack(self.network)  # each gradient step changes the weights
+        if self.fused and isinstance(self.network, BuiltIn):
+            self.fused = type(self.fused)(self.network)  # each gradient step changes the weights
             spans = [(*features, None if cards is None else options) for *features, options in kept]
-            weights = self.network.parameters()
+            weights = self.fused.parameters(self.network)
             return tuple(_FusedHeads.apply(self.fused, self._hardware, spans, *weights))
         if kept[0]:  # `decide` kept the encoded inputs, as it does for a `Reader` on the CPU.
             tokens = np.concatenate([tokens.swapaxes(0, 1) for tokens, _ in kept], 1)
@@ -157,19 +154,17 @@ class _FusedHeads(torch.autograd.Function):
     def forward(
         context: Any, fused: FusedRankNet, hardware: Hardware, spans: list[Any], *weights: Tensor
     ) -> tuple[Tensor, ...]:
-        # One thread allocates the activations, or each would keep memory of its own for them.
-        calls = [(*inputs, fused.new_activations(len(inputs[0]))) for inputs in spans]
-        context.saved = fused, hardware, calls
-        heads = hardware.map(fused.forward, calls)
+        context.saved = fused, hardware, spans
+        heads = hardware.map(fused.forward, spans)
         return tuple(torch.from_numpy(np.concatenate(each)) for each in zip(*heads, strict=True))
 
     @staticmethod
     def backward(context: Any, *head_gradients: Tensor) -> tuple[Tensor | None, ...]:
-        fused, hardware, spans = vars(context).pop("saved")  # so as to free the activations
+        fused, hardware, spans = context.saved
         gradients, calls, end = [each.contiguous().numpy() for each in head_gradients], [], 0
-        for *inputs, hidden in spans:
-            first, end = end, end + len(hidden)
-            calls.append((*inputs, hidden, [each[first:end] for each in gradients]))
+        for inputs in spans:
+            first, end = end, end + len(inputs[0])
+            calls.append((*inputs, [each[first:end] for each in gradients]))
         return None, None, None, *fused.by_parameter(hardware.map(fused.backward, calls))
 
 

@@ -1,0 +1,313 @@
+"""`Reader.encode`, fused. It has no backward pass, as no gradient goes through that method."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ten_chinese_env.core import (
+    MAX_PLAYERS,
+    NUM_CARDS,
+    NUM_RANKS,
+    NUM_TURNS,
+    PLAY,
+    as_int,
+    borrowed,
+    count,
+    fields,
+    inlined,
+    kernel,
+    lowest,
+    only,
+    partner,
+    rank_of,
+    read_set,
+    whole_rank,
+    without_lowest,
+)
+from training.networks import features
+from training.networks.addresses import Address, address, copy
+from training.networks.feature_names import BELIEF, POINTS_UNIT, RANK
+from training.networks.features import RANK_FEATURES, TOKEN_SIZE
+from training.networks.fused.lanes import LANES, add_scaled, after, load, store, zeros
+from training.networks.fused.layers import (
+    Floats,
+    add_row,
+    multiply,
+    one_output,
+    packed,
+    relu,
+    residual_block,
+    zero_unless_positive,
+)
+from training.networks.fused.ranks import FusedRankNet
+from training.networks.hand_reader import (
+    EVIDENCE_WIDTH,
+    HEAD_WIDTH,
+    MAX_LOG_ODDS,
+    MOVE_FEATURES,
+    SINKHORN_ROUNDS,
+    TINY,
+    TURN_FEATURES,
+)
+from training.networks.reader import READER_TOKEN_SIZE, Reader
+
+_STOCK = MAX_PLAYERS - 1  # its row among the places where an unseen card can be
+_BELIEFS = len(BELIEF)
+_INPUTS = 2 * EVIDENCE_WIDTH + TOKEN_SIZE
+_Weights = tuple[Floats, ...]
+# The matrices in `_Weights`. A bias is the row after its layer's.
+_RANK, _APPEAL, _MOVE, _MADE, _EMBED, _BLOCK, _HEAD = range(7)
+
+
+class FusedReader(FusedRankNet):
+    """Its `describe` gives whole tokens, since they would be slow to compute again."""
+
+    def __init__(self, network: Reader) -> None:
+        super().__init__(network)
+        hands: Any = network.hands
+        self._hands = (
+            packed(hands.rank.weight),
+            packed(hands.appeal.weight),
+            packed(hands.move[0].weight, hands.move[0].bias),
+            packed(hands.move[2].weight, hands.move[2].bias),
+            packed(hands.evidence.weight, hands.present.weight, hands.place.T),
+            packed(hands.own.weight, hands.shared.weight, hands.shared.bias),
+            packed(hands.head.weight.T),
+        )
+
+    def describe(
+        self, observations: NDArray[np.int16], *more: NDArray[Any]
+    ) -> tuple[Floats, Floats]:
+        return self.read(observations, *more)[:2]
+
+    def read(self, observations: NDArray[np.int16], histories: NDArray[Any]) -> tuple[Floats, ...]:
+        """Tokens, cheapness and `Reader.beliefs`, for possible observations and any histories."""
+        plain, cheapness = features.describe(observations)
+        tokens = features.as_tokens(plain, READER_TOKEN_SIZE)
+        beliefs = np.zeros((len(tokens), MAX_PLAYERS, NUM_CARDS), np.float32)
+        scratch = np.empty((5, (NUM_RANKS + 1) * _INPUTS), np.float32)
+        histories = np.ascontiguousarray(histories, np.int8)
+        _read(observations, histories, self._hands, scratch, tokens, beliefs)
+        return tokens, cheapness, beliefs
+
+    def _tokens(self, described: Floats) -> Floats:
+        return described
+
+
+@kernel
+def _read(
+    observations: NDArray[np.int16],
+    histories: NDArray[np.int8],
+    weights: _Weights,
+    scratch: Floats,
+    tokens: Floats,
+    beliefs: Floats,
+) -> None:
+    observations, histories = borrowed(observations), borrowed(histories)
+    tokens, beliefs, scratch = borrowed(tokens), borrowed(beliefs), borrowed(scratch)
+    points = address(scratch, (4,))
+    for index in range(len(observations)):
+        row, total = observations[index], 0
+        for card in range(NUM_CARDS):
+            total += row[fields.VALUES + card]
+        for card in range(NUM_CARDS):
+            points[card] = row[fields.VALUES + card] * np.float32(POINTS_UNIT / total)
+        for place in range(1, row[fields.PLAYERS]):
+            _sum_evidence(row, histories[index], place, points, weights, scratch)
+            odds = address(beliefs, (index, place - 1))
+            _write_odds(row, tokens[index], place, points, weights, scratch, odds)
+        _locate(row, beliefs[index], address(scratch, (0,)), address(scratch, (1,)))
+        _write_belief_features(read_set(row, fields.UNSEEN), points, beliefs[index], tokens[index])
+
+
+@inlined
+def _as_set(card: int) -> int:
+    return only(min(card, NUM_CARDS - 1)) if card >= 0 else 0
+
+
+@inlined
+def _taken(history: NDArray[np.int8], play: int) -> int:
+    return _as_set(history[play, 3]) | _as_set(history[play, 4]) | _as_set(history[play, 5])
+
+
+@inlined
+def _layer(target: Address, source: Address, matrix: Floats, rows: int, inputs: int) -> None:
+    multiply(target, source, address(matrix, (0,)), as_int(rows), as_int(inputs), matrix.shape[1])
+
+
+@kernel
+def _sum_evidence(
+    row: NDArray[np.int16],
+    history: NDArray[np.int8],
+    place: int,
+    points: Address,
+    weights: _Weights,
+    scratch: Floats,
+) -> None:
+    """Write half of `HandReader._evidence` of one opponent to `scratch[0]`, as [13, LANES]."""
+    evidence, ranks = address(scratch, (0,)), address(scratch, (1,))
+    first, second = address(scratch, (2,)), address(scratch, (3,))
+    move, made = after(ranks, NUM_RANKS * TURN_FEATURES), after(second, NUM_RANKS * LANES)
+    for rank in range(NUM_RANKS):
+        store(evidence, rank * LANES, zeros())
+    # Going back through the turns, each one's cards become hidden again and its captures return.
+    hidden = (
+        read_set(row, fields.UNSEEN) | read_set(row, fields.HAND) | read_set(row, fields.PEEKED)
+    )
+    untaken, held = read_set(row, fields.LAYOUT), 0
+    seat = (row[fields.SEAT] + place) % row[fields.PLAYERS]
+    for turn in range(NUM_TURNS - 1, -1, -1):
+        played, taken = _as_set(history[2 * turn, 1]), _taken(history, 2 * turn)
+        hidden |= played | _as_set(history[2 * turn + 1, 1])
+        untaken |= taken | _taken(history, 2 * turn + 1)
+        if history[2 * turn, 0] != seat or not played:
+            continue
+        _describe_turn((played, held, untaken & ~hidden, hidden), turn, points, ranks)
+        held |= played
+        copy(move, after(ranks, rank_of(lowest(played)) * TURN_FEATURES), TURN_FEATURES)
+        move[TURN_FEATURES], move[TURN_FEATURES + 1] = points[lowest(played)], count(taken)
+        move[TURN_FEATURES + 2] = _worth(taken, partner(rank_of(lowest(played))), points)
+        move[TURN_FEATURES + 3] = row[fields.PLAYERS] - 2
+
+        width = weights[_MOVE].shape[1]
+        _layer(first, move, weights[_MOVE], 1, MOVE_FEATURES)
+        add_row(first, 1.0, address(weights[_MOVE], (MOVE_FEATURES,)), width)
+        zero_unless_positive(first, first, width)
+        _layer(made, first, weights[_MADE], 1, width)
+        against = add_scaled(load(made, 0), 1, load(address(weights[_MADE], (width,)), 0))
+        _layer(first, ranks, weights[_RANK], NUM_RANKS, TURN_FEATURES)
+        zero_unless_positive(first, first, NUM_RANKS * len(weights[_APPEAL]))
+        _layer(second, first, weights[_APPEAL], NUM_RANKS, len(weights[_APPEAL]))
+        for at in range(0, NUM_RANKS * LANES, LANES):
+            lanes = relu(add_scaled(load(second, at), -1, against))
+            store(evidence, at, add_scaled(load(evidence, at), 0.5, lanes))
+
+
+@inlined
+def _describe_turn(
+    sets: tuple[int, int, int, int], turn: int, points: Address, out: Address
+) -> None:
+    """One turn of `Turns.ranks`. Each feature of a rank is also the next column of its partner."""
+    played, held, layout, hidden = sets
+    for rank in range(NUM_RANKS):
+        own, other = after(out, rank * TURN_FEATURES), after(out, partner(rank) * TURN_FEATURES)
+        own[0] = other[1] = count(played & whole_rank(rank))
+        own[2] = other[3] = count(held & whole_rank(rank))
+        own[4] = other[5] = count(layout & whole_rank(rank))
+        own[6] = other[7] = _worth(layout, rank, points)
+        own[8] = other[9] = count(hidden & whole_rank(rank))
+        own[10] = other[11] = _worth(hidden, rank, points)
+        own[12], own[13] = partner(rank) == rank, 1
+        own[14], own[15] = 1 - turn / (NUM_TURNS / 2), 4 / (NUM_TURNS - turn + 2)
+
+
+@inlined
+def _worth(cards: int, rank: int, points: Address) -> np.float32:
+    """The points of those of `cards` that have this rank."""
+    total = np.float32(0)
+    for suit in range(4):
+        total += points[4 * rank + suit] * np.float32(cards >> (4 * rank + suit) & 1)
+    return total
+
+
+@kernel
+def _write_odds(
+    row: NDArray[np.int16],
+    tokens: Floats,
+    place: int,
+    points: Address,
+    weights: _Weights,
+    scratch: Floats,
+    odds: Address,
+) -> None:
+    """From `_sum_evidence`'s result, the odds that the opponent has each unseen card."""
+    evidence, inputs = address(scratch, (0,)), address(scratch, (1,))
+    hidden, last, width = address(scratch, (2,)), address(scratch, (3,)), as_int(HEAD_WIDTH)
+    for rank in range(NUM_RANKS):
+        start = after(inputs, rank * _INPUTS)
+        copy(start, after(evidence, rank * LANES), EVIDENCE_WIDTH)
+        copy(after(start, EVIDENCE_WIDTH), after(evidence, partner(rank) * LANES), EVIDENCE_WIDTH)
+        copy(after(start, 2 * EVIDENCE_WIDTH), address(tokens, (rank,)), TOKEN_SIZE)
+    _layer(hidden, inputs, weights[_EMBED], NUM_RANKS, _INPUTS)
+    of_place, head = address(weights[_EMBED], (_INPUTS + place - 1,)), address(weights[_HEAD], (0,))
+    for rank in range(NUM_RANKS):
+        add_row(after(hidden, rank * width), 1.0, of_place, width)
+    zero_unless_positive(hidden, hidden, NUM_RANKS * width)
+    residual_block(last, hidden, address(weights[_BLOCK], (0,)), as_int(1), width)
+    unseen = read_set(row, fields.UNSEEN)
+    while unseen:
+        card, unseen = lowest(unseen), without_lowest(unseen)
+        start = after(last, rank_of(card) * width)
+        base, per_point = (
+            one_output(start, head, width),
+            one_output(start, after(head, width), width),
+        )
+        # This is tanh, by way of exp, which is several times as quick.
+        tanh = 1 - 2 / (
+            np.exp((base + per_point * points[card]) * np.float32(2 / MAX_LOG_ODDS)) + 1
+        )
+        odds[card] = np.exp(np.float32(MAX_LOG_ODDS * tanh))
+
+
+@kernel
+def _locate(row: NDArray[np.int16], odds: Floats, scales: Address, sizes: Address) -> None:
+    """Turn the hands' `odds` [4, 52] into probabilities, as `hand_sizes` and `locate` do."""
+    players, has_played = row[fields.PLAYERS], row[fields.PHASE] != PLAY
+    unseen, totals = read_set(row, fields.UNSEEN), after(sizes, MAX_PLAYERS)
+    in_stock = count(unseen)
+    for place in range(1, MAX_PLAYERS):
+        wait = (place - row[fields.TO_MOVE] - has_played) % players
+        turns = NUM_TURNS - row[fields.TURN] - has_played - wait
+        size = max((turns + players - 1) // players, 0) * (place < players)
+        scales[place - 1] = sizes[place - 1] = size
+        in_stock -= size
+    scales[_STOCK] = sizes[_STOCK] = max(in_stock, 0)
+    for card in range(NUM_CARDS):
+        odds[_STOCK, card] = unseen >> card & 1
+    for fitted in range(SINKHORN_ROUNDS + 1):
+        for place in range(MAX_PLAYERS):
+            totals[place] = 0
+        cards = unseen
+        while cards:
+            card, cards, total = lowest(cards), without_lowest(cards), np.float32(0)
+            for place in range(MAX_PLAYERS):
+                total += odds[place, card] * scales[place]
+            for place in range(MAX_PLAYERS):
+                share = odds[place, card] * scales[place] / max(total, np.float32(TINY))
+                totals[place] += share
+                if fitted == SINKHORN_ROUNDS:
+                    odds[place, card] = share
+        for place in range(MAX_PLAYERS):
+            scales[place] *= sizes[place] / max(totals[place], np.float32(TINY))
+
+
+@kernel
+def _write_belief_features(unseen: int, points: Address, beliefs: Floats, tokens: Floats) -> None:
+    """Fill in the columns that follow a `RankNet`'s in each token, as `_belief_features` does."""
+    in_stock = 0.0
+    for card in range(NUM_CARDS):
+        in_stock += beliefs[_STOCK, card]
+    for rank in range(NUM_RANKS):
+        none_held = none_next = 1.0
+        held_count = held_points = flip_count = flip_points = 0.0
+        for card in range(4 * rank, 4 * rank + 4):
+            held = (unseen >> card & 1) - beliefs[_STOCK, card]
+            flipped = beliefs[_STOCK, card] * (1 / max(in_stock, 1))
+            none_held, none_next = none_held * (1 - held), none_next * (1 - beliefs[0, card])
+            held_count, held_points = held_count + held, held_points + held * points[card]
+            flip_count, flip_points = flip_count + flipped, flip_points + flipped * points[card]
+        own, out = address(tokens, (rank,)), address(tokens, (rank, TOKEN_SIZE))
+        out[BELIEF.opponent_chance] = 2 * (1 - none_held - own[RANK.opponent_chance])
+        out[BELIEF.next_chance] = 2 * (1 - none_next - own[RANK.opponent_chance])
+        out[BELIEF.flip_chance] = 2 * (4 * flip_count - own[RANK.flip_chance])
+        out[BELIEF.held_count], out[BELIEF.held_points] = held_count / 2, held_points / 2
+        out[BELIEF.flip_points] = 4 * flip_points
+    for rank in range(NUM_RANKS):
+        own, out = address(tokens, (rank,)), address(tokens, (rank, TOKEN_SIZE))
+        copy(after(out, _BELIEFS), address(tokens, (partner(rank), TOKEN_SIZE)), _BELIEFS)
+        for number, chance in enumerate((BELIEF.opponent_chance, BELIEF.flip_chance)):
+            waiting, discarding = features.risks(
+                own, after(own, RANK_FEATURES), out[chance], out[_BELIEFS + chance]
+            )
+            out[2 * (_BELIEFS + number)], out[2 * (_BELIEFS + number) + 1] = waiting, discarding

@@ -35,7 +35,10 @@ from training.networks.checkpoints import read_metadata
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 METHODS = {
-    "ours": ["python", "-m", "training", "train", "--threads=1", "--device=cpu", "--group=ours"],
+    "ours": [
+        *("python", "-m", "training", "train", "--threads=1", "--device=cpu", "--group=ours"),
+        "--eval-openings=0",  # the other methods spend none of their time on audits either
+    ],
     "ppo": ["python", str(EXAMPLES / "ppo.py")],
     "mmd": ["python", str(EXAMPLES / "ppo.py"), "--mmd"],
     "dmc": ["python", str(EXAMPLES / "dmc.py")],

@@ -157,6 +157,36 @@ def coverage(repeats: int = 1000, endings: int = 4000) -> None:
     print(f"The best of four equally good responses: {best}")
 
 
+def openings(repeats: int = 2000, train_deals: int = 300_000) -> None:
+    """Exploitability on `medium` from a sample of its openings, beside the full audit.
+
+    Each opening is audited once, and --repeats samples are drawn from those figures. The CPU time
+    is that of a real audit of 32. The first agent is a default run of --train-deals.
+    """
+    game, sizes = {"rules": "medium", "capture": "best"}, (8, 16, 32)
+    titles = (f"{size}: {each}" for size in sizes for each in ("mean ± interval", "coverage"))
+    print_header("Agent", "Exact", *titles, "CPU seconds for 32", "For all")
+    with tempfile.TemporaryDirectory() as run:
+        settings = {"deals": train_deals, "threads": 1, "snapshots": 0, "eval_openings": 0}
+        training.train(training.TrainConfig(out=run, **game, **settings))
+        for label, agent in (
+            ("Trained", run),
+            ("`greedy`", "greedy"),
+            ("`pretrained`", "pretrained"),
+        ):
+            training.exploitability(agent, rules="tiny")  # this compiles
+            times = [time.process_time()]
+            training.exploitability(agent, openings=32, threads=1, **game)
+            times.append(time.process_time())
+            chances, values = simulations.exploitability_by_opening(agent, Table(2, **game))
+            times.append(time.process_time())
+            cells = []
+            for size in sizes:
+                found, estimates = simulations.sampled_audits(chances, values, repeats, size)
+                cells += ["{:.4f} ± {:.4f}".format(*estimates.mean(axis=0)), found]
+            print_row(label, f"{chances @ values:.4f}", *cells, *np.diff(times).round(1))
+
+
 def sequential(repeats: int = 400, deals: int = 3000, long_run: int = 500_000) -> None:
     """The error rates of the sequential test. The true margin comes from --long-run deals.
 
@@ -249,4 +279,4 @@ def beliefs(agent: str = "reader", deals: int = 4000) -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    run_parts(__doc__, bias, coverage, sequential, savings, beliefs)
+    run_parts(__doc__, bias, coverage, openings, sequential, savings, beliefs)

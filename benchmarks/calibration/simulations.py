@@ -17,7 +17,9 @@ from training.audits.exploit import best_bound
 from training.evaluation.compare import allow_for_stopping, verdict
 from training.evaluation.entrants import Entrant
 from training.evaluation.evaluate import Measurement, choose_estimator, precision_rule
+from training.evaluation.exploitability import WholeGame
 from training.evaluation.games import Chunk, Contest
+from training.evaluation.openings import draw_sample, sample_mean
 from training.evaluation.ratings import Ratings
 from training.evaluation.results import BLOCKS
 from training.evaluation.statistics import RunningMean
@@ -166,6 +168,23 @@ def audits(gains, repeats, endings):
         for seat, figures in enumerate(result.by_seat):
             found[f"seat {seat}"].add(figures.margin, figures.margin_ci95, gains[seat].mean())
     return found
+
+
+def exploitability_by_opening(agent, table):
+    """Audit every opening. Returns their probabilities, and the exploitability in each."""
+    (everything,), values = WholeGame(table).audit(load_player(agent, 2, 0), threads=1)._by_opening
+    return np.array(everything.weights), np.array(values)
+
+
+def sampled_audits(probabilities, values, repeats, openings):
+    """The coverage of estimates from so many openings, and each estimate with its half-width."""
+    found, estimates = Coverage(), []
+    for seed in range(repeats):
+        sample = draw_sample(probabilities, openings, seed)
+        drawn = [number for stratum in sample for number in stratum.openings]
+        estimates.append(sample_mean(sample, values[drawn]))
+        found.add(*estimates[-1], probabilities @ values)
+    return found, np.array(estimates)
 
 
 def best_of_equals(pool, repeats, deals, responses):

@@ -41,6 +41,15 @@ Sample = Annotated[
         show_default="as each checkpoint says",
     ),
 ]
+Openings = Annotated[
+    int | None,
+    typer.Option(
+        "--openings",
+        min=2,
+        help="Estimate exploitability from this many of a small deck's opening layouts.",
+        show_default="all, for the exact figure",
+    ),
+]
 Threads = Annotated[
     int | None,
     typer.Option("--threads", min=1, help="Cores to use; the result is the same for any number."),

@@ -35,6 +35,7 @@ def command(
         str | None,
         typer.Option(help="Against a best response: merged or apart.", show_default="as it plays"),
     ] = defaults.LIKE_CARDS,
+    openings: options.Openings = None,
     rules: options.RulesName = "standard",
     capture: options.Capture = defaults.CAPTURE,
     sample: options.Sample = None,

@@ -94,8 +94,9 @@ def _live_view() -> Iterator[Callable[[dict[str, Any]], None]]:
         bar.update(task, completed=entry["progress"], description=state)
         for name, result in entry.get("evaluation", {}).items():
             interval = "" if result["margin_ci95"] is None else f" ± {result['margin_ci95']:.2f}"
-            exact = result.get("exploitability")
-            audit = "" if exact is None else f"; merged exploitability {exact:.3f}"
+            figure, ci95 = result.get("exploitability"), result.get("exploitability_ci95")
+            audit = "" if figure is None else f"; merged exploitability {figure:.3f}"
+            audit += f" ± {ci95:.3f}" if ci95 else ""
             console.print(
                 f"{entry['deals']:>11,} deals {entry['seconds']:>6.0f} s  "
                 f"{result['margin']:+6.2f}{interval} points {name}{audit}"

@@ -17,7 +17,7 @@ Method = dict[str, Any]  # the settings that decide what a run learns, apart fro
 BUDGETS = ("deals", "seconds")
 _NOT_OF_THE_METHOD = (
     *("seed", "architecture"),  # the method names the network that the file really holds
-    *("eval_opponent", "eval_deals", "eval_every", "save_every", "snapshots"),
+    *("eval_opponent", "eval_deals", "eval_every", "eval_openings", "save_every", "snapshots"),
     *("device", "threads", "precision"),  # these may change when a run is resumed
 )
 

@@ -19,6 +19,7 @@ from ten_chinese_env.table import ENV_VERSION, Table
 from training.evaluation.entrants import Entrant, weights_hash
 from training.evaluation.evaluate import Measurement
 from training.evaluation.exploitability import WholeGame
+from training.evaluation.openings import Stratum, sample_mean
 from training.evaluation.results import BLOCKS, block_sizes
 from training.evaluation.statistics import RunningMean, rate_ci95
 
@@ -62,6 +63,23 @@ class Audited(KeptResult):
 
     def figures(self) -> tuple[Any, ...]:
         return -self.exploitability, 0.0, math.nan, math.nan, self.like_cards, self.suit_trial
+
+
+class Sampled(Audited):
+    """One agent's exploitability in each opening of a sample."""
+
+    sample: tuple[Stratum, ...]
+    by_opening: list[float]
+
+    def figures(self) -> tuple[Any, ...]:
+        margin, _, *rest = super().figures()
+        return margin, sample_mean(self.sample, self.by_opening).ci95, *rest
+
+    @pydantic.model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if len(self.by_opening) != sum(len(stratum.weights) for stratum in self.sample):
+            raise ValueError("the figures do not fit the sample")
+        return self
 
 
 class Played(KeptResult):
@@ -141,20 +159,25 @@ class Referee:
         }
         return self._cached(Played, key, compute)
 
-    def audit(self, entrant: Entrant, game: WholeGame, like_cards: str | None) -> Audited:
-        """Compute an entrant's exact exploitability."""
+    def audit(self, entrant: Entrant, game: WholeGame) -> Audited:
+        """Compute an entrant's exploitability."""
+        kind = Sampled if game.openings else Audited
         player = Player(entrant.name, entrant.agent).seeded(0)
 
         def compute(key: dict[str, Any]) -> Audited:
             found = game.audit(player, lambda done, total: self._report(done / total))
-            return Audited.model_validate(vars(found) | {"key": key})
+            sample, by_opening = vars(found)["_by_opening"]
+            more = {"key": key, "sample": sample, "by_opening": by_opening}
+            return kind.model_validate(vars(found) | more)
 
-        key = {"agent": entrant.identity, "against": BEST_RESPONSE}
+        key: dict[str, Any] = {"agent": entrant.identity, "against": BEST_RESPONSE}
         if self._folder and entrant.run and not entrant.identity:
             key["agent"] = _identity_of_own_network(player, self._table)
-        if like_cards != "merged":  # a key without this entry is that of a merged result
-            key["like_cards"] = like_cards
-        return self._cached(Audited, key, compute)
+        if game.like_cards != "merged":  # a key without this entry is that of a merged result
+            key["like_cards"] = game.like_cards
+        if game.openings:
+            key |= {"openings": game.openings, "seed": game.seed}
+        return self._cached(kind, key, compute)
 
     def _cached(
         self, kind: type[Result], key: dict[str, Any], compute: Callable[[Any], Result]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from training.evaluation.entrants import Entrant
 from training.evaluation.groups import group_names
+from training.evaluation.openings import Stratum, sample_mean
 from training.evaluation.results import block_sizes
 from training.evaluation.statistics import MIN_NONZERO, Estimate, RunningMean, half_width
 
@@ -55,6 +56,7 @@ class Ranking:
     """
 
     anchor: str | None = None  # who is rated 0
+    _why_withheld = f"it takes {MIN_NONZERO} deals in which the agents score differently"
 
     def __init__(
         self, entrants: Sequence[Entrant], by_block: Floats, deals: int, known: Mapping[str, Any]
@@ -62,7 +64,7 @@ class Ranking:
         """`known` has a rating and its interval, by name, for those that need no estimate."""
         self.entrants, self._ratings, self._known = entrants, by_block, known
         self._sizes = block_sizes(deals)
-        self._means = np.average(self._ratings, axis=1, weights=self._sizes)
+        self._means = np.array([self._estimate(row).mean for row in by_block])
         self._order = sorted(range(len(entrants)), key=lambda index: -self._means[index])
 
     def ranking(self) -> tuple[Rating, ...]:
@@ -93,8 +95,7 @@ class Ranking:
             for figure in ("rating", "lead")
             if math.isnan(vars(each)[f"{figure}_ci95"]) and not math.isnan(vars(each)[figure])
         ]
-        reason = f"it takes {MIN_NONZERO} deals in which the agents score differently"
-        notes = [f"No interval for {', '.join(names)}: {reason}."] * bool(names)
+        notes = [f"No interval for {', '.join(names)}: {self._why_withheld}."] * bool(names)
         notes += [f"No interval over seeds for {', '.join(lone)}: it takes two."] * bool(lone)
         return tuple(notes)
 
@@ -139,6 +140,31 @@ class Ranking:
         blocks = RunningMean()
         blocks.add(by_block * self._sizes, self._sizes)
         return Estimate(mean, half_width(variance, degrees, error) * blocks.widening)
+
+
+class SampledRanking(Ranking):
+    """Entrants in order of a rating that is known in each opening of a sample.
+
+    Entrants that were audited in the same tree share a sample, so their leads are paired. The two
+    trees' samples stand side by side, and an entrant has zeros in the one that is not its own.
+    """
+
+    _why_withheld = "it was the same in all the openings that were walked"
+
+    def __init__(
+        self, entrants: Sequence[Entrant], samples: Sequence[tuple[Stratum, ...]], values: Any
+    ) -> None:
+        """Each entrant has its sample, and its rating in each opening of that."""
+        sizes = {sample: len(own) for sample, own in zip(samples, values, strict=True)}
+        self._strata = [stratum for sample in sizes for stratum in sample]
+        rows = [
+            np.concatenate([own if each == sample else np.zeros(sizes[each]) for each in sizes])
+            for sample, own in zip(samples, values, strict=True)
+        ]
+        super().__init__(entrants, np.array(rows), 0, {})
+
+    def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
+        return sample_mean(self._strata, by_block)
 
 
 class Ratings(Ranking):

@@ -57,6 +57,7 @@ class Standings(Tabular):
     seed: int
     against: str | None = None  # the one opponent; None where all pairs played
     like_cards: str | None = None  # as it was asked for; None measures agents as they play
+    openings: int | None = None  # how many were asked for against a best response; None for all
 
     _digits = 3
 
@@ -86,12 +87,13 @@ class Standings(Tabular):
         """What the figures of the ratings are, in words."""
         if self.against != BEST_RESPONSE:
             return f"points per game over {self.anchor or 'the mean'}"
-        if self.like_cards == "merged":
-            return "exploitability with like cards merged"
-        return "exploitability as played"
+        tree = "with like cards merged" if self.like_cards == "merged" else "as played"
+        return f"exploitability {tree}" + (
+            f", in {self.openings:,} openings" if self.openings else ""
+        )
 
     def _heading(self) -> str:
-        minus = "minus the exact " if self.against == BEST_RESPONSE else ""
+        minus = {"exact": "minus the exact ", "sampled": "minus the "}.get(self.estimator, "")
         return f"Ratings are {minus}{self.measure}, with 95% intervals; {describe_table(self)}"
 
     def _footnotes(self) -> tuple[str, ...]:

@@ -16,8 +16,8 @@ from training.evaluation.entrants import Entrant, Field, load_entrants
 from training.evaluation.evaluate import choose_estimator
 from training.evaluation.exploitability import WholeGame
 from training.evaluation.groups import join_runs
-from training.evaluation.pairings import BEST_RESPONSE, Progress, Referee
-from training.evaluation.ratings import Ranking, Ratings
+from training.evaluation.pairings import BEST_RESPONSE, Progress, Referee, Sampled
+from training.evaluation.ratings import Ranking, Ratings, SampledRanking
 from training.evaluation.results import BLOCKS, block_sizes
 from training.evaluation.standings import Pairing, Standings, save
 from training.threads import using_threads
@@ -34,6 +34,7 @@ def tournament(
     capture: str = defaults.CAPTURE,
     estimator: str | None = None,
     like_cards: str | None = defaults.LIKE_CARDS,
+    openings: int | None = None,
     snapshots: int = defaults.SNAPSHOTS,
     out: StrPath | None = None,
     sample: bool | None = None,
@@ -46,9 +47,9 @@ def tournament(
     Args:
         agents: agents and run folders, as a list or as a dict by name.
         against: in place of all pairs, rate each agent by its margin against this one. On a small
-            deck it may be "best response": that margin is minus the exact exploitability.
+            deck it may be "best response": that margin is minus the exploitability.
         deals: for each pairing.
-        like_cards: against a best response, as for `exploitability`.
+        like_cards, openings: against a best response, as for `exploitability`.
         snapshots: how many of a run folder's snapshots play, beside its last checkpoint.
         out: a folder for the results, in which finished pairings are kept for the next call.
         progress: called with how many pairings are done, and how many there are.
@@ -59,8 +60,9 @@ def tournament(
     deals, seed = checks.whole_number("deals", deals, 2), checks.whole_number("seed", seed, 0)
     snapshots = checks.whole_number("snapshots", snapshots, 0)
     exact = isinstance(against, str) and against == BEST_RESPONSE
-    if like_cards is not None and not exact:
-        raise ValueError(f"like_cards needs against={BEST_RESPONSE!r}")
+    for name, value in (("like_cards", like_cards), ("openings", openings)):
+        if value is not None and not exact:
+            raise ValueError(f"{name} needs against={BEST_RESPONSE!r}")
     entrants, notes = join_runs(
         load_entrants(agents, table.num_players, snapshots, sample, network)
     )
@@ -85,12 +87,13 @@ def tournament(
     results: dict[tuple[str, str], Any] = {}  # by the names of the agent and its opponent
     with using_threads(threads):
         if exact:
-            deals, estimator, game = 0, "exact", WholeGame(table, like_cards)
+            game = WholeGame(table, like_cards, openings=openings, seed=seed)
+            deals, openings, estimator = 0, game.openings, "sampled" if openings else "exact"
         else:
             estimator, critic = choose_estimator(estimator, table)
         for agent, other in pairs:
             if exact:
-                result: Any = referee.audit(agent, game, like_cards)
+                result: Any = referee.audit(agent, game)
             else:
                 result = referee.play(agent, other, deals, seed, estimator, critic)
                 if reason := result.why_withheld:
@@ -119,6 +122,7 @@ def tournament(
         seed=seed,
         against=opponent.name if opponent else None,
         like_cards=like_cards,
+        openings=openings,
     )
     if out is not None:
         save(standings, Path(out))
@@ -134,6 +138,9 @@ def _rank(
         for (row, agent), (column, other) in itertools.permutations(enumerate(entrants), 2):
             block_sums[row, column] = results[agent.name, other.name].block_sums
         return Ratings(entrants, block_sums, deals)
+    if sampled := [each for each in results.values() if isinstance(each, Sampled)]:
+        ratings = [np.negative(each.by_opening) for each in sampled]
+        return SampledRanking(entrants, [each.sample for each in sampled], ratings)
     margins = {agent: result.figures()[:2] for (agent, _), result in results.items()}
     if not deals:  # the margins are exact
         return Ranking(entrants, np.array([*margins.values()])[:, :1], 1, margins)

@@ -46,9 +46,17 @@ class SmallGame:
     Args:
         purpose: names the caller in errors.
         max_size: a game with more information sets than this is refused.
+        walked: if only so many openings will be walked, `max_size` applies to those.
     """
 
-    def __init__(self, table: Table, like_cards: str, purpose: str, max_size: float) -> None:
+    def __init__(
+        self,
+        table: Table,
+        like_cards: str,
+        purpose: str,
+        max_size: float,
+        walked: int | None = None,
+    ) -> None:
         checks.one_of("like_cards", like_cards, ("merged", "apart"))
         if table.num_players != 2:
             raise ValueError(f"{purpose} is for two players, not {table.num_players}")
@@ -67,7 +75,7 @@ class SmallGame:
             self._count_ways(layout, 2 * turn, cards_each(game) - turn // 2)
             for turn in range(num_turns(table.rules) - 2)
         )
-        self.size = self._checked_size(purpose, max_size)
+        self.size = self._checked_size(purpose, max_size, walked)
 
     @functools.cached_property
     def openings(self) -> dict[OpeningKey, Opening]:
@@ -97,12 +105,14 @@ class SmallGame:
         dealt = games["deck"][:, LAYOUT_START : LAYOUT_START + self.table.rules.layout_size]
         return np.sort(self._names[dealt], axis=1)
 
-    def _checked_size(self, purpose: str, max_size: float) -> float:
+    def _checked_size(self, purpose: str, max_size: float, walked: int | None) -> float:
         """About how many information sets the trees have, which decides the time and the memory.
 
         Capture choices can multiply `num_states` many times, so one opening is measured too.
         """
         num_openings = self._count_ways(self.table.rules.layout_size, 0, 0)
+        if walked is not None and walked < num_openings:
+            max_size *= num_openings / walked
         size, limit = float(self.num_states), min(max_size, _MOST_IN_AN_OPENING * num_openings)
         counted = f"{self.num_states:,}" if size < 1e12 else f"{size:.1e}"
         if size <= limit:

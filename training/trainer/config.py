@@ -99,6 +99,12 @@ class TrainConfig(pydantic.BaseModel):
     eval_every: int | None = Field(
         None, ge=1, description="Deals of training between evaluations; by default they grow too."
     )
+    eval_openings: int | None = Field(
+        None,
+        ge=0,
+        description="Openings of a small deck on which every evaluation measures exploitability; "
+        "0 for none.",
+    )
 
     def __init__(self, /, **settings: Any) -> None:
         try:
@@ -170,6 +176,8 @@ class TrainConfig(pydantic.BaseModel):
             raise ValueError("give deals or seconds as the budget, not both")
         if self.minibatches > self.num_envs * self.rollout_steps:
             raise ValueError("minibatches cannot exceed num_envs times rollout_steps")
+        if self.eval_openings == 1:
+            raise ValueError("eval_openings must be 0, or at least 2 for an interval")
         if self.num_envs < self._fewest_envs():
             raise ValueError("num_envs is too small for so many players, rules and opponents")
         return self

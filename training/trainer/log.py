@@ -58,27 +58,27 @@ class RunLog:
         from matplotlib.figure import Figure
 
         curves: dict[str, list[tuple[float, ...]]] = {}
-        exact: dict[str, list[tuple[float, float]]] = {}
+        audits: dict[str, list[tuple[float, ...]]] = {}
         for entry in self.entries():
             for name, result in entry.get("evaluation", {}).items():
-                if "exploitability" in result:
-                    exact.setdefault(name, []).append((entry["deals"], result["exploitability"]))
-                figures = (result["margin"], result["margin_ci95"])
-                point = (entry["deals"], *(math.nan if each is None else each for each in figures))
-                curves.setdefault(name, []).append(point)
-        figure = Figure(figsize=(7, 7 if exact else 4), layout="constrained")
-        panels = figure.subplots(2 if exact else 1, sharex=True, squeeze=False)[:, 0]
+                for key, found in (("margin", curves), ("exploitability", audits)):
+                    if key in result:
+                        figures = (result[key], result.get(f"{key}_ci95"))
+                        point = (math.nan if each is None else each for each in figures)
+                        found.setdefault(name, []).append((entry["deals"], *point))
+        figure = Figure(figsize=(7, 7 if audits else 4), layout="constrained")
+        panels = figure.subplots(2 if audits else 1, sharex=True, squeeze=False)[:, 0]
         axes, lowest = panels[0], panels[-1]
         for index, (name, points) in enumerate(curves.items()):
             deals, margins, intervals = zip(*points, strict=True)
             style = {"marker": ".", "color": f"C{index}", "label": name.replace("$", r"\$")}
             axes.errorbar(deals, margins, intervals, capsize=2, **style)
-            if name in exact:
-                lowest.plot(*zip(*exact[name], strict=True), **style)
+            if name in audits:
+                lowest.errorbar(*zip(*audits[name], strict=True), capsize=2, **style)
                 lowest.set(ylabel="exploitability, like cards merged (points)")
         axes.set(ylabel="points over par (95% interval)")
         lowest.set(xlabel="deals played")
-        if exact:
+        if audits:
             lowest.set_ylim(bottom=0)
         for panel in panels:
             panel.grid(alpha=0.3)
@@ -99,4 +99,4 @@ def _numbers(entry: Entry, prefix: str) -> Iterator[tuple[str, float]]:
         if isinstance(value, dict):
             yield from _numbers(value, f"{prefix}{key}/")
         elif isinstance(value, int | float) and key not in ("deals", "wall_time"):
-            yield prefix + ("merged_exploitability" if key == "exploitability" else key), value
+            yield prefix + key.replace("exploitability", "merged_exploitability"), value

@@ -1,8 +1,8 @@
 """Watching a run: averaging its statistics, evaluating it, and keeping its checkpoints."""
 
 import collections
-import contextlib
 import copy
+import itertools
 import math
 import time
 from pathlib import Path
@@ -31,11 +31,14 @@ _MIN_EVALUATION_GAP = 5_000  # deals
 _EVALUATION_SHARE = 1 / 10  # games played for each deal trained on
 _MAX_EVALUATION_GAMES = 40_000
 _MIN_LOG_GAP = 0.5  # seconds
-# Exploitability is logged for games of at most _MAX_AUDITED_STATES information states. Cards that
-# play alike, such as two black nines, are merged for it. Between two measurements the run trains
-# one deal for every _STATES_PER_DEAL states, so that they take a few per cent of its time.
-_MAX_AUDITED_STATES, _STATES_PER_DEAL = 3e6, 3
-_STATES_PER_READER_DEAL = 0.5  # a reader samples, so it reaches every state, and is slower to ask
+# By default, exploitability is exact for a game of at most _MAX_AUDITED_STATES information states.
+# A larger game gets an estimate from a sample of its openings, if none is over _MAX_IN_OPENING.
+# Cards that play alike, such as two black nines, are merged for both.
+_MAX_AUDITED_STATES, _OPENINGS, _MAX_IN_OPENING = 3e6, 8, 1e6
+# Between two measurements the run trains one deal for every so many states that they walk. Exact
+# ones then take a few per cent of its time. Estimates get more, or they would make no curve.
+_STATES_PER_DEAL, _SAMPLED_STATES_PER_DEAL = 3, 12
+_READER_COST = 6  # a reader samples, so it reaches every state, and is slower to ask
 
 
 class Monitor:
@@ -73,9 +76,18 @@ class Monitor:
         self.log = log
         folder.drop_snapshots_after(clock.deals)
         self._whole_games = _auditable_games(config)
-        self._audited_at = -math.inf  # in deals
-        # This trial compiles the kernels, and finds a broken network, before the clock starts.
-        self._add_exploitability(self._evaluate(games=0))
+        games = self._whole_games.values()
+        self._audit_gap = (_READER_COST if self._sample else 1) * sum(  # in deals
+            game.size / (_SAMPLED_STATES_PER_DEAL if game.openings else _STATES_PER_DEAL)
+            for game in games
+        )
+        # The first evaluation has an audit, unless a slow one could use up a budget in seconds.
+        is_slow = config.seconds and any(game.openings for game in games)
+        self._audited_at = clock.deals if is_slow else -math.inf
+        # These trials compile the kernels, and find a broken network, before the clock starts.
+        self._evaluate(games=0)
+        if games:
+            self._audit(WholeGame(Table(2, "tiny", capture=config.capture), "merged"))
 
     def record(self, statistics: dict[str, float]) -> Entry | None:
         """Take in an iteration, and return the log's new entry if one was due.
@@ -92,10 +104,10 @@ class Monitor:
             evaluation = self._evaluate(games)
             clock.evaluated_at = clock.deals
             self._keep_if_best(self._score(evaluation), games)
-            states = sum(game.size for game in self._whole_games.values())
-            per_deal = _STATES_PER_READER_DEAL if self._sample else _STATES_PER_DEAL
-            if (clock.deals - self._audited_at) * per_deal >= states or progress == 1:
-                self._add_exploitability(evaluation)
+            is_due = config.eval_openings or clock.deals - self._audited_at >= self._audit_gap
+            if is_due or progress == 1:
+                for table, game in self._whole_games.items():
+                    evaluation[self._label(table)] |= self._audit(game)
                 self._audited_at = clock.deals
             self.add_time("evaluation", time.perf_counter() - started)
             started = time.perf_counter()
@@ -153,14 +165,11 @@ class Monitor:
             } | {"games": result.games}
         return results
 
-    def _add_exploitability(self, evaluation: dict[str, Entry]) -> None:
+    def _audit(self, game: WholeGame) -> Entry:
         player = Player("the network", self._agent()).seeded(self._config.seed)
-        for table, game in self._whole_games.items():
-            found = game.audit(player, threads=self._config.threads)
-            evaluation[self._label(table)] |= {
-                "exploitability": found.exploitability,
-                "like_cards": "merged",
-            }
+        found = game.audit(player, threads=self._config.threads)
+        names = ("exploitability", "exploitability_ci95", "like_cards", "openings")
+        return {name: getattr(found, name) for name in names}
 
     def _label(self, table: Table) -> str:
         rules = "" if table.rules == Rules() else f", {table.rules}"
@@ -215,10 +224,24 @@ class Monitor:
 
 
 def _auditable_games(config: TrainConfig) -> dict[Table, WholeGame]:
-    found = {}
-    for table in config.tables():
-        with contextlib.suppress(ValueError):  # too large, not two players, or under such a rule
-            found[table] = WholeGame(table, "merged", _MAX_AUDITED_STATES)
+    """The games whose exploitability is logged. A run that asks for it must have one."""
+    choices: list[dict[str, Any]] = [
+        {"max_size": _MAX_AUDITED_STATES},
+        {"max_size": _OPENINGS * _MAX_IN_OPENING, "openings": _OPENINGS},
+    ]
+    if config.eval_openings is not None:
+        choices = [{"openings": config.eval_openings}] if config.eval_openings else []
+    found, refusal = {}, None
+    for table, choice in itertools.product(config.tables(), choices):
+        try:
+            if table not in found:
+                found[table] = WholeGame(
+                    table, "merged", seed=config.seed, suggest_openings=False, **choice
+                )
+        except ValueError as error:  # too large, not two players, or under such a rule
+            refusal = error
+    if config.eval_openings and not found:
+        raise ValueError(f"eval_openings cannot be used: {refusal}")
     return found
 
 

@@ -61,7 +61,7 @@ def playing(
     overwrite the observations. `capture` is the option that a user's module is to be shown.
     """
     if fused := fuse_policy(module):
-        yield lambda rows, cards, *more: fused.forward(*fused.describe(rows, *more), cards)[0]
+        yield lambda rows, cards, *more: fused.logits(*fused.describe(rows, *more), cards)
         return
     if is_built_in(module):
         heads = heads_function(module)

@@ -45,12 +45,12 @@ def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rul
 
 
 @pytest.mark.parametrize(("width", "blocks"), [(32, 1), (64, 3)])
-def test_the_options_get_the_logits_of_their_cards(width, blocks):
+def test_the_options_logits_need_no_other_ranks_last_block(width, blocks):
     seen, masks = observed(random_positions(rules="optional_capture"))
     fused, inputs = fuse_policy(rank_net(width, blocks)), describe(seen)
     options = list_options(representatives(seen, masks))
     expected = np.take_along_axis(fused.forward(*inputs)[0], options, 1) * (options >= 0)
-    assert (fused.forward(*inputs, options)[0] == expected).all()
+    assert (fused.logits(*inputs, options) == expected).all()
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """The networks as compiled CPU code, with the results and gradients of their torch modules.
 
-They are too small for torch to be quick: most of its time goes on starting operations, and on
-moving activations through memory. These kernels take a few rows through all the layers while they
-are in the cache.
+They are too small for torch to be quick: most of its time goes on moving activations through
+memory, and on multiplying by zero. These kernels take a few rows through all the layers while they
+are in the cache, and skip the zeros, which are most of the inputs.
 
 This module alone decides when the kernels stand in for torch. Import nothing else from the folder.
 """

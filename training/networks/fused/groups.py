@@ -15,6 +15,7 @@ from training.networks.fused.lanes import LANES, add_scaled, load, store, zeros
 from training.networks.fused.layers import (
     Floats,
     add_weight_grads,
+    aligned_zeros,
     as_floats,
     multiply,
     packed,
@@ -82,7 +83,7 @@ class _Groups(torch.autograd.Function):
         outputs = output_grads.shape[1]
         grads = np.zeros((len(tokens), LANES), np.float32)
         grads[:, :outputs] = output_grads.numpy()
-        weight_grads: Any = tuple(map(np.zeros_like, weights))
+        weight_grads: Any = tuple(aligned_zeros(*each.shape) for each in weights)
         transposed: Any = tuple(each.T.copy() for each in weights)
         scratch = np.empty((4, _BLOCK, len(weights[1])), np.float32)
         _backward(tokens, weights, transposed, grads, scratch, weight_grads)

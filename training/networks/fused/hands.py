@@ -31,6 +31,7 @@ from training.networks.feature_names import BELIEF, POINTS_UNIT, RANK
 from training.networks.features import RANK_FEATURES, TOKEN_SIZE
 from training.networks.fused.lanes import LANES, add_scaled, after, load, store, zeros
 from training.networks.fused.layers import (
+    ALL_ROWS,
     Floats,
     add_row,
     multiply,
@@ -53,6 +54,7 @@ from training.networks.hand_reader import (
 from training.networks.reader import READER_TOKEN_SIZE, Reader
 
 _STOCK = MAX_PLAYERS - 1  # its row among the places where an unseen card can be
+_PADDED = 2 * LANES  # the length of a row of cards, with zeros up to whole lanes
 _BELIEFS = len(BELIEF)
 _INPUTS = 2 * EVIDENCE_WIDTH + TOKEN_SIZE
 _Weights = tuple[Floats, ...]
@@ -85,8 +87,8 @@ class FusedReader(FusedRankNet):
         """Tokens, cheapness and `Reader.beliefs`, for possible observations and any histories."""
         plain, cheapness = features.describe(observations)
         tokens = features.as_tokens(plain, READER_TOKEN_SIZE)
-        beliefs = np.zeros((len(tokens), MAX_PLAYERS, NUM_CARDS), np.float32)
-        scratch = np.empty((5, (NUM_RANKS + 1) * _INPUTS), np.float32)
+        beliefs = np.empty((len(tokens), MAX_PLAYERS, NUM_CARDS), np.float32)
+        scratch = np.empty((6, (NUM_RANKS + 1) * _INPUTS), np.float32)
         histories = np.ascontiguousarray(histories, np.int8)
         _read(observations, histories, self._hands, scratch, tokens, beliefs)
         return tokens, cheapness, beliefs
@@ -106,18 +108,20 @@ def _read(
 ) -> None:
     observations, histories = borrowed(observations), borrowed(histories)
     tokens, beliefs, scratch = borrowed(tokens), borrowed(beliefs), borrowed(scratch)
-    points = address(scratch, (4,))
+    points, odds = address(scratch, (4,)), address(scratch, (5,))
     for index in range(len(observations)):
         row, total = observations[index], 0
         for card in range(NUM_CARDS):
             total += row[fields.VALUES + card]
         for card in range(NUM_CARDS):
             points[card] = row[fields.VALUES + card] * np.float32(POINTS_UNIT / total)
+        for start in range(0, MAX_PLAYERS * _PADDED, LANES):
+            store(odds, start, zeros())
         for place in range(1, row[fields.PLAYERS]):
             _sum_evidence(row, histories[index], place, points, weights, scratch)
-            odds = address(beliefs, (index, place - 1))
-            _write_odds(row, tokens[index], place, points, weights, scratch, odds)
-        _locate(row, beliefs[index], address(scratch, (0,)), address(scratch, (1,)))
+            of_place = after(odds, (place - 1) * _PADDED)
+            _write_odds(row, tokens[index], place, points, weights, scratch, of_place)
+        _locate(row, odds, scratch, beliefs[index])
         _write_belief_features(read_set(row, fields.UNSEEN), points, beliefs[index], tokens[index])
 
 
@@ -165,14 +169,15 @@ def _sum_evidence(
             continue
         _describe_turn((played, held, untaken & ~hidden, hidden), turn, points, ranks)
         held |= played
+        store(move, 0, zeros())  # up to whole lanes; a product does not read the zeros' weights
         copy(move, after(ranks, rank_of(lowest(played)) * TURN_FEATURES), TURN_FEATURES)
         move[TURN_FEATURES], move[TURN_FEATURES + 1] = points[lowest(played)], count(taken)
         move[TURN_FEATURES + 2] = _worth(taken, partner(rank_of(lowest(played))), points)
         move[TURN_FEATURES + 3] = row[fields.PLAYERS] - 2
+        move[MOVE_FEATURES] = 1  # for the bias
 
         width = weights[_MOVE].shape[1]
-        _layer(first, move, weights[_MOVE], 1, MOVE_FEATURES)
-        add_row(first, 1.0, address(weights[_MOVE], (MOVE_FEATURES,)), width)
+        _layer(first, move, weights[_MOVE], 1, LANES)
         zero_unless_positive(first, first, width)
         _layer(made, first, weights[_MADE], 1, width)
         against = add_scaled(load(made, 0), 1, load(address(weights[_MADE], (width,)), 0))
@@ -234,7 +239,7 @@ def _write_odds(
     for rank in range(NUM_RANKS):
         add_row(after(hidden, rank * width), 1.0, of_place, width)
     zero_unless_positive(hidden, hidden, NUM_RANKS * width)
-    residual_block(last, hidden, address(weights[_BLOCK], (0,)), as_int(1), width)
+    residual_block(last, hidden, address(weights[_BLOCK], (0,)), as_int(1), width, ALL_ROWS)
     unseen = read_set(row, fields.UNSEEN)
     while unseen:
         card, unseen = lowest(unseen), without_lowest(unseen)
@@ -251,10 +256,11 @@ def _write_odds(
 
 
 @kernel
-def _locate(row: NDArray[np.int16], odds: Floats, scales: Address, sizes: Address) -> None:
-    """Turn the hands' `odds` [4, 52] into probabilities, as `hand_sizes` and `locate` do."""
+def _locate(row: NDArray[np.int16], odds: Address, scratch: Floats, beliefs: Floats) -> None:
+    """Turn the hands' `odds` [4, _PADDED] into `beliefs`, as `hand_sizes` and `locate` do."""
+    scales, sizes, inverses = address(scratch, (0,)), address(scratch, (1,)), address(scratch, (2,))
     players, has_played = row[fields.PLAYERS], row[fields.PHASE] != PLAY
-    unseen, totals = read_set(row, fields.UNSEEN), after(sizes, MAX_PLAYERS)
+    unseen, tiny = read_set(row, fields.UNSEEN), np.float32(TINY)
     in_stock = count(unseen)
     for place in range(1, MAX_PLAYERS):
         wait = (place - row[fields.TO_MOVE] - has_played) % players
@@ -264,22 +270,19 @@ def _locate(row: NDArray[np.int16], odds: Floats, scales: Address, sizes: Addres
         in_stock -= size
     scales[_STOCK] = sizes[_STOCK] = max(in_stock, 0)
     for card in range(NUM_CARDS):
-        odds[_STOCK, card] = unseen >> card & 1
+        odds[_STOCK * _PADDED + card] = unseen >> card & 1
     for fitted in range(SINKHORN_ROUNDS + 1):
-        for place in range(MAX_PLAYERS):
-            totals[place] = 0
-        cards = unseen
-        while cards:
-            card, cards, total = lowest(cards), without_lowest(cards), np.float32(0)
+        for card in range(_PADDED):
+            total = np.float32(0)
             for place in range(MAX_PLAYERS):
-                total += odds[place, card] * scales[place]
-            for place in range(MAX_PLAYERS):
-                share = odds[place, card] * scales[place] / max(total, np.float32(TINY))
-                totals[place] += share
-                if fitted == SINKHORN_ROUNDS:
-                    odds[place, card] = share
-        for place in range(MAX_PLAYERS):
-            scales[place] *= sizes[place] / max(totals[place], np.float32(TINY))
+                total += odds[place * _PADDED + card] * scales[place]
+            inverses[card] = np.float32(1) / max(total, tiny)
+        for place in range(MAX_PLAYERS if fitted < SINKHORN_ROUNDS else 0):
+            shares = one_output(after(odds, place * _PADDED), inverses, as_int(_PADDED))
+            scales[place] *= sizes[place] / max(scales[place] * shares, tiny)
+    for place in range(MAX_PLAYERS):
+        for card in range(NUM_CARDS):
+            beliefs[place, card] = odds[place * _PADDED + card] * scales[place] * inverses[card]
 
 
 @kernel

@@ -33,8 +33,9 @@ def _emitting(signature: Any, emit: Callable[..., Any]) -> Any:
     return signature, lambda context, builder, signature, args: emit(builder, *args)
 
 
-def _vector_at(builder: Any, start: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(start, [offset]), _VECTOR.as_pointer())
+def _vector_at(builder: Any, start: Any, offset: Any, size: int = LANES) -> Any:
+    vector = ir.VectorType(ir.FloatType(), size)
+    return builder.bitcast(builder.gep(start, [offset]), vector.as_pointer())
 
 
 @intrinsic
@@ -101,3 +102,25 @@ def dot(typing_context: Any, these: Any, those: Any) -> Any:
         return builder.extract_element(sums, ir.Constant(ir.IntType(32), 0))
 
     return _emitting(types.float32(_LANES, _LANES), emit)
+
+
+@intrinsic
+def nonzero_of_16(typing_context: Any, start: Any, offset: Any) -> Any:
+    """A set of bits: which of the 16 numbers from `start[offset]` on are not zero."""
+
+    def emit(builder: Any, start: Any, offset: Any) -> Any:
+        numbers = builder.load(_vector_at(builder, start, offset, 16), align=4)
+        flags = builder.fcmp_unordered("!=", numbers, ir.Constant(numbers.type, None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(16)), ir.IntType(64))
+
+    return _emitting(types.int64(ADDRESS_TYPE, types.int64), emit)
+
+
+@intrinsic
+def drop_lowest(typing_context: Any, bits: Any) -> Any:
+    """A set without its lowest member. numba's own `bits - 1` is undefined for bit 63 alone."""
+
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.and_(bits, builder.sub(bits, ir.Constant(bits.type, 1)))
+
+    return _emitting(types.int64(types.int64), emit)

@@ -1,15 +1,17 @@
 """Layers over a few rows, which stay in the cache. Nothing checks bounds.
 
-Rows are contiguous, matrices are [inputs, outputs], and `outputs` is a multiple of `LANES`.
+Rows are contiguous, matrices are [inputs, outputs], and `outputs` is 32 or 64. Most inputs of a
+layer are zero, so products skip those.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ten_chinese_env.core import NUM_RANKS, as_int, inlined, kernel
+from ten_chinese_env.core import NUM_RANKS, inlined, kernel, lowest
 from training.networks.addresses import Address
 from training.networks.fused.lanes import (
     LANES,
@@ -17,83 +19,95 @@ from training.networks.fused.lanes import (
     add_scaled,
     after,
     dot,
+    drop_lowest,
     load,
+    nonzero_of_16,
     store,
     where_above,
     zeros,
 )
 
 Floats = NDArray[np.float32]
+ALL_ROWS = np.int64(-1)  # as a set of bits
 
 
 def as_floats(tensor: torch.Tensor) -> Floats:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line. A vector that lies across two takes twice as long to load."""
+    memory = np.zeros(math.prod(shape) + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start - 16].reshape(shape)
+
+
 def packed(*weights: torch.Tensor) -> Floats:
     """Layers' weights and biases as the rows of one matrix, with zeros up to whole lanes."""
     rows = np.vstack([each.numpy(force=True).T for each in weights])
-    matrix = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % LANES), np.float32)
+    matrix = aligned_zeros(len(rows), rows.shape[1] + -rows.shape[1] % LANES)
     matrix[:, : rows.shape[1]] = rows
     return matrix
 
 
-@inlined
+@kernel
 def multiply(
     target: Address, source: Address, matrix: Address, rows: int, inputs: int, outputs: int
 ) -> None:
     """`target = source @ matrix`."""
-    _product(target, source, matrix, (rows, inputs, outputs), (inputs, as_int(1)), np.False_)
+    for row in range(rows):
+        out = after(target, row * outputs)
+        first, second = row_product(after(source, row * inputs), matrix, inputs, outputs)
+        store(out, 0, first)
+        if outputs > LANES:
+            store(out, LANES, second)
 
 
 @inlined
-def add_product(
-    target: Address, source: Address, matrix: Address, rows: int, inputs: int, outputs: int
-) -> None:
-    """`target += source @ matrix`."""
-    _product(target, source, matrix, (rows, inputs, outputs), (inputs, as_int(1)), np.True_)
-
-
-@inlined
-def add_weight_grads(
-    matrix: Address, source: Address, grads: Address, rows: int, inputs: int, outputs: int
-) -> None:
-    """`matrix += source.T @ grads`."""
-    _product(matrix, source, grads, (inputs, rows, outputs), (as_int(1), inputs), np.True_)
+def row_product(row: Address, matrix: Address, inputs: int, outputs: int) -> tuple[Lanes, Lanes]:
+    """The first 32 numbers of `row @ matrix`, and any others."""
+    first = second = zeros()
+    for start in range(0, inputs, 64):
+        indices = _nonzero(after(row, start), inputs - start)
+        while indices:
+            index, indices = start + lowest(indices), drop_lowest(indices)
+            first = add_scaled(first, row[index], load(matrix, index * outputs))
+            if outputs > LANES:
+                second = add_scaled(second, row[index], load(matrix, index * outputs + LANES))
+    return first, second
 
 
 @kernel
-def _product(
-    target: Address,
-    left: Address,
-    right: Address,
-    shape: tuple[int, int, int],
-    strides: tuple[int, int],
-    adds: np.bool_,
+def add_weight_grads(
+    matrix: Address, source: Address, grads: Address, rows: int, inputs: int, outputs: int
 ) -> None:
-    """Multiply [M, K] by [K, N], where `shape` is (M, K, N) and `strides` are those of `left`.
+    """`matrix += source.T @ grads`, for at most 64 rows."""
+    nonzero = np.zeros(inputs, np.int64)  # for each input, a set of rows
+    for row in range(rows):
+        for index in range(inputs):
+            nonzero[index] |= (source[row * inputs + index] != 0) << row
+    for index in range(inputs):
+        sums, waiting = after(matrix, index * outputs), nonzero[index]
+        first, second = load(sums, 0), load(sums, outputs - LANES)
+        while waiting:
+            row, waiting = lowest(waiting), drop_lowest(waiting)
+            number = source[row * inputs + index]
+            first = add_scaled(first, number, load(grads, row * outputs))
+            if outputs > LANES:
+                second = add_scaled(second, number, load(grads, row * outputs + LANES))
+        store(sums, 0, first)
+        if outputs > LANES:
+            store(sums, LANES, second)
 
-    Four rows at a time keep the CPU's multipliers busy. The last row is repeated to make up four.
-    """
-    (rows, inner, outputs), (down, across) = shape, strides
-    for column in range(0, outputs, LANES):
-        sums = after(target, column)
-        for a in range(0, rows, 4):
-            b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
-            for_a = for_b = for_c = for_d = zeros()
-            if adds:
-                for_a, for_b = load(sums, a * outputs), load(sums, b * outputs)
-                for_c, for_d = load(sums, c * outputs), load(sums, d * outputs)
-            for index in range(inner):
-                lanes, factors = load(right, index * outputs + column), after(left, index * across)
-                for_a = add_scaled(for_a, factors[a * down], lanes)
-                for_b = add_scaled(for_b, factors[b * down], lanes)
-                for_c = add_scaled(for_c, factors[c * down], lanes)
-                for_d = add_scaled(for_d, factors[d * down], lanes)
-            store(sums, a * outputs, for_a)
-            store(sums, b * outputs, for_b)
-            store(sums, c * outputs, for_c)
-            store(sums, d * outputs, for_d)
+
+@inlined
+def _nonzero(row: Address, size: int) -> int:
+    """A set of bits: which of a row's first 64 numbers are not zero. `size` is a multiple of 16."""
+    found = 0
+    for offset in range(0, 64, 16):
+        if offset < size:
+            found |= nonzero_of_16(row, offset) << offset
+    return found
 
 
 @inlined
@@ -135,22 +149,24 @@ def pool_ranks(hidden: Address, games: int, width: int, scale: float) -> None:
 
 @kernel
 def residual_block(
-    target: Address, hidden: Address, weights: Address, games: int, width: int
+    target: Address, hidden: Address, weights: Address, games: int, width: int, wanted: int
 ) -> None:
     """`target = hidden + relu(own(hidden) + shared(the mean over a game's ranks))`.
 
     `weights` is `own`'s matrix, `shared`'s and its bias. Both arrays need room for `pool_ranks`.
+    Only the rows in the set of bits `wanted` are written.
     """
     rows, shared = games * NUM_RANKS, after(weights, width * width)
     means, common = after(hidden, rows * width), after(target, rows * width)
     pool_ranks(hidden, games, width, 1 / NUM_RANKS)
-    multiply(target, hidden, weights, rows, width, width)
     multiply(common, means, shared, games, width, width)
     for game in range(games):
+        add_row(after(common, game * width), 1.0, after(shared, width * width), width)
+    wanted &= (1 << rows) - 1
+    while wanted:
+        row, wanted = lowest(wanted), drop_lowest(wanted)
+        source, added = after(hidden, row * width), after(common, row // NUM_RANKS * width)
+        first, second = row_product(source, weights, width, width)
         for column in range(0, width, LANES):
-            bias = load(shared, width * width + column)
-            added = add_scaled(bias, 1, load(common, game * width + column))
-            for row in range(game * NUM_RANKS, (game + 1) * NUM_RANKS):
-                at = row * width + column
-                lanes = relu(add_scaled(added, 1, load(target, at)))
-                store(target, at, add_scaled(lanes, 1, load(hidden, at)))
+            lanes = relu(add_scaled(second if column else first, 1, load(added, column)))
+            store(target, row * width + column, add_scaled(lanes, 1, load(source, column)))

@@ -14,10 +14,11 @@ from training.networks.addresses import Address, address
 from training.networks.built_in import BuiltIn
 from training.networks.fused.lanes import LANES, add_scaled, after, load, store, where_above, zeros
 from training.networks.fused.layers import (
+    ALL_ROWS,
     Floats,
-    add_product,
     add_row,
     add_weight_grads,
+    aligned_zeros,
     multiply,
     one_output,
     packed,
@@ -39,7 +40,7 @@ Outputs = tuple[Floats, Floats, Floats]  # as in `Heads`, but with a column for 
 class FusedRankNet:
     """A packed copy of a `RankNet`'s weights, and the kernels that use it. Threads may share it.
 
-    `forward` and `backward` take the two results of `describe`, and the `cards` [B, K] whose logits
+    The other methods take the two results of `describe`, and the `cards` [B, K] whose logits
     and advantages are wanted. None stands for all 52, and a card of -1 gets zeros.
     """
 
@@ -64,11 +65,12 @@ class FusedRankNet:
         return features.describe(observations)
 
     def forward(self, described: Floats, cheapness: Floats, cards: Cards | None = None) -> Outputs:
-        tokens, cards = self._tokens(described), _or_all(cards, len(described))
-        logits, advantages = np.zeros(cards.shape, np.float32), np.zeros(cards.shape, np.float32)
-        values, hidden = np.empty(len(cards), np.float32), np.empty(self._hidden_shape, np.float32)
-        _forward(tokens, cheapness, cards, self._weights, hidden, logits, values, advantages)
-        return logits, values, advantages
+        cards = _or_all(cards, len(described))
+        return self._forward(described, cheapness, cards, with_value=True)
+
+    def logits(self, described: Floats, cheapness: Floats, cards: Cards) -> Floats:
+        """The logits alone, which need the last block only for the ranks of the cards."""
+        return self._forward(described, cheapness, cards, with_value=False)[0]
 
     def backward(
         self, described: Floats, cheapness: Floats, cards: Cards | None, output_grads: Outputs
@@ -78,8 +80,8 @@ class FusedRankNet:
         It computes the activations again, so that a minibatch's need no memory.
         """
         inputs = self._tokens(described), cheapness, _or_all(cards, len(described))
-        hidden, scratch = np.empty((2, *self._hidden_shape), np.float32)
-        grads = np.zeros(self._weights.shape, np.float32)
+        hidden, scratch = aligned_zeros(2, *self._hidden_shape)
+        grads = aligned_zeros(*self._weights.shape)
         _backward(*inputs, self._weights, self._transposed, hidden, scratch, *output_grads, grads)
         return grads
 
@@ -91,7 +93,17 @@ class FusedRankNet:
     @functools.cached_property
     def _transposed(self) -> Floats:
         """Each block's two matrices, transposed: [2 * blocks, width, width]."""
-        return np.array([rows.T for rows in self._split(self._weights)[1:-1] if len(rows) > 1])
+        matrices = [rows.T for rows in self._split(self._weights)[1:-1] if len(rows) > 1]
+        return np.stack(matrices, out=aligned_zeros(len(matrices), *matrices[0].shape))
+
+    def _forward(
+        self, described: Floats, cheapness: Floats, cards: Cards, *, with_value: bool
+    ) -> Outputs:
+        logits, advantages = np.zeros(cards.shape, np.float32), np.zeros(cards.shape, np.float32)
+        values, hidden = np.zeros(len(cards), np.float32), np.empty(self._hidden_shape, np.float32)
+        inputs = self._tokens(described), cheapness, cards, with_value
+        _forward(*inputs, self._weights, hidden, logits, values, advantages)
+        return logits, values, advantages
 
     def _tokens(self, described: Floats) -> Floats:
         """Tokens are made only for a moment, as they take twice the memory of their features."""
@@ -113,16 +125,23 @@ def _block(weights: Floats, token_size: int, block: int) -> Address:
 
 
 @inlined
-def _activate(tokens: Floats, first: int, games: int, weights: Floats, hidden: Floats) -> None:
-    """Fill `hidden` with each layer's output: a row for each rank, then one for each game."""
+def _activate(
+    tokens: Floats, first: int, games: int, weights: Floats, hidden: Floats, wanted: int
+) -> None:
+    """Fill `hidden` with each layer's output: a row for each rank, then one for each game.
+
+    Of the last layer, only the set of rows that is `wanted` is computed.
+    """
     blocks, width, token_size = len(hidden) - 1, hidden.shape[2], tokens.shape[2]
     rows, embedded, embed = games * NUM_RANKS, address(hidden, (0,)), address(weights, (0,))
     multiply(embedded, address(tokens, (first,)), embed, rows, token_size, width)
     zero_unless_positive(embedded, embedded, rows * width)
     for block in range(blocks):
         source, target = address(hidden, (block,)), address(hidden, (block + 1,))
-        residual_block(target, source, _block(weights, token_size, block), games, width)
-    pool_ranks(address(hidden, (blocks,)), games, width, 1.0)
+        some = wanted if block == blocks - 1 else ALL_ROWS
+        residual_block(target, source, _block(weights, token_size, block), games, width, some)
+    if wanted == ALL_ROWS:
+        pool_ranks(address(hidden, (blocks,)), games, width, 1.0)
 
 
 @kernel
@@ -130,6 +149,7 @@ def _forward(
     tokens: Floats,
     cheapness: Floats,
     cards: Cards,
+    with_value: bool,
     weights: Floats,
     hidden: Floats,
     logits: Floats,
@@ -140,10 +160,16 @@ def _forward(
     head = _block(weights, tokens.shape[2], blocks)
     for first in range(0, len(tokens), _GAMES):
         games = min(_GAMES, len(tokens) - first)
-        _activate(tokens, first, games, weights, hidden)
+        wanted = ALL_ROWS if with_value else 0
+        for game in range(0 if with_value else games):
+            for place in range(cards.shape[1]):
+                card = cards[first + game, place]
+                wanted |= (card >= 0) << (game * NUM_RANKS + rank_of(max(card, 0)))
+        _activate(tokens, first, games, weights, hidden, wanted)
         for game, index in enumerate(range(first, first + games)):
-            row = address(hidden, (blocks, games * NUM_RANKS + game))
-            values[index] = _output(row, head, _VALUE, width)
+            if with_value:
+                row = address(hidden, (blocks, games * NUM_RANKS + game))
+                values[index] = _output(row, head, _VALUE, width)
             for place in range(cards.shape[1]):
                 card = cards[index, place]
                 if card < 0:
@@ -184,7 +210,7 @@ def _backward(
     for first in range(0, len(tokens), _GAMES):
         games = min(_GAMES, len(tokens) - first)
         rows = games * NUM_RANKS
-        _activate(tokens, first, games, weights, hidden)
+        _activate(tokens, first, games, weights, hidden, ALL_ROWS)
 
         for game, index in enumerate(range(first, first + games)):
             for column in range(0, width, LANES):
@@ -217,7 +243,10 @@ def _backward(
 def _block_backward(
     hidden: Floats, block: int, games: int, transposed: Floats, scratch: Floats, own_grads: Address
 ) -> None:
-    """Turn `scratch[0]` from the gradient of a block's output into that of its input."""
+    """Turn `scratch[0]` from the gradient of a block's output into that of its input.
+
+    It overwrites the block's output, which is then no longer needed.
+    """
     rows, width = games * NUM_RANKS, hidden.shape[2]
     source, result = address(hidden, (block,)), address(hidden, (block + 1,))
     grads, inner = address(scratch, (0,)), address(scratch, (1,))  # `inner` is before the ReLU
@@ -228,7 +257,8 @@ def _block_backward(
     shared_grads = after(own_grads, width * width)
     add_weight_grads(own_grads, source, inner, rows, width, width)
     add_weight_grads(shared_grads, after(source, rows * width), totals, games, width, width)
-    add_product(grads, inner, address(transposed, (2 * block,)), rows, width, width)
+    multiply(result, inner, address(transposed, (2 * block,)), rows, width, width)
+    add_row(grads, 1.0, result, rows * width)
     multiply(mean_grads, totals, address(transposed, (2 * block + 1,)), games, width, width)
     for game in range(games):
         add_row(after(shared_grads, width * width), 1.0, after(totals, game * width), width)

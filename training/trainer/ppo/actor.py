@@ -65,7 +65,7 @@ class Actor:
         seen = [observations, *([histories(games, rows)] if reads_history(self.network) else [])]
         if self.fused:
             described = *self.fused.describe(*seen), cards
-            return described, self.fused.forward(*described)[0]
+            return described, self.fused.logits(*described)
         if not len(rows):
             return (), np.empty(cards.shape, np.float32)
         inputs = [to_device(each, self._hardware.device) for each in seen]

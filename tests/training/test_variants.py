@@ -10,7 +10,7 @@ from ten_chinese_env.agents.player import Player
 from ten_chinese_env.table import Table
 from tests import reference
 from tests.training.advice.played import dealt, describe, play
-from training.evaluation.games import play_out
+from training.planning.playing import play_out
 from training.play.lobby import Lobby
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was trained under")

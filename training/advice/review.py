@@ -10,7 +10,7 @@ from ten_chinese_env.core import FLIP, NO_CARD, margin, timeline
 from ten_chinese_env.records.record import Record
 from ten_chinese_env.support import checks
 from training.advice.opinion import Adviser, Beliefs, Method, Move
-from training.evaluation.games import LuckMeter
+from training.planning.playing import LuckMeter
 
 NOTABLE = 0.5  # points; smaller costs are within an agent's own error
 

@@ -24,7 +24,6 @@ from ten_chinese_env.core import (
 )
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
-from training.evaluation.games import play_out
 from training.evaluation.statistics import (
     MIN_NONZERO,
     Estimate,
@@ -33,6 +32,7 @@ from training.evaluation.statistics import (
     skew_factor,
 )
 from training.evaluation.trials import acts_as_stated
+from training.planning.playing import play_out
 from training.solver.policies import TOLERANCE, Policy, policy_of
 from training.solver.ranges import Beliefs, known_worlds, possible_worlds, posterior
 from training.solver.subgame import Subgame, split_by_size

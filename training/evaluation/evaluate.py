@@ -17,10 +17,11 @@ from ten_chinese_env.table import Table
 from training.agents.loading import AgentLike, load_player
 from training.evaluation import defaults
 from training.evaluation.display import points, progress_callback
-from training.evaluation.games import Contest, LuckMeter
+from training.evaluation.games import Contest
 from training.evaluation.interrupts import clean_interrupts
 from training.evaluation.results import Evaluation, Tally
 from training.evaluation.statistics import number_between
+from training.planning.playing import LuckMeter
 from training.threads import using_threads
 
 Opponents = AgentLike | Sequence[AgentLike]

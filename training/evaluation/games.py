@@ -2,41 +2,18 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.agents.player import AddStandings, Player
-from ten_chinese_env.core import (
-    FLIP,
-    MAX_MATCH_DEALS,
-    MAX_PLAYERS,
-    OVER,
-    Games,
-    Rows,
-    all_rows,
-    deal_numbered,
-    decide,
-    flip,
-    kernel,
-    legal,
-    lowest,
-    margin,
-    par_result,
-    several,
-    win_share,
-)
+from ten_chinese_env.core import MAX_MATCH_DEALS, Games, Rows, all_rows, deal_numbered
 from ten_chinese_env.matches import Match, Scoreboard
 from ten_chinese_env.records.writing import RecordWriter
 from ten_chinese_env.table import Table
 from training.evaluation.display import without_folders
-
-
-class LuckMeter(Protocol):
-    def flip_luck(self, games: Games, rows: Rows, /) -> NDArray[np.float64]:
-        """Return how much better than the average card the next flip is for each seat: [B, 4]."""
-        ...
+from training.planning.playing import LuckMeter, play_out, read_results
 
 
 class Chunk(NamedTuple):
@@ -110,68 +87,3 @@ class Contest:
             ]
             self.writer.write(games, names, infos)
         return np.vstack([read_results(games, seats), luck[rows, seats]]), games
-
-
-def play_out(
-    games: Games,
-    players: Sequence[Player],
-    seating: NDArray[np.int64],
-    critic: LuckMeter | None = None,
-    add_standings: AddStandings | None = None,
-) -> NDArray[np.float64]:
-    """Finish every game, with `players[seating[row, seat]]` in each seat.
-
-    Returns the luck of each game's flips by seat, [len(games), 4]: zero without a critic.
-    """
-    luck = np.zeros((len(games), MAX_PLAYERS))
-    while (games["phase"] != OVER).any():
-        for number, player in enumerate(players):
-            # A user's agent is asked about forced moves too, as it may fail there.
-            rows = _rows_to_ask(games, seating, number, player.promises("skips_forced_moves"))
-            if len(rows):
-                _decide(games, rows, player.choose(games, rows, add_standings))
-        rows = np.flatnonzero(games["phase"] == FLIP).astype(np.int64)
-        if critic is not None and len(rows):
-            luck[rows] += critic.flip_luck(games, rows)
-        _flip(games, rows)
-    return luck
-
-
-@kernel
-def read_results(games: Games, seats: NDArray[np.int64]) -> NDArray[Any]:
-    """Return one seat's margin, its share of the win, and whether it made par: [3, games]."""
-    results = np.empty((3, len(games)))
-    for row in range(len(games)):
-        game, seat = games[row], seats[row]
-        results[0, row] = margin(game.scores, game.players, seat)
-        results[1, row] = win_share(game.scores, game.players, seat)
-        results[2, row] = par_result(game, seat) > 0
-    return results
-
-
-@kernel
-def _rows_to_ask(games: Games, seating: NDArray[np.int64], player: int, make_forced: bool) -> Rows:
-    """Return the games that wait for a player. With `make_forced`, play its forced moves."""
-    rows, size = np.empty(len(games), np.int64), 0
-    for row in range(len(games)):
-        game = games[row]
-        actions = legal(game)
-        if actions and seating[row, game.seat] == player:
-            if make_forced and not several(actions):
-                decide(game, lowest(actions))
-            else:
-                rows[size] = row
-                size += 1
-    return rows[:size]
-
-
-@kernel
-def _decide(games: Games, rows: Rows, actions: NDArray[np.int64]) -> None:
-    for index, row in enumerate(rows):
-        decide(games[row], actions[index])
-
-
-@kernel
-def _flip(games: Games, rows: Rows) -> None:
-    for row in rows:
-        flip(games[row])

@@ -1,1 +1,1 @@
-"""The planner: an agent that plays a network's moves at first, and searches late in a deal."""
+"""Looking ahead by playing games out: rollout values, and the planner that uses them."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from training.cli import options
+from training.evaluation.display import json_text
 from training.released import READER
 
 
@@ -18,6 +19,7 @@ def _recorded(help_text: str) -> Any:
 
 
 def command(
+    context: typer.Context,
     hand: Annotated[str | None, _position('Your cards, as in "9S 10H KC".')] = None,
     layout: Annotated[str | None, _position('The cards face up; "" if there are none.')] = None,
     piles: Annotated[
@@ -42,25 +44,11 @@ def command(
     from training.advice.advise import advise
     from training.advice.text import LEGEND, describe_moves
 
-    advice = advise(
-        hand,
-        layout,
-        agent=agent,
-        num_players=players,
-        rules=rules,
-        capture=capture,
-        piles=[None if pile.strip() == "?" else pile for pile in piles or ()],
-        seat=seat,
-        played=played,
-        flipped=flipped,
-        bottom=bottom,
-        record=record,
-        game=game,
-        turn=turn,
-        network=network,
-    )
+    settings = options.arguments(context)
+    settings["piles"] = [None if pile.strip() == "?" else pile for pile in piles or ()]
+    advice = advise(**settings)
     if as_json:
-        options.print_json(advice.to_dict())
+        print(json_text(advice.to_dict()))
         return
     print(f"{advice.agent}, turn {advice.turn}, seat {advice.seat}, {advice.num_players} players\n")
     print(describe_moves(advice.moves))

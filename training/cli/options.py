@@ -79,10 +79,6 @@ def arguments(context: typer.Context) -> dict[str, Any]:
     return given
 
 
-def print_json(value: Any) -> None:
-    print(json_text(value))
-
-
 @contextlib.contextmanager
 def reporting(
     as_json: bool, if_no_result: str = "interrupted before there was a result"

@@ -53,8 +53,9 @@ class Monitor:
         clock: Clock,
         given: Given,
         names: dict[str, Any],
+        games: dict[Table, WholeGame],
     ) -> None:
-        """`names` replace or add to the settings that checkpoints hold."""
+        """`names` replace or add to the settings that checkpoints hold. `games` are audited."""
         self._config, self._folder, self._module, self._clock = config, folder, module, clock
         self._network, self._names = given.network, names
         fixed = [name for name in config.opponents if name not in OWN_PAST]
@@ -75,14 +76,13 @@ class Monitor:
         self._best: dict[int, float] = {}  # the score of best.safetensors, by an evaluation's games
         self.log = log
         folder.drop_snapshots_after(clock.deals)
-        self._whole_games = _auditable_games(config)
-        games = self._whole_games.values()
+        self._whole_games = games
         self._audit_gap = (_READER_COST if self._sample else 1) * sum(  # in deals
             game.size / (_SAMPLED_STATES_PER_DEAL if game.openings else _STATES_PER_DEAL)
-            for game in games
+            for game in games.values()
         )
         # The first evaluation has an audit, unless a slow one could use up a budget in seconds.
-        is_slow = config.seconds and any(game.openings for game in games)
+        is_slow = config.seconds and any(game.openings for game in games.values())
         self._audited_at = clock.deals if is_slow else -math.inf
         # These trials compile the kernels, and find a broken network, before the clock starts.
         self._evaluate(games=0)
@@ -223,7 +223,7 @@ class Monitor:
         return without_nan(entry)
 
 
-def _auditable_games(config: TrainConfig) -> dict[Table, WholeGame]:
+def auditable_games(config: TrainConfig) -> dict[Table, WholeGame]:
     """The games whose exploitability is logged. A run that asks for it must have one."""
     choices: list[dict[str, Any]] = [
         {"max_size": _MAX_AUDITED_STATES},

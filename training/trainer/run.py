@@ -15,7 +15,7 @@ from training.trainer.config import TrainConfig
 from training.trainer.folder import Clock, RunFolder, SavedState, StateHeader
 from training.trainer.hardware import join_workers, open_device, worker_rank
 from training.trainer.log import Entry, RunLog
-from training.trainer.monitor import Monitor
+from training.trainer.monitor import Monitor, auditable_games
 from training.trainer.ppo.learner import Learner
 from training.trainer.ppo.optimizer import diverged
 
@@ -46,6 +46,7 @@ class Run:
         joined = stack.enter_context(join_workers(config))
         state = joined.from_leader(state)
         preparation.check_opponents(config, given)
+        games = auditable_games(config)
         if state:
             preparation.refuse_other_setup(state.header, config, joined.workers, given)
             module = preparation.saved_network(config, given.network, state, folder.state_file)
@@ -72,7 +73,9 @@ class Run:
         if leader:
             log = stack.enter_context(contextlib.closing(RunLog(folder.path, self.clock.deals)))
             trained = self.learner.network
-            self.monitor = Monitor(config, folder, log, trained, self.clock, given, self._names)
+            self.monitor = Monitor(
+                config, folder, log, trained, self.clock, given, self._names, games
+            )
         if leader and not new:
             folder.write_config(config)  # the budget may be larger
         self.stopped_by = 0  # the signal, if one came

@@ -162,8 +162,9 @@ def test_a_run_on_a_larger_deck_logs_an_estimate(tmp_path, monkeypatch):
 
 def test_medium_is_sampled_by_default_and_a_game_that_cannot_be_is_refused(tmp_path):
     config = training.TrainConfig(rules=["small", "medium", "standard"], capture="best")
-    assert [game.openings for game in monitor._auditable_games(config).values()] == [None, 8]
+    assert [game.openings for game in monitor.auditable_games(config).values()] == [None, 8]
     with pytest.raises(ValueError, match=r"eval_openings cannot be used.*too large"):
         training.train(tiny(tmp_path, eval_openings=4))
+    assert not any(tmp_path.iterdir())
     with pytest.raises(ValueError, match="eval_openings must be 0, or at least 2"):
         training.TrainConfig(eval_openings=1)

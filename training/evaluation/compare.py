@@ -40,7 +40,7 @@ _WIDENED = (
 class Comparison(Evaluation):
     """An `Evaluation` up to the point at which the test stopped, with its verdict."""
 
-    verdict: str  # "better", "not better" or "undecided"
+    verdict: str  #: "better", "not better" or "undecided".
     by: float
     alpha: float
     beta: float
@@ -79,6 +79,8 @@ def compare(
     threads: int | None = None,
 ) -> Comparison:
     """Play until it is known whether the agent's margin is at least `by` points a game.
+
+    The result is an `Evaluation` with a `verdict`: "better", "not better" or "undecided".
 
     Args:
         alpha: bounds the chance of "better" when the true margin is `by` or less.

@@ -30,7 +30,7 @@ def versions() -> dict[str, Any]:
 
 
 class Tabular:
-    """The base of result dataclasses. It makes a dict, and a table for `print` and for Jupyter."""
+    """The base of every result. It shows as a table, both with `print` and in Jupyter."""
 
     _digits = 2  # the decimals of figures in points
 

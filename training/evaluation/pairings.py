@@ -55,28 +55,22 @@ class KeptResult(pydantic.BaseModel):
 
 
 class Audited(KeptResult):
-    """One agent's exact exploitability. Version 1 lacks the last two fields."""
+    """One agent's exploitability. Version 1 has only that figure, which was exact and merged."""
 
     exploitability: float
     like_cards: str = "merged"
     suit_trial: bool = False
+    # A file without these two is read as a game of one opening, which was walked.
+    sample: tuple[Stratum, ...] = (Stratum((0,), (1.0,), 0.0),)
+    by_opening: list[float] = pydantic.Field(default_factory=list)
 
     def figures(self) -> tuple[Any, ...]:
-        return -self.exploitability, 0.0, math.nan, math.nan, self.like_cards, self.suit_trial
-
-
-class Sampled(Audited):
-    """One agent's exploitability in each opening of a sample."""
-
-    sample: tuple[Stratum, ...]
-    by_opening: list[float]
-
-    def figures(self) -> tuple[Any, ...]:
-        margin, _, *rest = super().figures()
-        return margin, sample_mean(self.sample, self.by_opening).ci95, *rest
+        ci95 = sample_mean(self.sample, self.by_opening).ci95
+        return -self.exploitability, ci95, math.nan, math.nan, self.like_cards, self.suit_trial
 
     @pydantic.model_validator(mode="after")
-    def _check_sizes(self) -> Self:
+    def _complete(self) -> Self:
+        self.by_opening = self.by_opening or [self.exploitability]
         if len(self.by_opening) != sum(len(stratum.weights) for stratum in self.sample):
             raise ValueError("the figures do not fit the sample")
         return self
@@ -161,14 +155,13 @@ class Referee:
 
     def audit(self, entrant: Entrant, game: WholeGame) -> Audited:
         """Compute an entrant's exploitability."""
-        kind = Sampled if game.openings else Audited
         player = Player(entrant.name, entrant.agent).seeded(0)
 
         def compute(key: dict[str, Any]) -> Audited:
             found = game.audit(player, lambda done, total: self._report(done / total))
             sample, by_opening = vars(found)["_by_opening"]
             more = {"key": key, "sample": sample, "by_opening": by_opening}
-            return kind.model_validate(vars(found) | more)
+            return Audited.model_validate(vars(found) | more)
 
         key: dict[str, Any] = {"agent": entrant.identity, "against": BEST_RESPONSE}
         if self._folder and entrant.run and not entrant.identity:
@@ -177,7 +170,7 @@ class Referee:
             key["like_cards"] = game.like_cards
         if game.openings:
             key |= {"openings": game.openings, "seed": game.seed}
-        return self._cached(kind, key, compute)
+        return self._cached(Audited, key, compute)
 
     def _cached(
         self, kind: type[Result], key: dict[str, Any], compute: Callable[[Any], Result]

@@ -31,7 +31,7 @@ class Rating:
     rating_ci95: float
     lead: float
     lead_ci95: float
-    run: str | None
+    run: str | None  #: The name of the last checkpoint on its learning curve.
     training_deals: int | None
     training_seconds: float | None
 
@@ -45,14 +45,14 @@ class Group:
     rating_ci95: float
     lead: float
     lead_ci95: float
-    members: tuple[str, ...]
+    members: tuple[str, ...]  #: The name of the checkpoint that stands for each seed.
 
 
 class Ranking:
     """Entrants in order of a rating that is known for each block of deals.
 
     A figure's interval comes from its spread over blocks, and so allows for all entrants having
-    played the same deals. An exact rating is a single block.
+    played the same deals.
     """
 
     anchor: str | None = None  # who is rated 0
@@ -134,8 +134,6 @@ class Ranking:
 
     def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
         mean, degrees = float(np.average(by_block, weights=self._sizes)), len(self._sizes) - 1
-        if not degrees:
-            return Estimate(mean, 0.0)
         variance = float(np.average((by_block - mean) ** 2, weights=self._sizes)) / degrees
         blocks = RunningMean()
         blocks.add(by_block * self._sizes, self._sizes)
@@ -143,7 +141,7 @@ class Ranking:
 
 
 class SampledRanking(Ranking):
-    """Entrants in order of a rating that is known in each opening of a sample.
+    """Entrants in order of a rating that is known in each opening of a sample, or of a game.
 
     Entrants that were audited in the same tree share a sample, so their leads are paired. The two
     trees' samples stand side by side, and an entrant has zeros in the one that is not its own.

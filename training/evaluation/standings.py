@@ -34,30 +34,32 @@ class Pairing:
     margin_ci95: float
     win_rate: float
     win_rate_ci95: float
-    like_cards: str | None = None  # against a best response, as in `Exploitability`
-    suit_trial: bool | None = None
+    like_cards: str | None = None  #: Against a best response, this is as in `Exploitability`.
+    suit_trial: bool | None = None  #: So is this.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Standings(Tabular):
-    """The result of `training.tournament`. docs/evaluation.md describes the fields."""
+    """The result of `training.tournament`."""
 
-    ratings: tuple[Rating, ...]  # the best first
-    anchor: str | None  # who is rated 0; None where the mean rating is
-    groups: tuple[Group, ...]
-    pairings: tuple[Pairing, ...]  # of all pairs, both ways round
-    notes: tuple[str, ...]
-    played: int
-    kept: int
-    deals: int
-    estimator: str
+    ratings: tuple[Rating, ...]  #: Each agent's rating, the best first.
+    anchor: str | None  #: The agent that is rated 0, or None if the mean rating is 0.
+    groups: tuple[Group, ...]  #: Each method's rating over its seeds, the best first.
+    pairings: tuple[Pairing, ...]  #: If all pairs played, each is here both ways round.
+    notes: tuple[str, ...]  #: Runs left out of a group, withheld intervals, and upsets.
+    played: int  #: How many pairings were played by this call.
+    kept: int  #: How many were read from the folder.
+    deals: int  #: The deals in each pairing, or 0 against a best response.
+    estimator: str  #: Against a best response, this is "exact" or "sampled".
     num_players: int
     rules: dict[str, Any]
     capture: str
     seed: int
-    against: str | None = None  # the one opponent; None where all pairs played
-    like_cards: str | None = None  # as it was asked for; None measures agents as they play
-    openings: int | None = None  # how many were asked for against a best response; None for all
+    against: str | None = None  #: The one opponent, or None if all pairs played.
+    like_cards: str | None = (
+        None  #: The tree that was asked for. None measures agents as they play.
+    )
+    openings: int | None = None  #: How many openings were asked for, or None for all.
 
     _digits = 3
 

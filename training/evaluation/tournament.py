@@ -16,7 +16,7 @@ from training.evaluation.entrants import Entrant, Field, load_entrants
 from training.evaluation.evaluate import choose_estimator
 from training.evaluation.exploitability import WholeGame
 from training.evaluation.groups import join_runs
-from training.evaluation.pairings import BEST_RESPONSE, Progress, Referee, Sampled
+from training.evaluation.pairings import BEST_RESPONSE, Progress, Referee
 from training.evaluation.ratings import Ranking, Ratings, SampledRanking
 from training.evaluation.results import BLOCKS, block_sizes
 from training.evaluation.standings import Pairing, Standings, save
@@ -48,7 +48,8 @@ def tournament(
         agents: agents and run folders, as a list or as a dict by name.
         against: in place of all pairs, rate each agent by its margin against this one. On a small
             deck it may be "best response": that margin is minus the exploitability.
-        deals: for each pairing.
+        deals: how many each pairing plays.
+        seed: fixes the deals and our agents' draws, or the sample of `openings`.
         like_cards, openings: against a best response, as for `exploitability`.
         snapshots: how many of a run folder's snapshots play, beside its last checkpoint.
         out: a folder for the results, in which finished pairings are kept for the next call.
@@ -138,12 +139,10 @@ def _rank(
         for (row, agent), (column, other) in itertools.permutations(enumerate(entrants), 2):
             block_sums[row, column] = results[agent.name, other.name].block_sums
         return Ratings(entrants, block_sums, deals)
-    if sampled := [each for each in results.values() if isinstance(each, Sampled)]:
-        ratings = [np.negative(each.by_opening) for each in sampled]
-        return SampledRanking(entrants, [each.sample for each in sampled], ratings)
+    if not deals:  # the opponent is a best response
+        ratings = [np.negative(each.by_opening) for each in results.values()]
+        return SampledRanking(entrants, [each.sample for each in results.values()], ratings)
     margins = {agent: result.figures()[:2] for (agent, _), result in results.items()}
-    if not deals:  # the margins are exact
-        return Ranking(entrants, np.array([*margins.values()])[:, :1], 1, margins)
     sizes = block_sizes(deals)
     by_block = np.array([result.block_sums[: len(sizes)] for result in results.values()]) / sizes
     return Ranking(entrants, by_block, deals, margins)

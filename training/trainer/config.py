@@ -20,7 +20,7 @@ OWN_PAST = {PAST: 0.0, NOISY_PAST: 0.15}
 
 
 class TrainConfig(pydantic.BaseModel):
-    """The settings of a run. A list may be given as its only item."""
+    """The settings of a run, as keyword arguments. One value may stand for a list of one."""
 
     model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
-from ten_chinese_env.core.bits import NUM_CARDS
+from ten_chinese_env.core.bits import NUM_CARDS, read_set
 from ten_chinese_env.core.fields import (
     OBSERVATION_FIELDS,
     OBSERVATION_SIZE,
@@ -17,6 +17,7 @@ from ten_chinese_env.core.fields import (
     Field,
 )
 from ten_chinese_env.core.house_rules import HOUSE_RULES
+from ten_chinese_env.core.intrinsics import borrowed, store_sets
 from ten_chinese_env.core.jit import kernel
 from ten_chinese_env.core.state import GAME, Games
 from ten_chinese_env.core.worlds import rebuild
@@ -102,8 +103,9 @@ def checked_masks(action_masks: ArrayLike, size: int) -> NDArray[np.int8]:
         raise ValueError(
             f"action_masks must have shape [{size}, {NUM_CARDS}], not {list(masks.shape)}"
         )
-    allowed = np.ascontiguousarray(masks != 0).view(np.int8)
-    if (row := _first_empty(allowed.view(np.int32))) >= 0:
+    given = masks if masks.dtype == np.int8 else (masks != 0).view(np.int8)
+    allowed = np.empty((size, NUM_CARDS), np.int8)
+    if (row := _copy_masks(np.ascontiguousarray(given), allowed)) >= 0:
         raise ValueError(f"row {row} has no legal action: it is not that seat's turn")
     return allowed
 
@@ -127,14 +129,14 @@ def _first_impossible(rows: NDArray[np.int16], scratch: Games) -> int:
 
 
 @kernel
-def _first_empty(masks: NDArray[np.int32]) -> int:
-    """The first row that is all zero, or -1. NumPy's `any` is slow along short rows."""
+def _copy_masks(masks: NDArray[np.int8], allowed: NDArray[np.int8]) -> int:
+    """Fill `allowed` with ones and zeros, and return -1 or the first row that is all zero."""
+    masks, allowed = borrowed(masks), borrowed(allowed)
     for row in range(len(masks)):
-        allowed = 0
-        for column in range(masks.shape[1]):
-            allowed |= masks[row, column]
-        if not allowed:
+        cards = read_set(masks[row], 0)
+        if cards == 0:
             return row
+        store_sets(allowed[row], 0, (cards,))
     return -1
 
 

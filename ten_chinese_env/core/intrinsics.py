@@ -9,8 +9,10 @@ from numba.extending import intrinsic as _intrinsic
 
 intrinsic: Any = _intrinsic
 
-# Every CPU has quick vectors of 16 numbers, so 52 cards are four of them, the last two overlapping.
-_LANES, _CARD_BLOCKS = 16, (0, 16, 32, 36)
+# 52 cards are two overlapping vectors, which LLVM splits further if a CPU's own are shorter. It can
+# crash on a vector of booleans whose length is not a power of two.
+_LANES, _CARD_BLOCKS = 32, (0, 20)
+_CARDS, _RANKS = 52, 13
 
 
 @intrinsic
@@ -58,11 +60,7 @@ def find_cards(typing_context: Any, row: Any, start: Any, number: Any) -> Any:
             block = builder.load(
                 _vector_at(context, builder, row, args[0], args[1], first), align=1
             )
-            wanted = builder.insert_element(block.type(None), args[2], cards.type(0))
-            first_lane = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None)
-            same = builder.icmp_signed(
-                "==", block, builder.shuffle_vector(wanted, wanted, first_lane)
-            )
+            same = builder.icmp_signed("==", block, _repeated(builder, args[2], _LANES))
             found = builder.zext(builder.bitcast(same, ir.IntType(_LANES)), cards.type)
             cards = builder.or_(cards, builder.shl(found, cards.type(first)))
         return cards
@@ -85,6 +83,37 @@ def store_bytes(typing_context: Any, row: Any, start: Any, source: Any, length: 
             _store(builder, builder.load(origin, align=1), target)
 
     return types.void(row, types.int64, source, length), emit
+
+
+@intrinsic
+def count_ranks(typing_context: Any, counts: Any, cards: Any) -> Any:
+    """Add 1 to each of 13 int8 `counts` whose rank has a card in the set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place = _vector_at(context, builder, counts, args[0], args[1].type(0), 0, _RANKS)
+        ones = _repeated(builder, ir.IntType(8)(1), _CARDS)
+        added = builder.trunc(_best_of_each_rank(builder, ones, args[1]), place.type.pointee)
+        builder.store(builder.add(builder.load(place, align=1), added), place, align=1)
+
+    return types.void(counts, types.int64), emit
+
+
+@intrinsic
+def raise_ranks(typing_context: Any, maxima: Any, cards: Any, values: Any, less: Any) -> Any:
+    """Raise each of 13 int8 `maxima` to the value, less `less`, of its rank's cards in the set.
+
+    Neither `maxima` nor `less` may be negative.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place = _vector_at(context, builder, maxima, args[0], args[1].type(0), 0, _RANKS)
+        by_card = _vector_at(context, builder, values, args[2], args[1].type(0), 0, _CARDS)
+        best = _best_of_each_rank(builder, builder.load(by_card, align=1), args[1])
+        offered = builder.sub(best, _repeated(builder, args[3], _RANKS))
+        raised = _larger(builder, builder.sext(builder.load(place, align=1), best.type), offered)
+        builder.store(builder.trunc(raised, place.type.pointee), place, align=1)
+
+    return types.void(maxima, types.int64, values, types.int32), emit
 
 
 @intrinsic
@@ -124,6 +153,35 @@ def _vector_at(
     address = builder.gep(data, [builder.add(start, start.type(offset))])
     vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
     return builder.bitcast(address, vector.as_pointer())
+
+
+def _best_of_each_rank(builder: Any, numbers: Any, cards: Any) -> Any:
+    """From an int8 for each card to an int32 for each rank: its largest in the set, or else 0."""
+    held = builder.bitcast(cards, ir.VectorType(ir.IntType(1), 64))
+    padded = _resized(builder, numbers, 64)
+    ranks = ir.VectorType(ir.IntType(32), 16)
+    four_suits = builder.bitcast(builder.select(held, padded, padded.type(None)), ranks)
+    best = ranks(None)
+    for suit in range(4):
+        byte = builder.ashr(builder.shl(four_suits, ranks(8 * suit)), ranks(24))
+        best = _larger(builder, best, byte)
+    return _resized(builder, best, _RANKS)
+
+
+def _larger(builder: Any, these: Any, those: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", these, those), these, those)
+
+
+def _repeated(builder: Any, number: Any, lanes: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(number.type, 1)(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+def _resized(builder: Any, vector: Any, lanes: int) -> Any:
+    """A vector cut to a length, or padded with zeros."""
+    indices = [min(lane, vector.type.count) for lane in range(lanes)]
+    places = ir.VectorType(ir.IntType(32), lanes)(indices)
+    return builder.shuffle_vector(vector, vector.type(None), places)
 
 
 def _store(builder: Any, integers: Any, address: Any) -> None:

@@ -14,7 +14,7 @@ from ten_chinese_env.core.bits import (
     without_lowest,
 )
 from ten_chinese_env.core.game import flip, move
-from ten_chinese_env.core.intrinsics import fill, lowest
+from ten_chinese_env.core.intrinsics import count_ranks, fill, lowest, raise_ranks
 from ten_chinese_env.core.jit import inlined, kernel
 from ten_chinese_env.core.state import (
     DISCARDED,
@@ -93,8 +93,5 @@ def _take_notes(game: Game) -> None:
         gain = max(points(taken, game.values), 0)
     else:
         game.notes[DISCARDED, seat, rank_of(card)] += 1
-    while passed:
-        other, passed = lowest(passed), without_lowest(passed)
-        rank, forgone = rank_of(other), game.values[other] - gain
-        game.notes[PASSED, seat, rank] += passed & whole_rank(rank) == 0  # once for each rank
-        game.notes[FORGONE, seat, rank] = max(game.notes[FORGONE, seat, rank], forgone)
+    count_ranks(game.notes[PASSED, seat], passed)
+    raise_ranks(game.notes[FORGONE, seat], passed, game.values, gain)

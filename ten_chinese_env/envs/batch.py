@@ -114,9 +114,14 @@ class BatchEnv:
         finished = None if self._writer is None else _finished_by(self._games, cards)
         by_row: tuple[Any, ...] = self._games, cards, self._next_deals, self._allowed, *self._step
         shared = self._table.reward_code, self._key
-        share_rows(
-            lambda rows: _step(*shared, *[each[rows] for each in by_row]), len(cards), self._threads
-        )
+        if self._threads == 1:
+            _step(*shared, *by_row)
+        else:
+            share_rows(
+                lambda rows: _step(*shared, *[each[rows] for each in by_row]),
+                len(cards),
+                self._threads,
+            )
         if self._writer is not None and finished is not None:
             self._writer.write(finished)
         return self._step

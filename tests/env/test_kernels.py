@@ -2,6 +2,9 @@
 
 import io
 import multiprocessing
+import os
+import platform
+import subprocess
 import sys
 import types
 
@@ -11,7 +14,7 @@ import pytest
 
 from ten_chinese_env.core import jit
 from ten_chinese_env.core.bits import NUM_CARDS, nth, read_set
-from ten_chinese_env.core.intrinsics import borrowed
+from ten_chinese_env.core.intrinsics import borrowed, count_ranks, raise_ranks
 
 
 def compiled(function):
@@ -47,6 +50,36 @@ def test_sets_are_read_and_searched_as_lists_are(dtype):
         found = read_set(row, 3)
         assert found == sum(1 << card for card in cards)
         assert [nth(found, index) for index in range(len(cards))] == cards
+
+
+def test_ranks_are_counted_and_raised_as_by_a_loop():
+    @compiled
+    def note(rows, cards, values, less):
+        count_ranks(rows[0], cards)
+        raise_ranks(rows[1], cards, values, less)
+
+    generator = np.random.default_rng(0)
+    for share in np.linspace(0, 1, 50):
+        held, less = generator.random(NUM_CARDS) < share, int(generator.choice([0, 7, 300]))
+        values = generator.integers(-100, 101, NUM_CARDS, dtype=np.int8)
+        rows = generator.integers(0, 50, (3, 13), dtype=np.int8)
+        expected = rows.copy()
+        expected[0] += held.reshape(13, 4).any(axis=1)
+        for card in np.flatnonzero(held):
+            expected[1, card // 4] = max(int(expected[1, card // 4]), int(values[card]) - less)
+        note(rows, int(held @ (1 << np.arange(NUM_CARDS))), values, less)
+        assert (rows == expected).all()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="these are x86 CPUs")
+@pytest.mark.parametrize("cpu", ["x86-64", "haswell"])
+def test_cpus_with_shorter_vectors_play_the_same_games(tmp_path, cpu):
+    """LLVM lowers a vector differently for each CPU, and crashes on some vectors for some CPUs."""
+    settings = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    tests = [f"{__file__}::{test_ranks_are_counted_and_raised_as_by_a_loop.__name__}"]
+    tests.append(os.path.join(os.path.dirname(__file__), "test_golden.py"))
+    subprocess.run([sys.executable, "-m", "pytest", *tests], env=os.environ | settings, check=True)
 
 
 class Terminal(io.StringIO):

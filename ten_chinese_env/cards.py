@@ -12,8 +12,8 @@ RANKS = "A23456789TJQK"
 SUITS = "CDHS"
 SUIT_SYMBOLS = "♣♦♥♠"
 CARD_NAMES = tuple(rank + suit for rank in RANKS for suit in SUITS)
+CARD_INDEX = {name: card for card, name in enumerate(CARD_NAMES)}
 
-_INDEX = {name: card for card, name in enumerate(CARD_NAMES)}
 _SUIT_LETTERS = str.maketrans(SUIT_SYMBOLS + "♧♢♡♤", SUITS * 2, "\ufe0e\ufe0f\ufeff")
 _SEPARATORS = re.compile(r"[\s,;、\ufeff]+")
 
@@ -22,12 +22,12 @@ def parse_card(name: str) -> int:
     """The index of a card written as `TH`, `10h`, `♥10` or `10♥`, in either case."""
     if not isinstance(name, str):
         raise ValueError(f"a card is a name such as 'TH', not {name!r:.40}")
-    if name in _INDEX:
-        return _INDEX[name]
+    if name in CARD_INDEX:
+        return CARD_INDEX[name]
     text = _fold(name).translate(_SUIT_LETTERS).strip().upper().replace("10", "T")
     for spelling in (text, text[::-1]):
-        if spelling in _INDEX:
-            return _INDEX[spelling]
+        if spelling in CARD_INDEX:
+            return CARD_INDEX[spelling]
     if len(text) == 1 and text in RANKS:
         problem = "it has no suit; add C, D, H or S"
     elif len(text) == 1 and text in SUITS:
@@ -41,6 +41,12 @@ def parse_card(name: str) -> int:
 
 def parse_cards(names: str | Iterable[str]) -> list[int]:
     """The indices of distinct cards, from a list of names or one text with commas or spaces."""
+    if isinstance(names, list):
+        try:  # A record file has millions of lists, and most hold only our own names.
+            if len(set(names)) == len(names):
+                return [CARD_INDEX[name] for name in names]
+        except (KeyError, TypeError):
+            pass
     if isinstance(names, str):
         names = [name for name in _SEPARATORS.split(_fold(names)) if name]
     elif not np.iterable(names) or isinstance(names, Mapping | bytes):
@@ -81,7 +87,11 @@ def card_label(card: int) -> str:
 
 def cards_in(card_set: int) -> list[int]:
     """The cards of a bitboard, in order."""
-    return [card for card in range(len(CARD_NAMES)) if int(card_set) >> card & 1]
+    cards, rest = [], int(card_set) & ((1 << len(CARD_NAMES)) - 1)
+    while rest:
+        cards.append((rest & -rest).bit_length() - 1)
+        rest &= rest - 1
+    return cards
 
 
 @functools.cache

@@ -1,10 +1,13 @@
 """From one line of text to a game that has been checked against the rules."""
 
 import functools
+import itertools
 import json
 import re
+import struct
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +17,7 @@ from ten_chinese_env.core.bits import NO_CARD
 from ten_chinese_env.core.game import legal
 from ten_chinese_env.core.play import captured
 from ten_chinese_env.core.replay import UNSETTLED, replay_plays
-from ten_chinese_env.core.state import FLIP, MAX_PLAYERS, NUM_PLAYS, OVER, Game, Games
+from ten_chinese_env.core.state import FLIP, GAME, MAX_PLAYERS, NUM_PLAYS, OVER, Game, Games
 from ten_chinese_env.records.record import (
     MAX_LINE_LENGTH,
     MAX_NESTING,
@@ -22,21 +25,29 @@ from ten_chinese_env.records.record import (
     SOURCES,
     Record,
 )
-from ten_chinese_env.rules import Rules, num_turns
+from ten_chinese_env.rules import STANDARD, Rules, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 
-_table = functools.lru_cache(maxsize=16)(Table)  # a file's lines mostly share their options
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_LONGEST_PLAY = 64  # bytes, as we write one
 
-# A string may be unclosed, so that no match fails and starts again: that would take quadratic time.
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
-_NESTING_STEP = np.zeros(256, np.int8)
-_NESTING_STEP[list(b"[{")], _NESTING_STEP[list(b"]}")] = 1, -1
+_ESCAPE = re.compile(r"\\.")
+# For `bytes.translate`: keep only quotes and brackets, and turn the brackets into 1 and -1.
+_NESTING_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 
 
 def parse_record(text: str, rules: Rules | None = None, line: int | None = None) -> Record:
     """The game on one line. `rules` are for a line that names none."""
-    data = _load(text)
+    try:
+        return _parse(_load_all_but_plays(text), rules, line)
+    except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
+        pass  # The line is not written as ours are, or has a fault, which is described below.
+    return _parse(_load(text), rules, line)
+
+
+def _parse(data: dict[str, Any], rules: Rules | None, line: int | None) -> Record:
     if (version := checks.whole_number("version", data.get("version", 1), 1)) > RECORD_VERSION:
         raise ValueError(
             f"this record has format version {version}, from a newer release; "
@@ -50,8 +61,8 @@ def parse_record(text: str, rules: Rules | None = None, line: int | None = None)
         raise ValueError(f"info must be an object, not {info!r:.40}")
 
     def under(rules: Rules) -> Record:
-        table = _table(players, rules, capture=capture)
-        game = table.new_games(1)
+        table, blank = _table_and_game(players, rules, capture)
+        game = np.frombuffer(bytearray(blank), GAME)
         game["deck"] = table.parse_deal(data)
         plays = _parse_plays(data["plays"], players, 2 * num_turns(rules))
         return Record(table, _play_out(game, *plays, data), names, info, line)
@@ -74,12 +85,21 @@ def parse_record(text: str, rules: Rules | None = None, line: int | None = None)
             ) from None
 
 
+@functools.lru_cache(maxsize=16)
+def _table_and_game(players: int, rules: Rules, capture: str) -> tuple[Table, bytes]:
+    """A file's lines mostly share these. Bytes are ten times as quick to copy as a core game."""
+    table = Table(players, rules, capture=capture)
+    return table, table.new_games(1).tobytes()
+
+
 def check_size(text: str) -> None:
     """Refuse a line that is too long or too deep, before any of it is parsed."""
     if len(text) > MAX_LINE_LENGTH:
         raise ValueError(f"the line is longer than the limit of {MAX_LINE_LENGTH} characters")
-    structure = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8)
-    if _NESTING_STEP[structure].cumsum().max(initial=0) > MAX_NESTING:
+    plain = (_ESCAPE.sub("", text) if "\\" in text else text).encode(errors="replace")
+    structure = plain.translate(_NESTING_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    outside_strings = b"".join(structure.split(b'"')[::2])
+    if max(itertools.accumulate(memoryview(outside_strings).cast("b"), initial=0)) > MAX_NESTING:
         raise ValueError(f"the line nests deeper than the limit of {MAX_NESTING} levels")
 
 
@@ -90,13 +110,27 @@ def _load(text: str) -> dict[str, Any]:
     except UnicodeEncodeError:
         raise ValueError("this is not UTF-8 text; a record file is JSON Lines in UTF-8") from None
     try:
-        data = json.loads(
-            text, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
-        )
+        data = _decode(text)
     except json.JSONDecodeError as error:
         raise ValueError(_describe_bad_json(text, error)) from None
     if not isinstance(data, dict):
         raise ValueError(f"each line must be one game as a JSON object, not {data!r:.40}")
+    return data
+
+
+def _load_all_but_plays(text: str) -> dict[str, Any]:
+    """`_load`, but the plays are a tuple of their texts, without braces.
+
+    Plays are most of a line, and a file repeats the same few thousand, so each is parsed only once.
+    """
+    values = _split_object(line := text.encode())
+    plays = bytes(values["plays"])
+    is_compact = msgspec.json.encode(values) == line  # which it is not if a key is given twice
+    if not (is_compact and len(line) <= MAX_LINE_LENGTH and plays[:2] + plays[-2:] == b"[{}]"):
+        raise ValueError("the line is not written as ours are")
+    del values["plays"]
+    data = _load(msgspec.json.encode(values).decode())
+    data["plays"] = tuple(plays[2:-2].split(b"},{"))
     return data
 
 
@@ -129,6 +163,11 @@ def _finite(text: str) -> float | int:
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
+_decode = json.JSONDecoder(
+    object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+).decode
+
+
 def _require(data: Any, what: str, keys: tuple[str, ...]) -> None:
     if not isinstance(data, dict):
         raise ValueError(f"{what} must be an object, not {data!r:.40}")
@@ -148,7 +187,7 @@ def _stated_rules(rules: Any) -> Rules:
     if isinstance(rules, str):
         return Rules.preset(rules)
     _require(rules, "rules", ())
-    return _rules_from_json(json.dumps(rules))
+    return _rules_from_json(json.dumps(rules)) if rules else STANDARD
 
 
 @functools.lru_cache(maxsize=16)
@@ -160,25 +199,40 @@ def _parse_plays(
     plays: Any, players: int, most: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each play's card, and the set that it took."""
-    if not isinstance(plays, list):
+    if not isinstance(plays, list | tuple):
         raise ValueError(f"plays must be a list, not {plays!r:.40}")
     if len(plays) > most:
         raise ValueError(f"play {most + 1}: a deal has only {most} plays")
-    cards, taken = [], []
-    for index, play in enumerate(plays):
-        try:
-            _require(play, "the play", ("seat", "card", "from", "took"))
-            seat, source = index // 2 % players, SOURCES[index % 2]
-            if type(play["seat"]) is not int or play["seat"] != seat:
-                raise ValueError(f"it is the turn of seat {seat}, not of {play['seat']!r:.40}")
-            if play["from"] != source:
-                raise ValueError(f"the card must be from {source!r}, not {play['from']!r:.40}")
-            cards.append(parse_card(play["card"]))
-            unsettled = play["took"] is None and index == len(plays) - 1
-            taken.append(UNSETTLED if unsettled else _card_set(play["took"]))
-        except ValueError as error:
-            raise ValueError(f"play {index + 1}: {error}") from None
-    return np.array(cards, np.int64), np.array(taken, np.int64)
+    turns = itertools.cycle(itertools.product(range(players), SOURCES))
+    if isinstance(plays, tuple):
+        parsed = list(map(_parse_play_text, plays, turns))
+    else:
+        parsed = []
+        for number, (play, turn) in enumerate(zip(plays, turns, strict=False), 1):
+            try:
+                parsed.append(_parse_play(play, *turn, is_last=number == len(plays)))
+            except ValueError as error:
+                raise ValueError(f"play {number}: {error}") from None
+    pairs = np.frombuffer(b"".join(parsed), np.int64)
+    return pairs[::2].copy(), pairs[1::2].copy()
+
+
+def _parse_play(play: Any, seat: int, source: str, *, is_last: bool) -> bytes:
+    """The card and the set that it took, as two int64."""
+    _require(play, "the play", ("seat", "card", "from", "took"))
+    if type(play["seat"]) is not int or play["seat"] != seat:
+        raise ValueError(f"it is the turn of seat {seat}, not of {play['seat']!r:.40}")
+    if play["from"] != source:
+        raise ValueError(f"the card must be from {source!r}, not {play['from']!r:.40}")
+    card, unsettled = parse_card(play["card"]), play["took"] is None and is_last
+    return struct.pack("qq", card, UNSETTLED if unsettled else _card_set(play["took"]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_play_text(text: bytes, turn: tuple[int, str]) -> bytes:
+    if len(text) > _LONGEST_PLAY or len(play := _decode(f"{{{text.decode()}}}")) > 4:
+        raise ValueError("the play is not written as ours are")
+    return _parse_play(play, *turn, is_last=False)
 
 
 def _play_out(

@@ -1,19 +1,22 @@
 """One finished game, and the JSON object that stands for it in a file."""
 
 import dataclasses
+import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ten_chinese_env.cards import CARD_NAMES, card_names, cards_in
 from ten_chinese_env.core import arrays
 from ten_chinese_env.core.bits import NO_CARD
+from ten_chinese_env.core.play import CARD, HISTORY_SHAPE, TOOK
 from ten_chinese_env.core.replay import timeline
-from ten_chinese_env.core.state import NUM_TURNS, OVER, Games
-from ten_chinese_env.deals import name_deal
+from ten_chinese_env.core.state import NUM_PLAYS, NUM_TURNS, OVER, Games
+from ten_chinese_env.deals import name_deal, name_deals
 from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
 
@@ -21,6 +24,10 @@ RECORD_VERSION = 1
 MAX_LINE_LENGTH = 1 << 16  # characters; a game takes under 3,000
 MAX_NESTING = 8
 SOURCES = ("hand", "stock")
+
+_UNCHOSEN = -2  # in a history's row, in place of the captured card that a forfeit left unchosen
+# Unlike msgspec, this refuses NaN, and escapes what is not ASCII, even if UTF-8 cannot hold it.
+_to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -34,26 +41,28 @@ class Record:
     line: int | None = None  # where it stands in its file, from 1
 
     def __post_init__(self) -> None:
-        if self.games["phase"].tolist() != [OVER]:
-            raise ValueError("only a finished game can be recorded")
-        if self.games["deck"][0, 0] == NO_CARD:
-            raise ValueError("a game that was resampled without its history cannot be recorded")
+        if len(self.games) != 1:
+            raise ValueError(f"a record holds one game, not {len(self.games)}")
+        _require_finished(self.games)
 
     @property
     def num_players(self) -> int:
+        """How many seats the table had."""
         return self.table.num_players
 
     @property
     def rules(self) -> Rules:
+        """The rules that the game was played under."""
         return self.table.rules
 
     @property
     def capture(self) -> str:
+        """The table's `capture` option, which is "choose" or "best"."""
         return self.table.capture
 
     @property
     def deal(self) -> dict[str, Any]:
-        """Hands, layout and stock, as `env.reset(options={"deal": ...})` takes them."""
+        """The hands, layout and stock, as the option "deal" of `env.reset` takes them."""
         return name_deal(self.games["deck"][0], self.num_players)
 
     @property
@@ -64,23 +73,11 @@ class Record:
     @property
     def plays(self) -> list[dict[str, Any]]:
         """Each hand card and flip. `took` is None where a forfeit left a choice unmade."""
-        history = arrays.histories(self.games, arrays.all_rows(self.games))[0]
-        plays = [
-            {
-                "seat": seat,
-                "card": CARD_NAMES[card],
-                "from": SOURCES[flipped],
-                "took": [CARD_NAMES[taken] for taken in took if taken != NO_CARD],
-            }
-            for seat, card, flipped, *took in history.tolist()
-            if card != NO_CARD
-        ]
-        if self.games["pending"][0] != NO_CARD:
-            plays[-1]["took"] = None
-        return plays
+        return list(self.to_dict()["plays"])
 
     @property
     def scores(self) -> list[int]:
+        """The final points, by seat."""
         return list(self.games["scores"][0, : self.num_players].tolist())
 
     @property
@@ -106,29 +103,88 @@ class Record:
         return moments[actions != NO_CARD], actions[actions != NO_CARD]
 
     def to_dict(self) -> dict[str, Any]:
-        optional = {
-            "forfeit": self.forfeit,
-            "names": None if self.names is None else list(self.names),
-            "info": dict(self.info) if self.info else None,
-        }
-        return {
-            "version": RECORD_VERSION,
-            "players": self.num_players,
-            "rules": self.rules.to_dict(),
-            "capture": self.capture,
-            **self.deal,
-            "plays": self.plays,
-            "scores": self.scores,
-            "left": self.left,
-            **{key: value for key, value in optional.items() if value is not None},
-        }
+        """The record as JSON data, in the format of a record file's line."""
+        return next(_objects(self.table, self.games, _play)) | _notes(self.names, self.info)
 
     def to_json(self) -> str:
         """The record's line, without its line end."""
-        return json.dumps(self.to_dict(), separators=(",", ":"), allow_nan=False)
+        return json_lines(self.table, self.games, [self.names], [self.info])[0].decode()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Record) and self.to_dict() == other.to_dict()
 
     def __repr__(self) -> str:
         return f"<Record of {self.num_players} players, rules {self.rules}, scores {self.scores}>"
+
+
+def json_lines(
+    table: Table,
+    games: Games,
+    names: Sequence[Sequence[str] | None] | None = None,
+    infos: Sequence[Mapping[str, Any] | None] | None = None,
+) -> list[bytes]:
+    """`Record.to_json` for each of some games, in ASCII. They share much of the work."""
+    _require_finished(games)
+    lines = []
+    for row, data in enumerate(_objects(table, games, _encoded_play)):
+        if names or infos:
+            notes = _notes(names[row] if names else None, infos[row] if infos else None)
+            data |= {key: msgspec.Raw(_to_json(note)) for key, note in notes.items()}
+        lines.append(msgspec.json.encode(data))
+    return lines
+
+
+def _require_finished(games: Games) -> None:
+    if set(games["phase"].tolist()) != {OVER}:
+        raise ValueError("only a finished game can be recorded")
+    if NO_CARD in games["deck"][:, 0].tolist():
+        raise ValueError("a game that was resampled without its history cannot be recorded")
+
+
+def _objects(table: Table, games: Games, play: Callable[[bytes], Any]) -> Iterator[dict[str, Any]]:
+    """Each game's JSON object, but for its notes. `play` makes a play from its row of a history."""
+    histories = arrays.histories(games, arrays.all_rows(games))
+    first = 2 * int(games["first_turn"][0])
+    ends = first + (histories[:, :, CARD] != NO_CARD).sum(axis=1)
+    for row in (games["pending"] != NO_CARD).nonzero()[0]:
+        histories[row, ends[row] - 1, TOOK] = _UNCHOSEN
+    rules = table.rules.to_dict()
+    for deal, rows, end, scores, left, turn, seat in zip(
+        name_deals(games["deck"], table.num_players),
+        histories.view(f"V{HISTORY_SHAPE[1]}").reshape(-1, NUM_PLAYS).tolist(),
+        ends.tolist(),
+        games["scores"][:, : table.num_players].tolist(),
+        games["layout"].tolist(),
+        games["turn"].tolist(),
+        games["seat"].tolist(),
+        strict=True,
+    ):
+        yield {
+            "version": RECORD_VERSION,
+            "players": table.num_players,
+            "rules": rules,
+            "capture": table.capture,
+            **deal,
+            "plays": list(map(play, rows[first:end])),
+            "scores": scores,
+            "left": card_names(cards_in(left)) if left else [],
+            **({"forfeit": seat} if turn < NUM_TURNS else {}),
+        }
+
+
+def _notes(names: Sequence[str] | None, info: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What a record's writer may add to a game."""
+    notes: dict[str, Any] = {} if names is None else {"names": list(names)}
+    return notes | {"info": dict(info)} if info else notes
+
+
+def _play(row: bytes) -> dict[str, Any]:
+    seat, card, flipped, *took = memoryview(row).cast("b")
+    taken = None if _UNCHOSEN in took else [CARD_NAMES[each] for each in took if each != NO_CARD]
+    return {"seat": seat, "card": CARD_NAMES[card], "from": SOURCES[flipped], "took": taken}
+
+
+@functools.cache
+def _encoded_play(row: bytes) -> msgspec.Raw:
+    """The rules allow only a few thousand different plays, so each is encoded once."""
+    return msgspec.Raw(_to_json(_play(row)))

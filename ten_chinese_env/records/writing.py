@@ -9,11 +9,11 @@ from typing import Any
 
 from ten_chinese_env.core.state import Games
 from ten_chinese_env.records.parsing import check_size
-from ten_chinese_env.records.record import MAX_LINE_LENGTH, Record
+from ten_chinese_env.records.record import MAX_LINE_LENGTH, json_lines
 from ten_chinese_env.support.files import StrPath
 from ten_chinese_env.table import Table
 
-_GAMES_PER_WRITE = 256
+_GAMES_PER_WRITE = 200  # With more, their lists set off Python's garbage collector.
 
 
 class RecordWriter:
@@ -43,16 +43,15 @@ class RecordWriter:
     ) -> None:
         """Add finished games; for each of them, optionally, names by seat and a JSON object."""
         for first in range(0, len(games), _GAMES_PER_WRITE):
-            lines = []
-            for row in range(first, min(first + _GAMES_PER_WRITE, len(games))):
-                who = None if names is None else [str(name) for name in names[row]]
-                if who is not None and len(who) != self.table.num_players:
+            rows = slice(first, first + _GAMES_PER_WRITE)
+            seatings = None if names is None else [list(map(str, who)) for who in names[rows]]
+            for who in seatings or ():
+                if len(who) != self.table.num_players:
                     raise ValueError(f"a game needs one name for each seat, not {who!r:.60}")
-                info = None if infos is None else infos[row]
-                lines.append(Record(self.table, games[row : row + 1], who, info).to_json())
-                if who or info:
-                    check_size(lines[-1])
-            self._append("\n".join(lines).encode() + b"\n")
+            lines = json_lines(self.table, games[rows], seatings, infos and infos[rows])
+            for line in lines if seatings or infos else ():
+                check_size(line.decode())
+            self._append(b"\n".join([*lines, b""]))
 
     def _append(self, data: bytes) -> None:
         with self.path.open("a+b", buffering=0) as file:

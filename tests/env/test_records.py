@@ -32,7 +32,7 @@ def changed(path, value, line=0):
         del inner[path[-1]]
     else:
         inner[path[-1]] = value
-    return json.dumps(data)
+    return json.dumps(data, separators=(",", ":"))
 
 
 def test_the_stored_file_of_version_1():
@@ -139,6 +139,16 @@ def test_writing_adds_to_a_file_and_never_spoils_one(tmp_path):
         assert path.read_bytes() == other
 
 
+def test_a_line_is_what_the_standard_library_would_write():
+    record = next(read_records(STORED))
+    noted = ten_chinese_env.Record(record.table, record.games, ["甲", "\ud800", '"'], {1: 1e-7})
+    assert noted.to_json() == json.dumps(noted.to_dict(), separators=(",", ":"))
+    noted.plays[0]["took"].append("changed by the caller")
+    assert noted.plays == FIRST["plays"]
+    with pytest.raises(ValueError, match="not JSON compliant"):
+        ten_chinese_env.Record(record.table, record.games, info={"x": float("nan")}).to_json()
+
+
 def test_records_and_saves_hold_a_files_rules_and_not_its_path(tmp_path):
     (rules := tmp_path / "private-name.toml").write_text('ranks = "A9K"')
     batch = BatchEnv(2, seed=0, rules=str(rules), record=tmp_path / "games.jsonl")
@@ -173,6 +183,11 @@ SAME = {
     "no final newline": TEXT.rstrip().encode(),
     "PowerShell": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "joined files": b"".join((line + "\n").encode("utf-8-sig") for line in LINES),
+    "spaces": "\n".join(json.dumps(json.loads(line)) for line in LINES).encode(),
+    "sorted keys": "\n".join(
+        json.dumps(json.loads(line), sort_keys=True, separators=(",", ":")) for line in LINES
+    ).encode(),
+    "keys in plays": TEXT.replace('{"seat"', '{"},{":[{},{}],"seat"').encode(),
     "typed cards": TEXT.replace('"TH"', '"10♥"').replace('"2C"', '"2c"').encode(),
     "floats": TEXT.replace('"seat":1', '"seat":1.0').replace("[86,", "[86.0,").encode(),
     "other keys": TEXT.replace('{"version"', '{"[[[[[[[[[\\"":[[1]],"version"').encode(),
@@ -212,6 +227,11 @@ BAD = [
     (changed(["rules"], "pyproject.toml"), ": unknown rules preset"),
     (changed(["info"], {"x": float("nan")}), ": NaN is not a number"),
     (LINES[0].replace('"left"', '"scores":[],"left"'), ": the key 'scores' is given twice"),
+    (LINES[0].replace('"left"', '"pl\\u0061ys":[],"left"'), ": the key 'plays' is given twice"),
+    (LINES[0].replace('"card"', '"seat":0,"card"', 1), ": the key 'seat' is given twice"),
+    (changed(["plays", 0, ""], [[[[[[]]]]]]), ": the line nests deeper"),
+    (changed(["info"], {"a": "x" * 65_000}), ": the line is longer"),
+    (changed(["plays", 2, "seat"], True), ", play 3: it is the turn of seat 1, not of True"),
     (LINES[0] + LINES[0], ": this is not valid JSON"),
     ("{", ": each line must be one whole game"),
     ("[]", ": each line must be one game"),

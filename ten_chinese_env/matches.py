@@ -45,6 +45,7 @@ class Match:
                 vars(self)[name] = checks.whole_number(f"a match's {name}", value, 1, high)
 
     def max_deals(self, num_players: int) -> int:
+        """The most deals that the match can take, at a table of this size."""
         return self.deals or (fields.MAX_MATCH_DEALS if self.target else num_players)
 
 

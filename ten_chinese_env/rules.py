@@ -77,6 +77,7 @@ class Rules:
         return values
 
     def par(self, num_players: int) -> float:
+        """An equal share of the deck's points, at a table of this size."""
         return sum(self.values(num_players)) / num_players
 
     def to_dict(self) -> dict[str, Any]:
@@ -95,6 +96,7 @@ class Rules:
 
     @classmethod
     def preset(cls, name: str) -> "Rules":
+        """The rules that a preset's name stands for, such as "taiwan" or "small"."""
         if not isinstance(name, str) or name not in _PRESETS:
             raise checks.unknown("rules preset", name, _PRESETS)
         return _PRESETS[name]

@@ -60,7 +60,7 @@ class Table:
                 f"the deck {self.rules} cannot be dealt to {self.num_players} players: "
                 f"its {turns} hand cards do not divide among them"
             )
-        self.rules.values(self.num_players)
+        _blank_game(self)  # This checks the card values at a table of this size.
 
     @property
     def reward_code(self) -> int:
@@ -73,8 +73,11 @@ class Table:
 
     def parse_deal(self, deal: Deal) -> NDArray[np.int8]:
         """The deck of a given deal, checked to be one that these rules would play."""
+        deck = parse_deal(deal, self.num_players, self.rules)
+        if not self.rules.redeal:
+            return deck
         games = self.new_games(1)
-        games["deck"] = deck = parse_deal(deal, self.num_players, self.rules)
+        games["deck"] = deck
         if is_misdeal(games[0]):
             layout = " ".join(name_deal(deck, self.num_players)["layout"])
             raise ValueError(f"the layout {layout} calls for a redeal under the rules {self.rules}")
@@ -96,14 +99,27 @@ def _blank_game(table: Table) -> Games:
 
 def rules_of(game: Game) -> Rules:
     """The rules that a core game carries."""
-    ranks = "".join(RANKS[card // 4] for card in cards_in(game["cards"])[::4])
-    values = zip(CARD_NAMES, game["values"].tolist(), STANDARD.values(game["players"]), strict=True)
-    changed = {name: value for name, value, usual in values if name[0] in ranks and value != usual}
+    return _rules_from(
+        int(game["players"]),
+        int(game["cards"]),
+        int(game["layout_size"]),
+        tuple(game["values"].tolist()),
+        tuple(game["rules"].tolist()),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _rules_from(
+    players: int, cards: int, layout_size: int, values: tuple[int, ...], rules: tuple[int, ...]
+) -> Rules:
+    ranks = "".join(RANKS[card // 4] for card in cards_in(cards)[::4])
+    named = zip(CARD_NAMES, values, STANDARD.values(players), strict=True)
+    changed = {name: value for name, value, usual in named if name[0] in ranks and value != usual}
     settings: dict[str, Any] = {
         rule.name: setting if rule.is_payment else bool(setting)
-        for rule, setting in zip(HOUSE_RULES, game["rules"].tolist(), strict=True)
+        for rule, setting in zip(HOUSE_RULES, rules, strict=True)
     }
-    return Rules(card_values=changed, ranks=ranks, layout_size=game["layout_size"], **settings)
+    return Rules(card_values=changed, ranks=ranks, layout_size=layout_size, **settings)
 
 
 def differing_options(games: Games, game: Game) -> list[str]:

@@ -4,6 +4,7 @@ It makes the checks of PettingZoo's three standard wrappers (order of calls, bou
 itself, because the wrappers cost ten times as much as a step.
 """
 
+import functools
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -87,14 +88,6 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         self._renderer = Renderer(render_mode)
         self.possible_agents = [f"player_{seat}" for seat in range(num_players)]
         self._viewer = checks.one_of("viewer", viewer, (None, *self.possible_agents))
-        self.observation_spaces = {
-            agent: observation.observation_space(self._table.rules)
-            for agent in self.possible_agents
-        }
-        self.action_spaces = {
-            agent: spaces.Discrete(len(CARD_NAMES)) for agent in self.possible_agents
-        }
-        self.state_space = observation.state_space(self._table.rules)
         self._seats: dict[str, int] = {}  # empty until the first reset
         self._games = self._table.new_games(1)
         self._owed = np.zeros(num_players)
@@ -106,6 +99,20 @@ class ChineseTenEnv(AECEnv[str, Observation, Any]):
         self._match = None if match is None else MatchEpisode(match, self.possible_agents)
         self._pays_early = dense or match is not None
         self._writer = None if record is None else RecordWriter(record, self._table)
+
+    # The spaces take longer to make than a deal takes to play, and a search makes many envs.
+    @functools.cached_property
+    def observation_spaces(self) -> dict[str, spaces.Dict]:
+        rules = self._table.rules
+        return {agent: observation.observation_space(rules) for agent in self.possible_agents}
+
+    @functools.cached_property
+    def action_spaces(self) -> dict[str, spaces.Discrete]:
+        return {agent: spaces.Discrete(len(CARD_NAMES)) for agent in self.possible_agents}
+
+    @functools.cached_property
+    def state_space(self) -> spaces.Box:
+        return observation.state_space(self._table.rules)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]

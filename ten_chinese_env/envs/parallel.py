@@ -74,9 +74,11 @@ class ChineseTenParallelEnv(ParallelEnv[str, Observation, Any]):
         return observations, dict(aec.rewards), dict(aec.terminations), dict(aec.truncations), infos
 
     def state(self) -> Any:
+        """The mover's observation, the other hands and the stock: for a critic, never a player."""
         return self._aec.state()
 
     def history(self) -> Any:
+        """This deal's plays so far, which every seat has seen: [48, 6], padded with -1."""
         return self._aec.history()
 
     @property
@@ -86,10 +88,12 @@ class ChineseTenParallelEnv(ParallelEnv[str, Observation, Any]):
 
     @property
     def seats(self) -> dict[str, int]:
+        """Where each agent sits in this deal."""
         return self._aec.seats
 
     @property
     def standings(self) -> dict[str, float]:
+        """Each agent's points or deals won in the finished deals of the match; 0 without one."""
         return self._aec.standings
 
     def render(self) -> Any:

@@ -102,6 +102,7 @@ class States:
 
     @property
     def done(self) -> NDArray[np.bool_]:
+        """[B]: whether the deal is over."""
         return np.asarray(self._games["phase"] == OVER)
 
     @property

@@ -1,6 +1,7 @@
 """What the benchmarks share: their command line, timing, memory, and Markdown tables."""
 
 import contextlib
+import inspect
 import os
 import platform
 import statistics
@@ -18,6 +19,7 @@ import typer
 Work = Callable[[], int]
 """Does a little work, a few milliseconds' worth or more, and returns how many units it did."""
 
+REPOSITORY = Path(__file__).parents[1]
 CHINESE_TEN = [sys.executable, "-m", "training"]
 _THIS_COMMAND = [sys.executable, *sys.orig_argv[1:]]
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
@@ -26,21 +28,28 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL",
 def run_parts(summary: str, *parts: Callable[..., None]) -> None:
     """Run the part that the command line names, or else every part in a process of its own.
 
-    A part's keyword arguments are its options.
+    A part's keyword arguments are its options. `--beside`, for every part that has it, may also be
+    given to the whole command.
     """
     app = typer.Typer(help=summary, add_completion=False, pretty_exceptions_enable=False)
     names = [part.__name__.replace("_", "-") for part in parts]
     for name, part in zip(names, parts, strict=True):
         app.command(name)(part)
 
+    compares = any("beside" in inspect.signature(part).parameters for part in parts)
+    beside_option = typer.Option(None, help="Another checkout to time.", hidden=not compares)
+
     @app.callback(invoke_without_command=True)
-    def run_all(context: typer.Context) -> None:
+    def run_all(context: typer.Context, beside: Path | None = beside_option) -> None:
+        context.default_map = {name: {"beside": beside} for name in names}
         if context.invoked_subcommand is None:
             failed = []
             for name in names:
                 print(f"\n## {name}\n", flush=True)
+                start = time.perf_counter()
                 if subprocess.call([*_THIS_COMMAND, name]):
                     failed.append(name)
+                print(f"\n(`{name}` took {time.perf_counter() - start:.0f} s)", flush=True)
             sys.exit(f"these parts failed: {', '.join(failed)}" if failed else None)
 
     app()
@@ -59,6 +68,16 @@ def pin_to_one_core() -> str:
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         sys.exit(subprocess.call(_THIS_COMMAND, env=os.environ | _ONE_THREAD))
     return f"{cpu_name()}, {'one pinned core' if can_pin else 'one thread, not pinned'}"
+
+
+def use_checkout(checkout: Path, folder: str) -> None:
+    """Make a new process and its commands import the project from `checkout`, and work in `folder`.
+
+    It is here because this module imports nothing of the project.
+    """
+    sys.path.insert(0, str(checkout))
+    os.environ["PYTHONPATH"] = str(checkout)
+    os.chdir(folder)
 
 
 def cpu_name() -> str:
@@ -123,6 +142,11 @@ def print_header(*titles: object) -> None:
 
 def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def rounded(number: float) -> str:
+    """A positive number to three significant digits, without an exponent."""
+    return f"{float(f'{number:.3g}'):,.10g}"
 
 
 def margin_of(result: Any) -> str:

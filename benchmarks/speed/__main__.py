@@ -1,31 +1,16 @@
 """How quick is each part, beside a peer? Peers run in turns, on the same cores.
 
-The peers of `engine` are in benchmarks/requirements.txt. `trainer` needs the sb3 extra, `search`
-and `states` the openspiel extra, and `table` the play extra.
+The peers of `engine` are in benchmarks/requirements.txt. The other parts need the extras play,
+render, sb3 and openspiel.
 """
 
 from benchmarks.common import run_parts
-from benchmarks.speed.agents import evaluation, networks, search
+from benchmarks.speed.browser import table
 from benchmarks.speed.cores import scaling, threads
-from benchmarks.speed.engine import engine, vector
-from benchmarks.speed.records import records, table
+from benchmarks.speed.engine import engine
+from benchmarks.speed.features import comparison, features
 from benchmarks.speed.startup import startup
-from benchmarks.speed.states import states
 from benchmarks.speed.trainer import trainer
 
 if __name__ == "__main__":
-    run_parts(
-        __doc__,
-        engine,
-        vector,
-        states,
-        trainer,
-        scaling,
-        threads,
-        search,
-        networks,
-        evaluation,
-        records,
-        table,
-        startup,
-    )
+    run_parts(__doc__, comparison, engine, threads, trainer, features, scaling, table, startup)

@@ -1,4 +1,4 @@
-"""The environments: random legal play beside other engines, and the vector env."""
+"""Random legal play, beside other engines."""
 
 import importlib.metadata
 import importlib.util
@@ -13,11 +13,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 import ten_chinese_env
-from benchmarks.common import Work, compare, pin_to_one_core, print_header, print_row
+from benchmarks.common import Work, compare, pin_to_one_core, print_header, print_row, rounded
 
 BATCH = 1024
 PGX_SCAN = 32  # steps in one compiled call
@@ -162,7 +161,7 @@ def allocated(build: Callable[[], object]) -> int:
     return size
 
 
-def engine(seconds: float = 2) -> None:
+def engine(seconds: float = 1.5) -> None:
     """Random legal play with observation and mask, beside three other engines' Leduc hold'em.
 
     Each row gets --seconds of one core. A rate includes choosing the actions and dealing again,
@@ -202,7 +201,7 @@ def engine(seconds: float = 2) -> None:
     )
     for name, (_, observation, game) in entries.items():
         memory = "" if game is None else f"{game:,.0f}"
-        print_row(name, f"{float(f'{rates[name]:.3g}'):,.0f}", f"{observation:,}", memory)
+        print_row(name, rounded(rates[name]), f"{observation:,}", memory)
     print(f"\nAEC env / PettingZoo as shipped: {rates[aec] / rates[leduc]:.1f}")
     for peer in ("Pgx", "EnvPool"):
         fastest = max(rate for name, rate in rates.items() if name.startswith(peer))
@@ -211,43 +210,3 @@ def engine(seconds: float = 2) -> None:
     print(f"A step / a fill: {stepping:.0f} / {filling:.0f} ns a game = {stepping / filling:.1f}")
     print(f"BatchEnv, house rules / standard rules: {rates[house] / rates[batch]:.2f}")
     print(f"Time of a step at ten times the batch: {10 * rates[batch] / rates[tenfold]:.1f} times")
-
-
-def vector_work(num_envs: int, mode: str, opponent: object, players: int) -> Work:
-    envs = gymnasium.make_vec(
-        "ten_chinese_env:ChineseTen-v0",
-        num_envs,
-        vectorization_mode=mode,
-        num_players=players,
-        opponent=opponent,
-        on_illegal="raise",
-    )
-    observations, _ = envs.reset(seed=list(range(num_envs)))
-
-    def work() -> int:
-        nonlocal observations
-        for _ in range(16):  # about a deal, so that resets have their share
-            observations, *_ = envs.step(observations["action_mask"].argmax(axis=1))
-        return 16 * num_envs
-
-    return work
-
-
-def vector(envs: int = 1024, players: int = 2, seconds: float = 2) -> None:
-    """The native vector env beside Gymnasium's SyncVectorEnv over our single env, on one core.
-
-    Both play the same games against `greedy`, and return fresh Dict observations and infos. The
-    learner plays its lowest legal card, which is timed with them.
-    """
-    print(f"{pin_to_one_core()}; gymnasium {gymnasium.__version__}, {envs:,} envs\n")
-    as_object = ten_chinese_env.baseline("greedy", seed=0)
-    rows = {
-        "SyncVectorEnv": ("sync", "greedy"),
-        "Native": ("vector_entry_point", "greedy"),
-        "Native, with `greedy` as an agent object": ("vector_entry_point", as_object),
-    }
-    works = {name: vector_work(envs, *row, players) for name, row in rows.items()}
-    rates = compare(works, seconds, rounds=3)
-    print_header("Vector env", "Steps a CPU second", "Times the peer")
-    for name, rate in rates.items():
-        print_row(name, f"{rate:,.0f}", f"{rate / rates['SyncVectorEnv']:.1f}")

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.common import cpu_name, print_header, print_row
+from benchmarks.common import REPOSITORY, cpu_name, print_header, print_row
 
 FIRST_STEP = """
 import ten_chinese_env
@@ -38,12 +38,12 @@ def compiling_and_later(checkout, arguments):
     return first - later, later
 
 
-def startup(beside: Path | None = None, rounds: int = 3) -> None:
+def startup(beside: Path | None = None, rounds: int = 1) -> None:
     """The wall time of a first start, less that of a later one.
 
     With --beside, another checkout of this project takes turns with this one.
     """
-    checkouts = [Path(__file__).parents[2], *filter(None, [beside])]
+    checkouts = [REPOSITORY, *filter(None, [beside])]
     print(f"{cpu_name()}, medians of {rounds} rounds; the other checkout in brackets\n")
     print_header("", "Compiling, s", "A later start, s", "Ratio of compiling")
     for name, arguments in COMMANDS.items():

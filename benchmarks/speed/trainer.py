@@ -54,7 +54,7 @@ def run_sb3(seconds, seed):
 
 
 def trainer(
-    seconds: float = 20, rounds: int = 5, deals: int = 4000, plot: Path = Path("training.png")
+    seconds: float = 10, rounds: int = 3, deals: int = 2000, plot: Path = Path("training.png")
 ) -> None:
     """Decisions a second, and strength against time, beside MaskablePPO.
 

@@ -32,6 +32,13 @@ def address(typing_context: Any, array: Any, indices: Any) -> Any:
 
 
 @intrinsic
+def after(typing_context: Any, start: Any, offset: Any) -> Any:
+    """The address of `start[offset]`."""
+    signature = ADDRESS_TYPE(ADDRESS_TYPE, types.int64)
+    return signature, lambda context, builder, signature, args: builder.gep(args[0], args[1:])
+
+
+@intrinsic
 def copy(typing_context: Any, target: Any, source: Any, size: Any) -> Any:
     """Copy `size` numbers. For a constant size, that is a few vector instructions."""
 

@@ -30,7 +30,7 @@ from ten_chinese_env.core import (
     read_set,
     without_lowest,
 )
-from training.networks.addresses import address, copy
+from training.networks.addresses import Address, address, after, copy
 from training.networks.feature_names import DEAL, PAIR, POINTS_UNIT, RANK
 
 RANK_FEATURES, PAIR_FEATURES, DEAL_FEATURES = len(RANK), len(PAIR), len(DEAL)
@@ -45,14 +45,7 @@ _OPPONENT_HOLDS, _FLIPPED_NEXT = range(2)  # the rows of `probabilities`
 def encode(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Tokens [13, B, TOKEN_SIZE] and cheapness [B, 13, 4], as `encoder.encode` defines them."""
     features, cheapness = describe(observations)
-    return as_tokens(features).swapaxes(0, 1), cheapness
-
-
-def as_tokens(features: NDArray[np.float32], size: int = TOKEN_SIZE) -> NDArray[np.float32]:
-    """Tokens [B, 13, size] for the result of `describe`. Columns past `TOKEN_SIZE` are not set."""
-    tokens = np.empty((len(features), NUM_RANKS, size), np.float32)
-    _write_tokens(features, tokens)
-    return tokens
+    return _as_tokens(features).swapaxes(0, 1), cheapness
 
 
 def describe(observations: NDArray[np.int16]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -91,16 +84,22 @@ def _describe_rows(
 
 
 @kernel
-def _write_tokens(features: NDArray[np.float32], tokens: NDArray[np.float32]) -> None:
+def _as_tokens(features: NDArray[np.float32]) -> NDArray[np.float32]:
+    tokens = np.empty((len(features), NUM_RANKS, TOKEN_SIZE), np.float32)
     for index in range(len(features)):
-        deal = address(features, (index, DEAL_ROW))
         for rank in range(NUM_RANKS):
-            own, other = address(features, (index, rank)), address(features, (index, partner(rank)))
-            pair = address(features, (index, rank, RANK_FEATURES))
-            copy(address(tokens, (index, rank)), own, RANK_FEATURES)
-            copy(address(tokens, (index, rank, RANK_FEATURES)), other, RANK_FEATURES)
-            copy(address(tokens, (index, rank, 2 * RANK_FEATURES)), pair, PAIR_FEATURES)
-            copy(address(tokens, (index, rank, TOKEN_SIZE - DEAL_FEATURES)), deal, DEAL_FEATURES)
+            write_token(features, index, rank, address(tokens, (index, rank)))
+    return tokens
+
+
+@inlined
+def write_token(features: NDArray[np.float32], index: int, rank: int, token: Address) -> None:
+    """Put a rank's token together from the result of `describe`, which takes half the memory."""
+    pair, deal = after(token, 2 * RANK_FEATURES), after(token, TOKEN_SIZE - DEAL_FEATURES)
+    copy(token, address(features, (index, rank)), RANK_FEATURES)
+    copy(after(token, RANK_FEATURES), address(features, (index, partner(rank))), RANK_FEATURES)
+    copy(pair, address(features, (index, rank, RANK_FEATURES)), PAIR_FEATURES)
+    copy(deal, address(features, (index, DEAL_ROW)), DEAL_FEATURES)
 
 
 def representatives(observations: NDArray[np.int16], masks: NDArray[np.int8]) -> NDArray[np.int8]:

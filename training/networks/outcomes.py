@@ -46,15 +46,16 @@ from ten_chinese_env.core import (
     whole_rank,
     without_lowest,
 )
-from training.networks.addresses import Address, address
+from training.networks.addresses import Address, address, copy
 from training.networks.features import MAX_OPTIONS, POINTS_UNIT
 
 NUM_GROUPS = 9
 _WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock
 _RANK_FEATURES = 3 * _WHERE
+_SHARED = 2 * _RANK_FEATURES  # the first of the columns that are about both ranks
 # The last column is unused. It brings the size to a multiple of 16, which matrix products need
 # for full speed.
-GROUP_TOKEN_SIZE = 2 * _RANK_FEATURES + 12
+GROUP_TOKEN_SIZE = _SHARED + 12
 _TOKEN_BLOCK = 256  # torch compiles a bfloat16 product anew for each shape, so keep shapes few
 RESULT_UNIT = 2  # a won game, in critic units: about as wide a spread as the margin has
 
@@ -94,7 +95,11 @@ def list_outcomes(
         np.empty((len(games) * most, NUM_GROUPS), np.int32),
         np.empty(len(games) * most, OUTCOME),
     )
-    scratch = np.empty(2, GAME), np.empty(NUM_GROUPS, np.int32)
+    scratch = (
+        np.empty(2, GAME),
+        np.empty(NUM_GROUPS, np.int32),
+        np.zeros(GROUP_TOKEN_SIZE, np.float32),
+    )
     num_tokens, size = _write_outcomes(games, options, actions, reward, found, *scratch)
     padded = num_tokens + -num_tokens % _TOKEN_BLOCK
     found.tokens[0] = found.tokens[num_tokens:padded] = 0
@@ -110,14 +115,17 @@ def _write_outcomes(
     found: Outcomes,
     scratch: Games,
     current: NDArray[np.int32],
+    blank_token: NDArray[np.float32],
 ) -> tuple[int, int]:
     """Fill `found`, and return how many of its tokens and outcomes are used."""
-    num_tokens, size = as_int(1), as_int(0)
+    num_tokens, size, blank = as_int(1), as_int(0), address(blank_token, (0,))
     for row in range(len(games)):
         root, scratch[0] = games[row], games[row]
         game, after, in_stock = scratch[0], scratch[1], stock(root)
+        _describe_turn(root, blank)
         for group in range(NUM_GROUPS):
-            live = _describe(root, root, in_stock, group, address(found.tokens, (num_tokens,)))
+            token = address(found.tokens, (num_tokens,))
+            live = _describe(root, root, in_stock, group, blank, token)
             current[group] = num_tokens * live
             num_tokens += live
 
@@ -133,7 +141,7 @@ def _write_outcomes(
             outcome.happened = card == actions[row]
             taken = size if outcome.happened else taken
             token = address(found.tokens, (num_tokens,))
-            _record(outcome, token, root, after, in_stock, card, reward)
+            _record(outcome, token, blank, root, after, in_stock, card, reward)
             _replace(current, outcome.group, num_tokens, found.groups, size)
             num_tokens, size = num_tokens + 1, size + 1
         if taken >= 0:
@@ -157,7 +165,7 @@ def _write_outcomes(
             outcome.row, outcome.option, outcome.chance = row, -1, count(alike) / count(possible)
             outcome.happened = holds(alike, top)
             token = address(found.tokens, (num_tokens,))
-            _record(outcome, token, root, after, in_stock & ~only(card), card, reward)
+            _record(outcome, token, blank, root, after, in_stock & ~only(card), card, reward)
             _replace(current, outcome.group, num_tokens, found.groups, size)
             num_tokens, size = num_tokens + 1, size + 1
     return num_tokens, size
@@ -172,9 +180,16 @@ def _replace(
     groups[index, changed] = token
 
 
-@kernel
+@inlined
 def _record(
-    outcome: Any, token: Address, root: Game, after: Game, in_stock: int, card: int, reward: int
+    outcome: Any,
+    token: Address,
+    blank: Address,
+    root: Game,
+    after: Game,
+    in_stock: int,
+    card: int,
+    reward: int,
 ) -> None:
     rank = rank_of(card)
     outcome.settled = after.pending == NO_CARD
@@ -182,7 +197,7 @@ def _record(
         move(after, lowest(best_capture(after, as_int(after.pending))))
     outcome.group = min(rank, partner(rank)) if rank < TEN else rank - TEN + FIVE + 1
     outcome.after_flip, outcome.final = after.phase != FLIP, after.phase == OVER
-    _describe(root, after, in_stock, as_int(outcome.group), token)
+    _describe(root, after, in_stock, as_int(outcome.group), blank, token)
     total = after.scores[0] + after.scores[1] + after.scores[2] + after.scores[3]
     for place in range(MAX_PLAYERS):
         seat = seat_at(root, as_int(root.seat), place)
@@ -194,7 +209,9 @@ def _record(
 
 
 @kernel
-def _describe(root: Game, game: Game, in_stock: int, group: int, out: Address) -> bool:
+def _describe(
+    root: Game, game: Game, in_stock: int, group: int, blank: Address, out: Address
+) -> bool:
     """Write a group's token, as the mover of `root` would see it with all hands open.
 
     Returns whether any of its cards is still in play; if not, the token is all zero.
@@ -205,10 +222,11 @@ def _describe(root: Game, game: Game, in_stock: int, group: int, out: Address) -
     for seat in range(MAX_PLAYERS):
         live |= game.hands[seat]
     live &= first | second
-    for column in range(GROUP_TOKEN_SIZE):
-        out[column] = 0
     if not live:
+        for column in range(GROUP_TOKEN_SIZE):
+            out[column] = 0
         return False
+    copy(out, blank, GROUP_TOKEN_SIZE)
     # The two ranks are interchangeable, so put first the one with more on the layout, or in hand.
     if 8 * count(game.layout & second) + count(mine & second) > 8 * count(
         game.layout & first
@@ -231,18 +249,23 @@ def _describe(root: Game, game: Game, in_stock: int, group: int, out: Address) -
         out[column + 1] += worth
         out[column + 2] = max(out[column + 2], worth)
         live = without_lowest(live)
-
-    # The rest of the token is the same for both ranks, and most of it for all groups.
-    shared, left = 2 * _RANK_FEATURES, NUM_TURNS - root.turn
-    out[shared] = 1
-    out[shared + 1] = first == second
-    out[shared + 2] = left / (NUM_TURNS / 2) - 1
-    out[shared + 3] = 2 / (left + 1)
-    out[shared + 4] = root.players == 3
-    out[shared + 5] = root.players == 4
-    out[shared + 6] = game.triple & first != 0
-    out[shared + 7] = shown_setting(root, fields.OPTIONAL_CAPTURE)
-    out[shared + 8] = (rank == FIVE) * shown_setting(root, fields.RED_FIVES_BONUS) * scale
-    out[shared + 9] = root.seat == 0
-    out[shared + 10] = root.seat == root.players - 1
+    out[_SHARED + 1] = first == second
+    out[_SHARED + 6] = game.triple & first != 0
+    out[_SHARED + 8] = blank[_SHARED + 8] * (rank == FIVE)
     return True
+
+
+@inlined
+def _describe_turn(root: Game, blank: Address) -> None:
+    """Write the token of a group without cards: the columns that all groups of a turn share."""
+    left = NUM_TURNS - root.turn
+    blank[_SHARED] = 1
+    blank[_SHARED + 2] = left / (NUM_TURNS / 2) - 1
+    blank[_SHARED + 3] = 2 / (left + 1)
+    blank[_SHARED + 4] = root.players == 3
+    blank[_SHARED + 5] = root.players == 4
+    blank[_SHARED + 7] = shown_setting(root, fields.OPTIONAL_CAPTURE)
+    scale = np.float32(POINTS_UNIT / root.total)
+    blank[_SHARED + 8] = shown_setting(root, fields.RED_FIVES_BONUS) * scale
+    blank[_SHARED + 9] = root.seat == 0
+    blank[_SHARED + 10] = root.seat == root.players - 1

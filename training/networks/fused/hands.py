@@ -26,10 +26,10 @@ from ten_chinese_env.core import (
     without_lowest,
 )
 from training.networks import features
-from training.networks.addresses import Address, address, copy
+from training.networks.addresses import Address, address, after, copy
 from training.networks.feature_names import BELIEF, POINTS_UNIT, RANK
 from training.networks.features import RANK_FEATURES, TOKEN_SIZE
-from training.networks.fused.lanes import LANES, add_scaled, after, load, store, zeros
+from training.networks.fused.lanes import LANES, add_scaled, load, store, zeros
 from training.networks.fused.layers import (
     ALL_ROWS,
     Floats,
@@ -86,21 +86,19 @@ class FusedReader(FusedRankNet):
     def read(self, observations: NDArray[np.int16], histories: NDArray[Any]) -> tuple[Floats, ...]:
         """Tokens, cheapness and `Reader.beliefs`, for possible observations and any histories."""
         plain, cheapness = features.describe(observations)
-        tokens = features.as_tokens(plain, READER_TOKEN_SIZE)
+        tokens = np.empty((len(plain), NUM_RANKS, READER_TOKEN_SIZE), np.float32)
         beliefs = np.empty((len(tokens), MAX_PLAYERS, NUM_CARDS), np.float32)
         scratch = np.empty((6, (NUM_RANKS + 1) * _INPUTS), np.float32)
         histories = np.ascontiguousarray(histories, np.int8)
-        _read(observations, histories, self._hands, scratch, tokens, beliefs)
+        _read(observations, histories, plain, self._hands, scratch, tokens, beliefs)
         return tokens, cheapness, beliefs
-
-    def _tokens(self, described: Floats) -> Floats:
-        return described
 
 
 @kernel
 def _read(
     observations: NDArray[np.int16],
     histories: NDArray[np.int8],
+    plain: Floats,
     weights: _Weights,
     scratch: Floats,
     tokens: Floats,
@@ -115,6 +113,8 @@ def _read(
             total += row[fields.VALUES + card]
         for card in range(NUM_CARDS):
             points[card] = row[fields.VALUES + card] * np.float32(POINTS_UNIT / total)
+        for rank in range(NUM_RANKS):
+            features.write_token(plain, index, rank, address(tokens, (index, rank)))
         for start in range(0, MAX_PLAYERS * _PADDED, LANES):
             store(odds, start, zeros())
         for place in range(1, row[fields.PLAYERS]):
@@ -169,7 +169,7 @@ def _sum_evidence(
             continue
         _describe_turn((played, held, untaken & ~hidden, hidden), turn, points, ranks)
         held |= played
-        store(move, 0, zeros())  # up to whole lanes; a product does not read the zeros' weights
+        store(move, 0, zeros())  # a product skips these zeros, so they need no weights
         copy(move, after(ranks, rank_of(lowest(played)) * TURN_FEATURES), TURN_FEATURES)
         move[TURN_FEATURES], move[TURN_FEATURES + 1] = points[lowest(played)], count(taken)
         move[TURN_FEATURES + 2] = _worth(taken, partner(rank_of(lowest(played))), points)

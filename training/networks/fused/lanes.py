@@ -39,13 +39,6 @@ def _vector_at(builder: Any, start: Any, offset: Any, size: int = LANES) -> Any:
 
 
 @intrinsic
-def after(typing_context: Any, start: Any, offset: Any) -> Any:
-    """The address of `start[offset]`."""
-    signature = ADDRESS_TYPE(ADDRESS_TYPE, types.int64)
-    return _emitting(signature, lambda builder, start, offset: builder.gep(start, [offset]))
-
-
-@intrinsic
 def zeros(typing_context: Any) -> Any:
     return _emitting(_LANES(), lambda builder: ir.Constant(_VECTOR, None))
 

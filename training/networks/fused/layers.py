@@ -1,23 +1,21 @@
 """Layers over a few rows, which stay in the cache. Nothing checks bounds.
 
-Rows are contiguous, matrices are [inputs, outputs], and `outputs` is 32 or 64. Most inputs of a
-layer are zero, so products skip those.
+Rows are contiguous, matrices are [inputs, outputs], and `outputs` is 32 or 64. A set of rows is one
+integer, with a bit for each. Most of a layer's inputs are zero, so the products skip zeros.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ten_chinese_env.core import NUM_RANKS, inlined, kernel, lowest
-from training.networks.addresses import Address
+from ten_chinese_env.core import NUM_RANKS, as_int, inlined, kernel, lowest
+from training.networks.addresses import Address, after
 from training.networks.fused.lanes import (
     LANES,
     Lanes,
     add_scaled,
-    after,
     dot,
     drop_lowest,
     load,
@@ -28,76 +26,128 @@ from training.networks.fused.lanes import (
 )
 
 Floats = NDArray[np.float32]
-ALL_ROWS = np.int64(-1)  # as a set of bits
+ALL_ROWS = np.int64(-1)  # as a set
+# How many rows of sums fit in the CPU's vector registers. It changes no result.
+_GROUP_SIZE = 4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 2
 
 
 def as_floats(tensor: torch.Tensor) -> Floats:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-def aligned_zeros(*shape: int) -> Floats:
-    """Zeros that start on a cache line. A vector that lies across two takes twice as long to load."""
-    memory = np.zeros(math.prod(shape) + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start - 16].reshape(shape)
-
-
 def packed(*weights: torch.Tensor) -> Floats:
-    """Layers' weights and biases as the rows of one matrix, with zeros up to whole lanes."""
+    """Layers' weights and biases as the rows of one matrix, with zeros up to whole lanes.
+
+    torch starts an array on a cache line, and NumPy does not. That makes products quicker.
+    """
     rows = np.vstack([each.numpy(force=True).T for each in weights])
-    matrix = aligned_zeros(len(rows), rows.shape[1] + -rows.shape[1] % LANES)
+    shape = len(rows), rows.shape[1] + -rows.shape[1] % LANES
+    matrix = torch.zeros(shape, dtype=torch.float32, device="cpu").numpy()
     matrix[:, : rows.shape[1]] = rows
     return matrix
 
 
-@kernel
+@inlined
 def multiply(
     target: Address, source: Address, matrix: Address, rows: int, inputs: int, outputs: int
 ) -> None:
-    """`target = source @ matrix`."""
-    for row in range(rows):
-        out = after(target, row * outputs)
-        first, second = row_product(after(source, row * inputs), matrix, inputs, outputs)
-        store(out, 0, first)
-        if outputs > LANES:
-            store(out, LANES, second)
+    """`target = source @ matrix`, for at most 63 rows. `inputs` is a multiple of 16."""
+    _multiply_rows(target, source, matrix, (1 << rows) - 1, inputs, outputs)
 
 
 @inlined
-def row_product(row: Address, matrix: Address, inputs: int, outputs: int) -> tuple[Lanes, Lanes]:
-    """The first 32 numbers of `row @ matrix`, and any others."""
-    first = second = zeros()
-    for start in range(0, inputs, 64):
-        indices = _nonzero(after(row, start), inputs - start)
-        while indices:
-            index, indices = start + lowest(indices), drop_lowest(indices)
-            first = add_scaled(first, row[index], load(matrix, index * outputs))
-            if outputs > LANES:
-                second = add_scaled(second, row[index], load(matrix, index * outputs + LANES))
-    return first, second
+def _multiply_rows(
+    target: Address, source: Address, matrix: Address, rows: int, inputs: int, outputs: int
+) -> None:
+    """`multiply` for a set of rows. Either way has enough sums to keep the multipliers busy."""
+    if outputs == LANES:
+        _multiply_narrow(target, source, matrix, rows, inputs)
+    else:
+        _multiply_wide(target, source, matrix, rows, inputs)
+
+
+@kernel
+def _multiply_wide(
+    target: Address, source: Address, matrix: Address, rows: int, inputs: int
+) -> None:
+    """64 outputs, a row at a time."""
+    while rows:
+        row, rows = lowest(rows), drop_lowest(rows)
+        numbers, first, second = after(source, row * inputs), zeros(), zeros()
+        for start in range(0, inputs, 64):
+            indices = _nonzero(after(numbers, start), inputs - start)
+            while indices:
+                index, indices = start + lowest(indices), drop_lowest(indices)
+                first = add_scaled(first, numbers[index], load(matrix, 2 * index * LANES))
+                second = add_scaled(second, numbers[index], load(matrix, (2 * index + 1) * LANES))
+        store(target, 2 * row * LANES, first)
+        store(target, (2 * row + 1) * LANES, second)
+
+
+@kernel
+def _multiply_narrow(
+    target: Address, source: Address, matrix: Address, rows: int, inputs: int
+) -> None:
+    """32 outputs, for several rows at a time. It skips an input that is zero in all of them."""
+    while rows:
+        a, b, c, d, rows = _next_group(rows)
+        row_a, row_b = after(source, a * inputs), after(source, b * inputs)
+        row_c, row_d = after(source, c * inputs), after(source, d * inputs)
+        for_a = for_b = for_c = for_d = zeros()
+        for start in range(0, inputs, 64):
+            indices = 0
+            for row in (row_a, row_b, row_c, row_d):
+                indices |= _nonzero(after(row, start), inputs - start)
+            while indices:
+                index, indices = start + lowest(indices), drop_lowest(indices)
+                lanes = load(matrix, index * LANES)
+                for_a = add_scaled(for_a, row_a[index], lanes)
+                for_b = add_scaled(for_b, row_b[index], lanes)
+                for_c = add_scaled(for_c, row_c[index], lanes)
+                for_d = add_scaled(for_d, row_d[index], lanes)
+        _store_group(target, (a, b, c, d), as_int(LANES), (for_a, for_b, for_c, for_d))
 
 
 @kernel
 def add_weight_grads(
     matrix: Address, source: Address, grads: Address, rows: int, inputs: int, outputs: int
 ) -> None:
-    """`matrix += source.T @ grads`, for at most 64 rows."""
-    nonzero = np.zeros(inputs, np.int64)  # for each input, a set of rows
-    for row in range(rows):
-        for index in range(inputs):
-            nonzero[index] |= (source[row * inputs + index] != 0) << row
-    for index in range(inputs):
-        sums, waiting = after(matrix, index * outputs), nonzero[index]
-        first, second = load(sums, 0), load(sums, outputs - LANES)
-        while waiting:
-            row, waiting = lowest(waiting), drop_lowest(waiting)
-            number = source[row * inputs + index]
-            first = add_scaled(first, number, load(grads, row * outputs))
-            if outputs > LANES:
-                second = add_scaled(second, number, load(grads, row * outputs + LANES))
-        store(sums, 0, first)
-        if outputs > LANES:
-            store(sums, LANES, second)
+    """`matrix += source.T @ grads`. It skips an input that is zero in all of the rows."""
+    for start in range(0, inputs, 64):
+        used = 0
+        for row in range(rows):
+            used |= _nonzero(after(source, row * inputs + start), inputs - start)
+        while used:
+            a, b, c, d, used = _next_group(used)
+            for column in range(0, outputs, LANES):
+                sums = after(matrix, start * outputs + column)
+                for_a, for_b = load(sums, a * outputs), load(sums, b * outputs)
+                for_c, for_d = load(sums, c * outputs), load(sums, d * outputs)
+                for row in range(rows):
+                    lanes = load(grads, row * outputs + column)
+                    numbers = after(source, row * inputs + start)
+                    for_a = add_scaled(for_a, numbers[a], lanes)
+                    for_b = add_scaled(for_b, numbers[b], lanes)
+                    for_c = add_scaled(for_c, numbers[c], lanes)
+                    for_d = add_scaled(for_d, numbers[d], lanes)
+                _store_group(sums, (a, b, c, d), outputs, (for_a, for_b, for_c, for_d))
+
+
+@inlined
+def _next_group(members: int) -> tuple[int, int, int, int, int]:
+    """Four members of a set that is not empty, and the rest. The first fills any empty place."""
+    a, members = lowest(members), drop_lowest(members)
+    b, members = lowest(members) if members else a, drop_lowest(members)
+    if _GROUP_SIZE == 2:
+        return a, b, a, a, members
+    c, members = lowest(members) if members else a, drop_lowest(members)
+    return a, b, c, lowest(members) if members else a, drop_lowest(members)
+
+
+@inlined
+def _store_group(target: Address, rows: Any, stride: int, sums: Any) -> None:
+    for member in range(_GROUP_SIZE):  # the compiler drops the work on sums that are not stored
+        store(target, rows[member] * stride, sums[member])
 
 
 @inlined
@@ -154,7 +204,7 @@ def residual_block(
     """`target = hidden + relu(own(hidden) + shared(the mean over a game's ranks))`.
 
     `weights` is `own`'s matrix, `shared`'s and its bias. Both arrays need room for `pool_ranks`.
-    Only the rows in the set of bits `wanted` are written.
+    Only the set of rows that is `wanted` gets its result.
     """
     rows, shared = games * NUM_RANKS, after(weights, width * width)
     means, common = after(hidden, rows * width), after(target, rows * width)
@@ -163,10 +213,10 @@ def residual_block(
     for game in range(games):
         add_row(after(common, game * width), 1.0, after(shared, width * width), width)
     wanted &= (1 << rows) - 1
+    _multiply_rows(target, hidden, weights, wanted, width, width)
     while wanted:
         row, wanted = lowest(wanted), drop_lowest(wanted)
-        source, added = after(hidden, row * width), after(common, row // NUM_RANKS * width)
-        first, second = row_product(source, weights, width, width)
         for column in range(0, width, LANES):
-            lanes = relu(add_scaled(second if column else first, 1, load(added, column)))
-            store(target, row * width + column, add_scaled(lanes, 1, load(source, column)))
+            at, added = row * width + column, load(common, row // NUM_RANKS * width + column)
+            lanes = relu(add_scaled(added, 1, load(target, at)))
+            store(target, at, add_scaled(lanes, 1, load(hidden, at)))

@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.core import NUM_CARDS, NUM_RANKS, as_int, inlined, kernel, rank_of
 from training.networks import features
-from training.networks.addresses import Address, address
+from training.networks.addresses import Address, address, after
 from training.networks.built_in import BuiltIn
-from training.networks.fused.lanes import LANES, add_scaled, after, load, store, where_above, zeros
+from training.networks.fused.lanes import LANES, add_scaled, load, store, where_above, zeros
 from training.networks.fused.layers import (
     ALL_ROWS,
     Floats,
     add_row,
     add_weight_grads,
-    aligned_zeros,
     multiply,
     one_output,
     packed,
@@ -29,6 +28,7 @@ from training.networks.fused.layers import (
 from training.networks.reader import Reader
 
 _GAMES = 4  # rows of a batch that pass the layers together
+_TOKENS = _GAMES, NUM_RANKS, features.TOKEN_SIZE  # the shape of their tokens
 _HEAD_SIZE = 5
 _LOGIT, _CHEAP_LOGIT, _ADVANTAGE, _CHEAP_ADVANTAGE, _VALUE = map(as_int, range(_HEAD_SIZE))
 _ALL_CARDS = np.arange(NUM_CARDS, dtype=np.int8)
@@ -79,9 +79,9 @@ class FusedRankNet:
 
         It computes the activations again, so that a minibatch's need no memory.
         """
-        inputs = self._tokens(described), cheapness, _or_all(cards, len(described))
-        hidden, scratch = aligned_zeros(2, *self._hidden_shape)
-        grads = aligned_zeros(*self._weights.shape)
+        inputs = described, np.empty(_TOKENS, np.float32), cheapness, _or_all(cards, len(described))
+        hidden, scratch = np.empty((2, *self._hidden_shape), np.float32)
+        grads = np.zeros(self._weights.shape, np.float32)
         _backward(*inputs, self._weights, self._transposed, hidden, scratch, *output_grads, grads)
         return grads
 
@@ -93,21 +93,16 @@ class FusedRankNet:
     @functools.cached_property
     def _transposed(self) -> Floats:
         """Each block's two matrices, transposed: [2 * blocks, width, width]."""
-        matrices = [rows.T for rows in self._split(self._weights)[1:-1] if len(rows) > 1]
-        return np.stack(matrices, out=aligned_zeros(len(matrices), *matrices[0].shape))
+        return np.array([rows.T for rows in self._split(self._weights)[1:-1] if len(rows) > 1])
 
     def _forward(
         self, described: Floats, cheapness: Floats, cards: Cards, *, with_value: bool
     ) -> Outputs:
         logits, advantages = np.zeros(cards.shape, np.float32), np.zeros(cards.shape, np.float32)
         values, hidden = np.zeros(len(cards), np.float32), np.empty(self._hidden_shape, np.float32)
-        inputs = self._tokens(described), cheapness, cards, with_value
+        inputs = described, np.empty(_TOKENS, np.float32), cheapness, cards, with_value
         _forward(*inputs, self._weights, hidden, logits, values, advantages)
         return logits, values, advantages
-
-    def _tokens(self, described: Floats) -> Floats:
-        """Tokens are made only for a moment, as they take twice the memory of their features."""
-        return features.as_tokens(described)
 
     def _split(self, matrix: Floats) -> list[Floats]:
         layers, _, width = self._hidden_shape
@@ -119,34 +114,47 @@ def _or_all(cards: Cards | None, size: int) -> Cards:
 
 
 @inlined
-def _block(weights: Floats, token_size: int, block: int) -> Address:
+def _block(weights: Floats, blocks: int, block: int) -> Address:
     """Where a block's rows start in the packed matrix. The head's follow the last block's."""
-    return address(weights, (token_size + block * (2 * weights.shape[1] + 1),))
+    size = 2 * weights.shape[1] + 1
+    return address(weights, (len(weights) - _HEAD_SIZE - (blocks - block) * size,))
+
+
+@inlined
+def _tokens(described: Floats, first: int, games: int, scratch: Floats) -> tuple[Address, int]:
+    """Some games' tokens, and the size of each. A reader's are given whole."""
+    if described.shape[1] == NUM_RANKS:
+        return address(described, (first,)), described.shape[2]
+    for game in range(games):
+        for rank in range(NUM_RANKS):
+            features.write_token(described, first + game, rank, address(scratch, (game, rank)))
+    return address(scratch, (0,)), features.TOKEN_SIZE
 
 
 @inlined
 def _activate(
-    tokens: Floats, first: int, games: int, weights: Floats, hidden: Floats, wanted: int
+    tokens: Address, token_size: int, games: int, weights: Floats, hidden: Floats, wanted: int
 ) -> None:
     """Fill `hidden` with each layer's output: a row for each rank, then one for each game.
 
     Of the last layer, only the set of rows that is `wanted` is computed.
     """
-    blocks, width, token_size = len(hidden) - 1, hidden.shape[2], tokens.shape[2]
-    rows, embedded, embed = games * NUM_RANKS, address(hidden, (0,)), address(weights, (0,))
-    multiply(embedded, address(tokens, (first,)), embed, rows, token_size, width)
+    blocks, width = len(hidden) - 1, hidden.shape[2]
+    rows, embedded = games * NUM_RANKS, address(hidden, (0,))
+    multiply(embedded, tokens, address(weights, (0,)), rows, token_size, width)
     zero_unless_positive(embedded, embedded, rows * width)
     for block in range(blocks):
         source, target = address(hidden, (block,)), address(hidden, (block + 1,))
         some = wanted if block == blocks - 1 else ALL_ROWS
-        residual_block(target, source, _block(weights, token_size, block), games, width, some)
+        residual_block(target, source, _block(weights, blocks, block), games, width, some)
     if wanted == ALL_ROWS:
         pool_ranks(address(hidden, (blocks,)), games, width, 1.0)
 
 
 @kernel
 def _forward(
-    tokens: Floats,
+    described: Floats,
+    token_scratch: Floats,
     cheapness: Floats,
     cards: Cards,
     with_value: bool,
@@ -157,15 +165,16 @@ def _forward(
     advantages: Floats,
 ) -> None:
     blocks, width = len(hidden) - 1, hidden.shape[2]
-    head = _block(weights, tokens.shape[2], blocks)
-    for first in range(0, len(tokens), _GAMES):
-        games = min(_GAMES, len(tokens) - first)
+    head = _block(weights, blocks, blocks)
+    for first in range(0, len(described), _GAMES):
+        games = min(_GAMES, len(described) - first)
         wanted = ALL_ROWS if with_value else 0
         for game in range(0 if with_value else games):
             for place in range(cards.shape[1]):
                 card = cards[first + game, place]
                 wanted |= (card >= 0) << (game * NUM_RANKS + rank_of(max(card, 0)))
-        _activate(tokens, first, games, weights, hidden, wanted)
+        tokens, token_size = _tokens(described, first, games, token_scratch)
+        _activate(tokens, token_size, games, weights, hidden, wanted)
         for game, index in enumerate(range(first, first + games)):
             if with_value:
                 row = address(hidden, (blocks, games * NUM_RANKS + game))
@@ -191,7 +200,8 @@ def _output(row: Address, head: Address, output: int, width: int) -> np.float32:
 
 @kernel
 def _backward(
-    tokens: Floats,
+    described: Floats,
+    token_scratch: Floats,
     cheapness: Floats,
     cards: Cards,
     weights: Floats,
@@ -204,13 +214,14 @@ def _backward(
     weight_grads: Floats,
 ) -> None:
     """Add to `weight_grads`. `logits`, `values` and `advantages` are those heads' gradients."""
-    blocks, width, token_size = len(hidden) - 1, hidden.shape[2], tokens.shape[2]
-    head, head_grads = _block(weights, token_size, blocks), _block(weight_grads, token_size, blocks)
+    blocks, width = len(hidden) - 1, hidden.shape[2]
+    head, head_grads = _block(weights, blocks, blocks), _block(weight_grads, blocks, blocks)
     last, grads = address(hidden, (blocks,)), address(scratch, (0,))
-    for first in range(0, len(tokens), _GAMES):
-        games = min(_GAMES, len(tokens) - first)
+    for first in range(0, len(described), _GAMES):
+        games = min(_GAMES, len(described) - first)
         rows = games * NUM_RANKS
-        _activate(tokens, first, games, weights, hidden, ALL_ROWS)
+        tokens, token_size = _tokens(described, first, games, token_scratch)
+        _activate(tokens, token_size, games, weights, hidden, ALL_ROWS)
 
         for game, index in enumerate(range(first, first + games)):
             for column in range(0, width, LANES):
@@ -231,12 +242,11 @@ def _backward(
                     add_row(after(head_grads, output * width), grad, after(last, start), width)
 
         for block in range(blocks - 1, -1, -1):
-            block_grads = _block(weight_grads, token_size, block)
+            block_grads = _block(weight_grads, blocks, block)
             _block_backward(hidden, block, games, transposed, scratch, block_grads)
 
         zero_unless_positive(grads, address(hidden, (0,)), rows * width)
-        embed_grads = address(weight_grads, (0,))
-        add_weight_grads(embed_grads, address(tokens, (first,)), grads, rows, token_size, width)
+        add_weight_grads(address(weight_grads, (0,)), tokens, grads, rows, token_size, width)
 
 
 @inlined

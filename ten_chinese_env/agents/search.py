@@ -31,7 +31,7 @@ from ten_chinese_env.support.seeds import next_key
 from ten_chinese_env.support.tasks import available_threads, map_in_threads
 
 MAX_WORLDS = 1 << 20
-_WORLDS_PER_TASK = 1 << 13  # some milliseconds: threads stay balanced, and Ctrl-C is heard
+_WORLDS_PER_TASK = 1 << 11  # a millisecond or two: threads stay balanced, and Ctrl-C is heard
 
 
 class SearchAgent(Randomised):

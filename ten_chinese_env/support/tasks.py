@@ -1,6 +1,6 @@
 """All of the project's thread pools.
 
-- `share` runs short calls on the threads that an enclosing `sharing` block has started.
+- `share` and `offer` run short calls on the threads that an enclosing `sharing` block has started.
 - `share_rows` splits the rows of a batch among threads that live as long as the process.
 - `map_in_threads` runs long calls on a new pool, and can cancel them.
 
@@ -128,6 +128,11 @@ def sharing(threads: int, prepare_helper: Callable[[], None]) -> Iterator[None]:
 def available_threads() -> int:
     """The number given to `sharing`, or else the number of cores."""
     return _SHARING.get()[0] or int(numba.config.NUMBA_NUM_THREADS)
+
+
+def offer(function: Callable[..., Value], *arguments: Any) -> Task[Value]:
+    """A call that another thread may make within `sharing`. Anywhere else it is made at once."""
+    return Task(_SHARING.get()[1], function, *arguments)
 
 
 def share(function: Callable[[Any], Value], items: Iterable[Any]) -> list[Value]:

@@ -20,6 +20,7 @@ from training.networks.checkpoints import (
     versions,
     write_checkpoint,
 )
+from training.networks.fused import fuse_policy
 from training.validation import MAX_GROUP_NAME
 
 
@@ -33,6 +34,8 @@ def agent_from_checkpoint(
     agent = NetworkAgent(module, sample=sample, seed=seed, capture=config.get("capture"))
     agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
     agent._values_are_points = config.get("reward", "margin") == "margin"
+    if network is None:  # or the caller may hold the module
+        agent._kernels.append(fuse_policy(module))
     return agent
 
 

@@ -69,11 +69,13 @@ class Mixture(Randomised):
 
     @property
     def thread_safe(self) -> bool:
+        """Whether every member may be asked from several threads at once."""
         return all(player.promises("thread_safe") for player in self._players(2))
 
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: NDArray[Any]
     ) -> NDArray[np.int64]:
+        """One legal action for each row: [B, D] and [B, 52] to [B]."""
         return self.draw(self.probabilities(observations, action_masks, histories))
 
     def probabilities(

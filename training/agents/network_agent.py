@@ -38,7 +38,7 @@ from training.networks.calling import (
     tables_of,
 )
 from training.networks.features import POINTS_UNIT, representatives
-from training.networks.fused import FusedReader, fuse_policy
+from training.networks.fused import FusedRankNet, FusedReader, fuse_policy
 from training.networks.reader import Reader
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
@@ -71,7 +71,10 @@ class NetworkAgent(Randomised):
         seed: int | None = None,
         capture: str | None = None,
     ) -> None:
-        self.module, self.sample = module, sample
+        # Until `module` is read, nobody can change a network that we have loaded. So its kernels are
+        # kept here, and not checked against it at each call. Shallow copies share the list.
+        self._kernels: list[FusedRankNet | None] = []
+        self._module, self.sample = module, sample
         self.capture = checks.one_of("capture", capture, (None, "choose", "best"))
         # An agent that takes its best action still draws among cards that play alike. Users expect
         # such an agent to be deterministic, so its seed is 0 unless they give one.
@@ -81,13 +84,23 @@ class NetworkAgent(Randomised):
         self._rules_warning = ""
 
     @property
+    def module(self) -> nn.Module:
+        """The network. The agent follows any change that is made to it."""
+        self._kernels.clear()
+        return self._module
+
+    @module.setter
+    def module(self, module: nn.Module) -> None:
+        self._module, self._kernels = module, []
+
+    @property
     def values(self) -> Callable[..., NDArray[Any]]:
         """`values(observations, action_masks)` gives the expected final margin of each action.
 
         This is a property, so that `hasattr` is false for a network that has no such values. The
         trainer gives value heads only to the built-in networks.
         """
-        if not (self._values_are_points and is_built_in(self.module)):
+        if not (self._values_are_points and is_built_in(self._module)):
             raise AttributeError("only our own networks, trained on the margin, have values")
         return self._values
 
@@ -98,19 +111,19 @@ class NetworkAgent(Randomised):
         It is the probability that each of the next three seats holds each unseen card. Only a
         reader has this method.
         """
-        if not is_reader(self.module):
+        if not is_reader(self._module):
             raise AttributeError("only a reader has beliefs")
         return self._beliefs
 
     @property
     def thread_safe(self) -> bool:
         """Only our own networks are, as a user's module may keep state between calls."""
-        return is_built_in(self.module)
+        return is_built_in(self._module)
 
     @property
     def wants_history(self) -> bool:
         """Whether the methods need the games' histories as a third argument."""
-        return reads_history(self.module)
+        return reads_history(self._module)
 
     def act(
         self, observations: NDArray[Any], action_masks: NDArray[Any], histories: Histories = None
@@ -147,16 +160,16 @@ class NetworkAgent(Randomised):
     ) -> NDArray[np.float32]:
         """The chance that each of places 1 to 3 holds each card: [B, 3, 52]."""
         rows, _, history = self._checked(observations, action_masks, histories)
-        assert isinstance(self.module, Reader)
+        assert isinstance(self._module, Reader)
         probabilities = np.empty((len(rows), MAX_PLAYERS - 1, NUM_CARDS), np.float32)
-        fused = fuse_policy(self.module)
+        fused = fuse_policy(self._module)
         for start in range(0, len(rows), _CHUNK):
             inputs = [each[start : start + _CHUNK] for each in (rows, *history)]
             if isinstance(fused, FusedReader):
                 found = fused.read(*inputs)[2]
             else:
                 with torch.no_grad():
-                    found = self.module.beliefs(*map(torch.tensor, inputs)).numpy(force=True)
+                    found = self._module.beliefs(*map(torch.tensor, inputs)).numpy(force=True)
             probabilities[start : start + _CHUNK] = found[:, :-1]
         return probabilities
 
@@ -165,10 +178,10 @@ class NetworkAgent(Randomised):
     ) -> NDArray[Any]:
         """The final margin in points that it expects after each action; NaN where illegal."""
         rows, masks, history = self._checked(observations, action_masks, histories)
-        assert isinstance(self.module, BuiltIn)
+        assert isinstance(self._module, BuiltIn)
         choices = self._untrained_choices(rows)
         shown = _with_pending_in_hand(rows, choices) if len(choices) else rows
-        to_come, heads_of = np.empty(masks.shape, np.float32), heads_function(self.module)
+        to_come, heads_of = np.empty(masks.shape, np.float32), heads_function(self._module)
         for start in range(0, len(rows), _CHUNK):
             heads = heads_of(*(each[start : start + _CHUNK] for each in (shown, *history)))
             to_come[start : start + _CHUNK] = (heads.value[:, None] + heads.advantages).cpu()
@@ -204,7 +217,7 @@ class NetworkAgent(Randomised):
         logits, undecided = np.zeros(masks.shape, np.float32), _undecided(first)
         arrays: list[NDArray[Any]] = [rows, first, *history]
         if starts := range(0, len(undecided), _CHUNK):
-            with playing(self.module, self.capture) as forward:
+            with playing(self._module, self.capture, *self._kernels) as forward:
 
                 def score(start: int) -> None:
                     chunk = undecided[start : start + _CHUNK]
@@ -213,7 +226,7 @@ class NetworkAgent(Randomised):
                 list((share if len(starts) > 1 and self.thread_safe else map)(score, starts))
         shares = np.zeros(masks.shape, np.float32)
         if not _write_shares(logits, first, best, shares):
-            raise not_finite(self.module)
+            raise not_finite(self._module)
         return shares
 
     def _checked(
@@ -228,7 +241,7 @@ class NetworkAgent(Randomised):
         if histories is None or list(np.shape(histories)) != shape:
             given = "none" if histories is None else list(np.shape(histories))
             raise ValueError(
-                f"{name_of(self.module)} reads the history, so histories of shape {shape} must "
+                f"{name_of(self._module)} reads the history, so histories of shape {shape} must "
                 f"follow the action masks; it was given {given}"
             )
         return rows, masks, [np.asarray(histories)]

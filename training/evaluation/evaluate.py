@@ -52,12 +52,15 @@ def evaluate(
     network: Any = None,
     progress: Progress | bool | None = None,
     threads: int | None = None,
-    _stream: Stream = Stream.EVALUATION,
+    _stream: Stream = Stream.EVALUATION,  # keeps our own checks' deals apart from a user's
 ) -> Evaluation:
     """Play deals with the agent in each seat in turn, and report its results with 95% intervals.
 
     Args:
+        agent: an agent, or anything that `load_agent` takes.
         against: one agent for all other seats, or a list of one for each, in order of play.
+        num_players, rules, capture: as for `ten_chinese_env.env`.
+        seed: fixes the deals, and the draws of our agents.
         deals: 10,000 by default. With `precision` it is a limit, and by default there is none.
         estimator: "plain", "duplicate" or "corrected"; by default the last, where it helps.
         precision: stop once the margin is known to within this many points. Without `deals`, it
@@ -68,7 +71,9 @@ def evaluate(
         progress: called with the result so far, after each chunk of games. True shows it.
         threads: how many share the work of built-in agents and the critic, with the same result
             for any number. torch then splits no operation, as by default it does.
-        _stream: not public; keeps the deals of the project's own checks apart from a user's.
+
+    Returns:
+        An `Evaluation`.
     """
     table = Table(num_players, rules, capture=capture)
     if precision is not None:

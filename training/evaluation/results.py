@@ -22,13 +22,13 @@ class Figures:
     A figure that does not exist is NaN, and so is an interval that is withheld.
     """
 
-    margin: float  # points over the table's mean score, per game
+    margin: float  #: Points over the table's mean score, per game.
     margin_ci95: float
-    win_rate: float  # k equal top scorers each count 1 / k
+    win_rate: float  #: If k seats share the top score, each counts 1 / k.
     win_rate_ci95: float
-    par_rate: float
+    par_rate: float  #: The share of games in which the agent made par.
     par_rate_ci95: float
-    match_win_rate: float = math.nan
+    match_win_rate: float = math.nan  #: NaN unless matches were played.
     match_win_rate_ci95: float = math.nan
 
     def widened(self, factor: float) -> Self:
@@ -40,13 +40,13 @@ class Figures:
 class Evaluation(Figures, Tabular):
     """The result of `training.evaluate`. docs/evaluation.md describes the fields."""
 
-    by_seat: tuple[Figures, ...]
+    by_seat: tuple[Figures, ...]  #: The figures of the games in each seat.
     deals: int
-    games: int
+    games: int  #: A deal is played once for each seat, unless the estimator is "plain".
     matches: int
-    plain_games: float  # how many the plain estimator would need for the margin's interval
+    plain_games: float  #: How many the plain estimator would need for the margin's interval.
     estimator: str
-    partial: bool
+    partial: bool  #: Whether the evaluation had not yet finished.
     agent: str
     against: tuple[str, ...]
     num_players: int
@@ -54,7 +54,7 @@ class Evaluation(Figures, Tabular):
     capture: str
     match: dict[str, Any] | None
     seed: int
-    notes: tuple[str, ...] = ()  # why an interval is withheld, or wider than usual
+    notes: tuple[str, ...] = ()  #: Why an interval is withheld, or wider than usual.
 
     def to_rows(self) -> list[Row]:
         """Return the figures over all seats, and then those of each seat."""

@@ -25,7 +25,7 @@ from ten_chinese_env.rules import Rules
 from ten_chinese_env.table import Table
 from training.networks.built_in import BuiltIn, is_built_in
 from training.networks.checkpoints import plain_module
-from training.networks.fused import fuse_policy
+from training.networks.fused import FusedRankNet, fuse_policy
 from training.networks.rank_net import Heads
 from training.networks.tensor_files import check_storable, first_not_finite
 
@@ -53,14 +53,15 @@ def heads_function(network: BuiltIn) -> Callable[..., Heads]:
 
 @contextlib.contextmanager
 def playing(
-    module: nn.Module, capture: str | None = None
+    module: nn.Module, capture: str | None = None, fused: FusedRankNet | None = None
 ) -> Iterator[Callable[..., NDArray[np.float32]]]:
     """A function from observations, cards and any histories to logits, without gradients.
 
     Only the logits of the cards, which are padded with -1, are sure to be set. The function may
     overwrite the observations. `capture` is the option that a user's module is to be shown.
+    A caller that knows the weights to be unchanged may pass the kernels that it has for them.
     """
-    if fused := fuse_policy(module):
+    if fused := fused or fuse_policy(module):
         yield lambda rows, cards, *more: fused.logits(*fused.describe(rows, *more), cards)
         return
     if is_built_in(module):

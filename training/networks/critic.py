@@ -134,7 +134,7 @@ class Critic(nn.Module):
 
         It is in points of margin, by seat, and its expectation is zero whatever the weights are.
         """
-        chosen = games[rows]
+        chosen = games.take(rows)
         if (chosen["phase"] != FLIP).any():
             raise ValueError("flip_luck needs games that are about to flip")
         step_values = self._step_values(chosen, np.full((len(rows), MAX_OPTIONS), NO_CARD, np.int8))
@@ -161,11 +161,12 @@ class Critic(nn.Module):
     def _step_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[Any]:
         step_values = np.empty(len(games), STEP_VALUES)
         unweighted, undecided = np.zeros(options.shape, np.float32), np.full(len(games), NO_CARD)
+        fused = self.fused(torch.float32)
 
         def evaluate(start: int) -> None:
             part = slice(start, start + _CHUNK)
             evaluated = self.evaluate_step(
-                games[part], options[part], unweighted[part], undecided[part]
+                games[part], options[part], unweighted[part], undecided[part], fused=fused
             )
             step_values[part] = evaluated.values
 

@@ -31,6 +31,8 @@ class RankNet(nn.Module):
     It can be exported, traced and compiled like any other torch module.
     """
 
+    wants_history = False
+
     def __init__(self, width: int = 32, blocks: int = 1) -> None:
         super().__init__()
         self.width = checks.whole_number("width", width, 1, MAX_WIDTH)

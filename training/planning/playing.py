@@ -10,9 +10,11 @@ from ten_chinese_env.agents.player import AddStandings
 from ten_chinese_env.core import (
     FLIP,
     MAX_PLAYERS,
+    NUM_TURNS,
     OVER,
     Games,
     Rows,
+    all_rows,
     decide,
     flip,
     kernel,
@@ -23,6 +25,9 @@ from ten_chinese_env.core import (
     several,
     win_share,
 )
+from ten_chinese_env.support.tasks import Task, offer, results
+
+_FLIPS_PER_TASK, _MAX_TASKS = 1024, 24  # a task holds a copy of its games
 
 
 class Mover(Protocol):
@@ -51,6 +56,15 @@ def play_out(
     Returns the luck of each game's flips by seat, [len(games), 4]: zero without a critic.
     """
     luck = np.zeros((len(games), MAX_PLAYERS))
+    # No move depends on the luck, so other threads can measure it while this one plays on.
+    measuring: list[tuple[Rows, Task[NDArray[np.float64]]]] = []
+
+    def add_luck() -> None:
+        found = results([task for _, task in measuring])
+        for (rows, _), of_rows in zip(measuring, found, strict=True):
+            luck[rows] += of_rows
+        measuring.clear()
+
     while (games["phase"] != OVER).any():
         for number, player in enumerate(players):
             # A user's agent is asked about forced moves too, as it may fail there.
@@ -58,9 +72,15 @@ def play_out(
             if len(rows):
                 decide_rows(games, rows, player.choose(games, rows, add_standings))
         rows = np.flatnonzero(games["phase"] == FLIP).astype(np.int64)
-        if critic is not None and len(rows):
-            luck[rows] += critic.flip_luck(games, rows)
+        if critic is not None:
+            uncertain = rows[games["turn"][rows] < NUM_TURNS - 1]  # the last flip has no luck
+            for start in range(0, len(uncertain), _FLIPS_PER_TASK):
+                copies = games.take(some := uncertain[start : start + _FLIPS_PER_TASK])
+                measuring.append((some, offer(critic.flip_luck, copies, all_rows(copies))))
+                if len(measuring) == _MAX_TASKS:
+                    add_luck()
         _flip(games, rows)
+    add_luck()
     return luck
 
 

@@ -32,6 +32,8 @@ Progress = Callable[[Entry], None]
 class Trainer:
     """A run as a loop over the entries of its log. Leaving the loop saves the run.
 
+    For example::
+
         with training.Trainer(config, network=Net, loss=my_loss) as trainer:
             for entry in trainer:
                 if entry["deals"] > 10_000:
@@ -79,6 +81,7 @@ class Trainer:
 
     @property
     def folder(self) -> Path:
+        """The folder that holds the run's files."""
         return self._started().folder.path
 
     def agent(self, *, sample: bool | None = None, seed: int | None = None) -> NetworkAgent:

@@ -11,6 +11,7 @@ from ten_chinese_env.support.tasks import available_threads, share
 from training.agents import network_agent
 from training.cli import main
 from training.networks import critic
+from training.planning import playing
 from training.threads import using_threads
 
 
@@ -68,3 +69,10 @@ def test_a_network_of_the_users_stays_on_the_callers_thread():
 def test_a_bad_number_is_refused_by_name():
     with pytest.raises(ValueError, match="threads"):
         training.evaluate("greedy", deals=2, threads=0)
+
+
+def test_the_luck_is_the_same_however_its_flips_are_shared_out(monkeypatch):
+    expected = training.evaluate("greedy", deals=40, threads=1).margin
+    monkeypatch.setattr(playing, "_FLIPS_PER_TASK", 30)
+    monkeypatch.setattr(playing, "_MAX_TASKS", 4)
+    assert training.evaluate("greedy", deals=40, threads=3).margin == expected

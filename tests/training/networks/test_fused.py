@@ -1,5 +1,6 @@
 """The compiled networks against the torch modules that they stand in for."""
 
+import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -182,3 +183,16 @@ def test_threads_can_share_an_agent(dropout):
         found = list(threads.map(ask, starts))
     assert all((each == ask(start)).all() for each, start in zip(found, starts, strict=True))
     assert agent.module.training
+
+
+@pytest.mark.parametrize("through", ["the agent", "a shallow copy", "a new module"])
+def test_a_loaded_agent_follows_a_change_to_its_module(through):
+    agent, seen = training.load_agent("pretrained"), observed(random_positions())
+    before = agent.policy(*seen)
+    if through == "a new module":
+        agent.module = rank_net(32, 1)
+    else:
+        (agent if through == "the agent" else copy.copy(agent)).module.head.weight.data *= -1
+    found = agent.policy(*seen)
+    assert not np.allclose(found, before, **CLOSE)
+    np.testing.assert_array_equal(found, training.NetworkAgent(agent.module).policy(*seen))

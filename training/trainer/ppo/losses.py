@@ -58,7 +58,10 @@ def ppo_terms(logits: Tensor, batch: Batch) -> PPOTerms:
 
 
 def ppo_loss(logits: Tensor, batch: Batch) -> Tensor:
-    """The policy's loss, a scalar, from logits [B, 52] that are not yet masked."""
+    """The policy's loss, a scalar, from logits [B, 52] that are not yet masked.
+
+    `batch` is what the trainer passes to a `loss=`; docs/own-method.md lists its fields.
+    """
     return ppo_terms(logits, batch).loss
 
 

@@ -71,8 +71,8 @@ class NetworkAgent(Randomised):
         seed: int | None = None,
         capture: str | None = None,
     ) -> None:
-        # Until `module` is read, nobody can change a network that we have loaded. So its kernels are
-        # kept here, and not checked against it at each call. Shallow copies share the list.
+        # Until `module` is read, nobody can change a network that we have loaded. So its kernels
+        # are kept here, and not checked against it at each call. Shallow copies share the list.
         self._kernels: list[FusedRankNet | None] = []
         self._module, self.sample = module, sample
         self.capture = checks.one_of("capture", capture, (None, "choose", "best"))

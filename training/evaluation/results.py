@@ -42,7 +42,7 @@ class Evaluation(Figures, Tabular):
 
     by_seat: tuple[Figures, ...]  #: The figures of the games in each seat.
     deals: int
-    games: int  #: A deal is played once for each seat, unless the estimator is "plain".
+    games: int  #: `deals` times the number of players.
     matches: int
     plain_games: float  #: How many the plain estimator would need for the margin's interval.
     estimator: str

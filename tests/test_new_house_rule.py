@@ -56,7 +56,7 @@ assert (scopa, standard) == pytest.approx((40 / 3 - 10, 40 / 3), abs=0.6), (scop
 
 
 class Highest:
-    def probabilities(self, observations, masks, histories):
+    def probabilities(self, observations, masks):
         return np.eye(52)[51 - masks[:, ::-1].argmax(axis=1)]
 
     def policy(self, observations, masks):
@@ -65,7 +65,7 @@ class Highest:
 
 env.reset(options={"deal": deal})
 inputs = [part[None] for part in (*env.last()[0].values(), env.history())]
-assert Planner(Highest()).act(*inputs) == ten_chinese_env.parse_card("9C")
+assert Planner(Highest(), Highest(), None).act(*inputs) == ten_chinese_env.parse_card("9C")
 
 for solver in (
     lambda: training.exploit("random", audit="exact", rules=rules, turns=2),

@@ -161,7 +161,7 @@ def _planner(num_players: int, seed: int | None) -> Any:
     from training.planning.planner import Planner
 
     network, model = (load_agent(name, num_players, sample=False) for name in (READER, PRETRAINED))
-    return Planner(network, released_critic(num_players), seed, model=model)
+    return Planner(network, model, released_critic(num_players), seed)
 
 
 def _as_agent(found: Any, name: str) -> Any:

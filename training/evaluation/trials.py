@@ -23,7 +23,7 @@ from ten_chinese_env.core import (
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.table import Table
 
-_DEALS = 3000
+_DEALS, FULL_GAME_DEALS = 3000, 200  # A deal of the full game has many more moves to try.
 # Rounding depends on the batch, and can break a network's near tie either way. This many of the
 # trial's moves may differ for that reason.
 _NEAR_TIES = 4
@@ -51,6 +51,19 @@ def acts_as_stated(player: Player, table: Table, deals: int = _DEALS) -> bool:
     if not stated:
         return True
     return _are_draws(np.concatenate(stated), np.concatenate(first), np.concatenate(second))
+
+
+def require_stated_moves(player: Player, table: Table, deals: int = _DEALS) -> None:
+    """Raise a ValueError, which says what to do, unless the agent `acts_as_stated`."""
+    if not acts_as_stated(player, table, deals):
+        problem = (
+            "does not act as its probabilities say. Make `act` draw from them"
+            if player.has("probabilities")
+            else "makes different moves in the same position, and has no "
+            "probabilities(observations, action_masks) to say how likely each is. Give it "
+            "that method, or make it deterministic"
+        )
+        raise ValueError(f"agent {player.name} {problem}; audit='learned' takes any agent")
 
 
 def _are_draws(probabilities: NDArray[np.float64], first: Rows, second: Rows) -> bool:

@@ -133,21 +133,6 @@ def count_infosets(graph: Graph) -> int:
     return int(total)
 
 
-def minimax_values(graph: Graph) -> NDArray[np.float64]:
-    """What each edge of the first level adds to seat 0's margin, if both seats see both hands."""
-    # `rest` is what a state is worth beyond the points that it has passed back to its parents.
-    rest = np.zeros(0)
-    for vertices, edges, _ in reversed(graph.levels[:-1]):
-        below = np.append(rest, 0)[edges["child"]]  # SETTLED picks the zero at the end.
-        values, sizes = edges["payoff"] + below, vertices["end_edge"] - vertices["first_edge"]
-        owners, signs = np.arange(len(vertices)).repeat(sizes), 1 - 2 * vertices["seat"]
-        best = np.full(len(vertices), -np.inf)
-        np.maximum.at(best, owners, signs[owners] * values)
-        mean = np.bincount(owners, edges["probability"] * below, len(vertices))
-        rest = np.where(vertices["view_id"] == NO_CHOICE, mean, signs * best)
-    return np.asarray(values)
-
-
 @kernel
 def read_states(games: Games, states: Records) -> None:
     """Copy each game into a state. The caller must then fill in the hands, stock and bottom."""

@@ -38,6 +38,17 @@ def seated(*policies: Policy) -> Policy:
     return ask
 
 
+def straying(policy: Policy, probability: float) -> Policy:
+    """The policy that makes a uniformly random move with this probability."""
+
+    def ask(games: Games, rows: Rows) -> NDArray[Any]:
+        masks = observe_rows(games, rows)[1]
+        at_random = masks * (probability / masks.sum(axis=1, keepdims=True))
+        return np.asarray((1 - probability) * policy(games, rows) + at_random)
+
+    return ask
+
+
 def deduplicated(policy: Policy, *, by_history: bool = False) -> Policy:
     """Ask `policy` once for all rows with one observation, and with one history if `by_history`."""
 

@@ -1,12 +1,14 @@
 """The hands that a seat may hold, and how likely its moves so far make each of them.
 
 A *range* is a weighted list of hands. To weigh a hand by a policy, the deal is replayed with that
-hand, so it is first made into a *world*: a whole game, from its deal on, that looks to the seat to
-move just like the real one.
+hand, so it is first made into a *world*: a whole game, from its deal on, with the same public plays
+as the real one.
 """
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +16,16 @@ from numpy.typing import NDArray
 
 from ten_chinese_env.cards import cards_in
 from ten_chinese_env.core import (
+    MAX_PLAYERS,
     NUM_CARDS,
     NUM_TURNS,
-    OVER,
     Game,
     Games,
     Rows,
     advance,
     all_rows,
     cards_each,
+    count,
     deal_decks,
     first_in_stock,
     holds,
@@ -33,7 +36,6 @@ from ten_chinese_env.core import (
     lowest,
     only,
     peeked,
-    refuse_other_rules,
     rule_set,
     several,
     stock,
@@ -51,6 +53,8 @@ SOLVER_RULES = rule_set(
     house_rules.RED_FIVES_CAPTURE,
     house_rules.ANY_FOUR_TO_DEALER,
 )
+# Merging like cards, and counting information sets, both take a seat to know only its hand.
+MERGING_RULES = SOLVER_RULES & ~(1 << house_rules.PEEK_BOTTOM)
 
 
 class Range(NamedTuple):
@@ -69,31 +73,16 @@ class Range(NamedTuple):
     def take(self, rows: Rows) -> "Range":
         return Range(self.roots[rows], self.hands[rows], self.bottoms[rows], self.weights[rows])
 
-
-class Beliefs(NamedTuple):
-    """The worlds of each of a batch of positions, in order. A position's weights sum to one."""
-
-    worlds: Games
-    positions: Rows
-    weights: NDArray[np.float64]
-
-    def take(self, positions: Rows) -> "Beliefs":
-        """The beliefs in some positions, given in rising order and numbered anew from zero."""
-        kept = np.flatnonzero(np.isin(self.positions, positions))
-        numbers = positions.searchsorted(self.positions[kept])
-        return Beliefs(self.worlds.take(kept), numbers, self.weights[kept])
-
-    def range_of(self, seats: Rows | int) -> Range:
-        """The hands that a seat holds in the worlds."""
-        hands, bottoms, _ = _read_cards(
-            self.worlds, np.broadcast_to(seats, len(self.worlds)).copy()
-        )
-        return Range(self.positions, hands, bottoms, self.weights)
+    def of_roots(self, roots: Rows) -> "Range":
+        """The hands in some positions, which are given in rising order and numbered anew."""
+        kept = self.take(np.flatnonzero(np.isin(self.roots, roots)))
+        return kept._replace(roots=roots.searchsorted(kept.roots))
 
 
-def known_worlds(games: Games) -> Beliefs:
-    """Beliefs in which each game is the only world of its position."""
-    return Beliefs(games, all_rows(games), np.ones(len(games)))
+def real_range(games: Games, seats: Rows | int) -> Range:
+    """For each game, the one hand that a seat really holds."""
+    hands, bottoms, _ = _read_cards(games, np.full(len(games), seats, np.int64))
+    return Range(all_rows(games), hands, bottoms, np.ones(len(games)))
 
 
 def hidden_cards(games: Games) -> Rows:
@@ -101,58 +90,70 @@ def hidden_cards(games: Games) -> Rows:
     return _read_cards(games, np.zeros(len(games), np.int64))[2]
 
 
-def uniform_range(games: Games, seats: Rows | int, known: Rows | int = 0) -> Range:
-    """Every hand that a seat could hold, if it has none of the `known` cards."""
-    real, found = known_worlds(games).range_of(seats), []
+def uniform_range(
+    games: Games,
+    seats: Rows | int,
+    known: Rows | int = 0,
+    most: Rows | float = math.inf,
+    generators: Sequence[np.random.Generator] = (),
+) -> Range:
+    """Every hand that a seat could hold, if it has none of the `known` cards.
+
+    Where there are `most` or more, that many are drawn, with replacement, by the game's generator.
+    """
+    real, most, found = real_range(games, seats), np.broadcast_to(most, len(games)), []
     for root, unseen in enumerate((hidden_cards(games) & ~known).tolist()):
-        cards = [1 << card for card in cards_in(unseen)]
-        size, bottoms = np.bitwise_count(real.hands[root]), cards if real.bottoms[root] else [0]
-        hands = map(sum, itertools.combinations(cards, size))
-        found += [(root, hand, last) for hand in hands for last in bottoms if not hand & last]
-    roots, hands_found, bottoms_found = np.array(found, np.int64).reshape(-1, 3).T.copy()
-    return Range(roots, hands_found, bottoms_found, 1 / np.bincount(roots)[roots])
-
-
-def possible_worlds(games: Games) -> Beliefs:
-    """A world for each hand that the mover's opponent could hold, all equally likely."""
-    in_ending = (games["turn"] >= ENDING_START) & (games["phase"] != OVER)
-    if not (in_ending & (games["players"] == 2)).all():
-        raise ValueError(f"worlds are listed for two players' last {MAX_TURNS} turns only")
-    refuse_other_rules(games, SOLVER_RULES, "the search of endings")
-    own = known_worlds(games).range_of(games["seat"].astype(np.int64))
-    other = uniform_range(games, 1 - games["seat"].astype(np.int64), own.cards)
-    worlds = games.take(other.roots)
-    _deal_to_opponent(worlds, other.hands, other.bottoms | own.bottoms[other.roots])
-    return Beliefs(worlds, other.roots, other.weights)
+        cards = 1 << np.array(cards_in(unseen), np.int64)
+        size, peeks = int(np.bitwise_count(real.hands[root])), bool(real.bottoms[root])
+        if math.comb(len(cards), size) * (len(cards) - size if peeks else 1) < most[root]:
+            chosen = cards[_selections(len(cards), size, peeks)]
+        else:
+            chosen = generators[root].permuted(np.tile(cards, (most[root], 1)), axis=1)
+        hands, bottoms = chosen[:, :size].sum(axis=1), chosen[:, size : size + peeks].sum(axis=1)
+        found.append([np.full(len(hands), root), hands, bottoms])
+    roots, hands, bottoms = np.hstack(found)
+    return Range(roots, hands, bottoms, 1 / np.bincount(roots)[roots])
 
 
 def posterior(
-    beliefs: Beliefs, opponent: Policy, least: float = 0.0
-) -> tuple[Beliefs, NDArray[np.float64]]:
-    """Apply Bayes' rule, from equal weights, to every choice that the opponent has made.
+    games: Games, seats: Rows | int, prior: Range, models: Sequence[Policy], least: float = 0.0
+) -> tuple[Range, Rows]:
+    """Apply Bayes' rule, from equal weights, to every choice that a seat has made.
 
-    A world is dropped as soon as it has no more than `least` times the weight of the likeliest. A
-    choice that no world explains is ignored. Also returns each position's likelihood: the
-    probability of all those choices, which is 0 if one was not explained.
+    The seat has played the whole deal by one of the `models`, which are equally likely. A choice
+    that no hand explains rules a model out, except the last model, which ignores that choice. Each
+    model drops a hand as soon as it has no more than `least` times the weight of the likeliest.
+
+    Returns the range, and for each game the index of the model that explains the choices best.
     """
-    worlds, positions, weights = beliefs.worlds, beliefs.positions, np.ones(len(beliefs.worlds))
-    size = positions[-1] + 1
-    likelihood = 1 / np.bincount(positions)
-    for past, rows in past_choices(worlds, 1 - worlds["seat"], lambda rows: weights[rows] > 0):
+    holders = np.full(len(games), seats, np.int64)[prior.roots]
+    worlds, hands = games.take(prior.roots), np.zeros((len(holders), MAX_PLAYERS), np.int64)
+    hands[all_rows(holders), holders] = prior.hands
+    deal_hands(worlds, hands, prior.bottoms)
+    by_model = [
+        _likelihoods(worlds, holders, prior.roots, model, least, model is models[-1])
+        for model in models
+    ]
+    weights = np.sum(by_model, axis=0)
+    evidence = np.array([np.bincount(prior.roots, each) for each in by_model])
+    found = prior._replace(weights=weights / evidence.sum(axis=0)[prior.roots])
+    return found.take(np.flatnonzero(weights)), evidence.argmax(axis=0)
+
+
+def _likelihoods(
+    worlds: Games, seats: Rows, roots: Rows, policy: Policy, least: float, forgives: bool
+) -> NDArray[np.float64]:
+    """For each world, the probability that `policy` makes all the choices of its seat."""
+    weights = np.ones(len(worlds))
+    for past, rows in past_choices(worlds, seats, lambda rows: weights[rows] > 0):
         taken = worlds["actions"][rows, past["num_actions"][rows]]
-        updated = weights[rows] * opponent(past, rows)[np.arange(len(rows)), taken]
-        # Weights are kept relative to the likeliest world of each position that has a choice here.
-        likeliest = np.ones(size)
-        likeliest[positions[rows]] = 0
-        np.maximum.at(likeliest, positions[rows], updated)
-        likelihood *= likeliest
-        scale = likeliest[positions[rows]]
-        updated = np.divide(updated, scale, out=weights[rows], where=scale > 0)
-        weights[rows] = np.where(updated > least, updated, 0)
-    kept = np.flatnonzero(weights)
-    positions, weights = positions[kept], weights[kept]
-    totals = np.bincount(positions, weights)
-    return Beliefs(worlds.take(kept), positions, weights / totals[positions]), likelihood * totals
+        updated = weights[rows] * policy(past, rows)[all_rows(rows), taken]
+        likeliest = np.zeros(roots[-1] + 1)
+        np.maximum.at(likeliest, roots[rows], updated)
+        largest = likeliest[roots[rows]]
+        updated *= updated > least * largest
+        weights[rows] = np.where(forgives & (largest == 0), weights[rows], updated)
+    return weights
 
 
 def past_choices(
@@ -171,6 +172,15 @@ def past_choices(
         rows = _replay_to_choice(past, games, seats, rows[goes_on(rows)], True)
 
 
+@functools.lru_cache(maxsize=64)
+def _selections(num_cards: int, size: int, peeks: bool) -> Rows:
+    """Each way to choose `size` cards, followed by one further card if `peeks`, as a row."""
+    hands = list(itertools.combinations(range(num_cards), size))
+    if peeks:
+        hands = [(*hand, last) for hand in hands for last in range(num_cards) if last not in hand]
+    return np.array(hands, np.int64)
+
+
 @kernel
 def _read_cards(games: Games, seats: Rows) -> tuple[Rows, Rows, Rows]:
     """In each game, a seat's hand, the bottom card if it has seen that, and all hidden cards."""
@@ -178,20 +188,32 @@ def _read_cards(games: Games, seats: Rows) -> tuple[Rows, Rows, Rows]:
     for row in range(len(games)):
         game = games[row]
         hands[row], bottoms[row] = game.hands[seats[row]], peeked(game, seats[row])
-        hidden[row] = game.hands[0] | game.hands[1] | stock(game)
+        hidden[row] = _hidden(game)
     return hands, bottoms, hidden
 
 
-@kernel
-def _deal_to_opponent(worlds: Games, hands: Rows, bottoms: Rows) -> None:
-    """Change each deck so that the mover's opponent now holds `hands`, after the same plays.
+@inlined
+def _hidden(game: Game) -> int:
+    return int(game.hands[0] | game.hands[1] | game.hands[2] | game.hands[3] | stock(game))
 
-    A set in `bottoms` is empty, or has the card that must end the stock.
+
+@kernel
+def deal_hands(worlds: Games, hands: Rows, bottoms: Rows) -> None:
+    """Change each deck so that the seats now hold `hands`, [B, 4], after the same plays.
+
+    A set in `bottoms` is empty, or has the card that must end the stock. The other hidden cards
+    go, in rising order, to the seats whose set is empty and then to the stock.
     """
     for row in range(len(worlds)):
-        game, opponent = worlds[row], 1 - worlds[row].seat
-        rest = (game.hands[opponent] | stock(game)) & ~(hands[row] | bottoms[row])
-        _replace_hand(game, opponent, hands[row])
+        game = worlds[row]
+        rest = _hidden(game) & ~bottoms[row]
+        for seat in range(game.players):
+            rest &= ~hands[row, seat]
+        for seat in range(game.players):
+            hand = hands[row, seat]
+            while count(hand) < count(game.hands[seat]):
+                hand, rest = hand | only(lowest(rest)), without_lowest(rest)
+            _replace_hand(game, seat, hand)
         for place in range(first_in_stock(game), NUM_CARDS):
             game.deck[place] = lowest(rest if rest else bottoms[row])
             rest &= ~only(game.deck[place])

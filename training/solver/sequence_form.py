@@ -88,10 +88,11 @@ def equilibrium(game: SequenceForm, tolerance: float) -> Floats:
     """
     regrets, strategy, reach, average = np.zeros((4, game.num_sequences))
     reach[: game.num_roots] = 1
+    own = [game.infosets.compress(game.infosets["seat"] == seat) for seat in (0, 1)]
 
     def update(seat: int, values: Floats) -> None:
-        _update_strategy(game.infosets, seat, values, regrets, strategy)
-        _write_reach(game.infosets, seat, strategy, reach)
+        _update_strategy(own[seat], values, regrets, strategy)
+        _write_reach(own[seat], seat, strategy, reach)
 
     # Without regrets, regret matching starts both seats on the uniform strategy.
     for seat in (0, 1):
@@ -144,9 +145,9 @@ def _choose_best(infosets: Records, seat: int, q_values: Floats, strategy: Float
 
 @kernel
 def _update_strategy(
-    infosets: Records, seat: int, q_values: Floats, regrets: Floats, strategy: Floats
+    infosets: Records, q_values: Floats, regrets: Floats, strategy: Floats
 ) -> None:
-    """One iteration of predictive CFR+ for one seat, from its last choice back to its first.
+    """One iteration of predictive CFR+ for one seat's sets, from its last choice back to its first.
 
     The prediction is that the other seat will play the same in the next iteration. So
     `predicted_q` differs from `q_values` only in following this seat's new strategy further down.
@@ -154,8 +155,6 @@ def _update_strategy(
     predicted_q = q_values.copy()
     for index in range(len(infosets) - 1, -1, -1):
         infoset = infosets[index]
-        if infoset.seat != seat:
-            continue
         actions = range(infoset.first, infoset.end)
 
         # Find what the set is worth under the strategy that was played.

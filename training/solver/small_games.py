@@ -15,7 +15,6 @@ from ten_chinese_env.core import (
     Rows,
     cards_each,
     deal_decks,
-    house_rules,
     is_misdeal,
     like_sets,
     refuse_other_rules,
@@ -25,12 +24,10 @@ from ten_chinese_env.rules import deck_cards, num_turns
 from ten_chinese_env.support import checks
 from ten_chinese_env.table import Table
 from training.solver.kinds import CARDS_APART
-from training.solver.ranges import SOLVER_RULES, uniform_range
+from training.solver.ranges import MERGING_RULES, uniform_range
 from training.solver.subgame import Subgame
 
-# Merging like cards, and counting information sets, both take a seat to know only its hand.
-_RULES = SOLVER_RULES & ~(1 << house_rules.PEEK_BOTTOM)
-_MOST_IN_AN_OPENING = 3e7  # So many information sets take under 4 GB.
+_MAX_OPENING = 3e7  # A best response in so many information sets takes under 4 GB.
 
 OpeningKey = tuple[int, ...]  # For each card of the layout, in order, the lowest card of its kind.
 
@@ -47,6 +44,7 @@ class SmallGame:
         purpose: names the caller in errors.
         max_size: a game with more information sets than this is refused.
         walked: if only so many openings will be walked, `max_size` applies to those.
+        max_opening: a game with more information sets in one opening is refused too.
     """
 
     def __init__(
@@ -56,12 +54,13 @@ class SmallGame:
         purpose: str,
         max_size: float,
         walked: int | None = None,
+        max_opening: float = _MAX_OPENING,
     ) -> None:
         checks.one_of("like_cards", like_cards, ("merged", "apart"))
         if table.num_players != 2:
             raise ValueError(f"{purpose} is for two players, not {table.num_players}")
         self.table, self.like_cards, self.blank = table, like_cards, table.new_games(1)
-        refuse_other_rules(self.blank, _RULES, purpose)
+        refuse_other_rules(self.blank, MERGING_RULES, purpose)
         game, cards = self.blank[0], deck_cards(table.rules)
         self.kinds = like_sets(game) if like_cards == "merged" else CARDS_APART
         # Each kind is named by its lowest card.
@@ -75,7 +74,7 @@ class SmallGame:
             self._count_ways(layout, 2 * turn, cards_each(game) - turn // 2)
             for turn in range(num_turns(table.rules) - 2)
         )
-        self.size = self._checked_size(purpose, max_size, walked)
+        self.size = self._checked_size(purpose, max_size, walked, max_opening)
 
     @functools.cached_property
     def openings(self) -> dict[OpeningKey, Opening]:
@@ -105,7 +104,9 @@ class SmallGame:
         dealt = games["deck"][:, LAYOUT_START : LAYOUT_START + self.table.rules.layout_size]
         return np.sort(self._names[dealt], axis=1)
 
-    def _checked_size(self, purpose: str, max_size: float, walked: int | None) -> float:
+    def _checked_size(
+        self, purpose: str, max_size: float, walked: int | None, max_opening: float
+    ) -> float:
         """About how many information sets the trees have, which decides the time and the memory.
 
         Capture choices can multiply `num_states` many times, so one opening is measured too.
@@ -113,7 +114,7 @@ class SmallGame:
         num_openings = self._count_ways(self.table.rules.layout_size, 0, 0)
         if walked is not None and walked < num_openings:
             max_size *= num_openings / walked
-        size, limit = float(self.num_states), min(max_size, _MOST_IN_AN_OPENING * num_openings)
+        size, limit = float(self.num_states), min(max_size, max_opening * num_openings)
         counted = f"{self.num_states:,}" if size < 1e12 else f"{size:.1e}"
         if size <= limit:
             likeliest = max(self.openings.values(), key=lambda opening: opening.probability)

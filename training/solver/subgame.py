@@ -15,19 +15,21 @@ from ten_chinese_env.core import (
     count,
     kernel,
     legal,
+    like_sets,
     lowest,
     without_lowest,
 )
 from training.solver import sequence_form
-from training.solver.graph import STATE, build_graph, count_infosets, minimax_values, read_states
-from training.solver.kinds import CARDS_APART, DECLINE, Kinds, cards_of, information_keys
+from training.solver.graph import STATE, build_graph, count_infosets, read_states
+from training.solver.kinds import CARDS_APART, Kinds, cards_of, information_keys
 from training.solver.policies import Policy, Records, distinct
-from training.solver.ranges import Range, hidden_cards, known_worlds
+from training.solver.ranges import Range, hidden_cards
 from training.solver.sequence_form import PAYOFF, Floats
 from training.solver.tree import BATCH, PAIR, Tree
 
 Progress = Callable[[float], None]
 
+_NEVER = 1e-5  # A strategy leaves out what has no more reach, such as CFR's first guesses.
 _STATES_AT_A_TIME = 200_000
 _STATES_PER_TURN = 4  # Each further turn multiplies the states of a pair of hands by about this.
 
@@ -39,7 +41,7 @@ class Strategy:
     """
 
     def __init__(self, tree: Tree, reach: Floats) -> None:
-        infosets = tree.form.infosets.compress(reach[tree.form.infosets["parent"]] > 0)
+        infosets = tree.form.infosets.compress(reach[tree.form.infosets["parent"]] > _NEVER)
         keys = np.empty(len(infosets), np.uint64)
         for first in range(0, len(infosets), BATCH):
             games = tree.games(infosets[first : first + BATCH])
@@ -49,11 +51,14 @@ class Strategy:
 
         # The actions that set `i` plays are kept from `_starts[i]` up to `_starts[i + 1]`.
         owners, actions = _spans(infosets["first"], infosets["end"])
-        owners, actions = owners[reach[actions] > 0], actions[reach[actions] > 0]
+        owners, actions = owners[reach[actions] > _NEVER], actions[reach[actions] > _NEVER]
         self._starts = owners.searchsorted(np.arange(len(keys) + 1)).astype(np.int32)
         self._events = tree.events[actions]
         totals = np.bincount(owners, reach[actions])
         self._probabilities = (reach[actions] / totals[owners]).astype(np.float32)
+        self.nbytes = (
+            keys.nbytes + self._starts.nbytes + self._events.nbytes + self._probabilities.nbytes
+        )
 
     def probabilities(self, games: Games, rows: Rows) -> Floats:
         """Each card's probability for the seat to move, or a row of zeros outside the table."""
@@ -96,8 +101,10 @@ class Subgame:
         root_of = range_0.roots
         if len(np.unique(root_of)) < len(roots):
             raise ValueError("the ranges of some root have no pair of hands that can be dealt")
-        if (kinds != CARDS_APART).any() and (roots["num_actions"].any() or range_1.bottoms.any()):
-            raise ValueError("like cards can be merged only from the deal on, with no peeked card")
+        if (merged := np.bitwise_or.reduce(kinds * (kinds != CARDS_APART))) and (
+            range_1.bottoms.any() or (merged & ~hidden_cards(roots[roots["num_actions"] > 0])).any()
+        ):
+            raise ValueError("like cards can be merged only if no earlier play or peek showed one")
         probabilities = range_0.weights * range_1.weights
         probabilities /= np.bincount(root_of, probabilities)[root_of]
         self._graph = build_graph(_open_states(roots, range_0, range_1), roots, kinds)
@@ -159,12 +166,14 @@ class Subgame:
         return Tree(*start, policy, seats, threads, progress)
 
 
-def open_hand_values(games: Games) -> Floats:
-    """The mover's expected final margin after each legal action, [B, 52], and 0 for the others.
-
-    This is expectiminimax: both seats see both hands. The games must share their rules.
-    """
-    return np.concatenate([_minimax(games.take(rows)) for rows in split_by_size(games["turn"], 1)])
+def mergeable_kinds(root: Games) -> Kinds:
+    """The like cards that a subgame from one root can merge: after the deal, only hidden ones."""
+    kinds, hidden = like_sets(root[0]), hidden_cards(root)
+    return (
+        np.where(CARDS_APART & hidden, kinds & hidden, CARDS_APART)
+        if root["num_actions"][0]
+        else kinds
+    )
 
 
 def split_by_size(turns: NDArray[Any], num_pairs: Rows | int) -> list[Rows]:
@@ -172,18 +181,6 @@ def split_by_size(turns: NDArray[Any], num_pairs: Rows | int) -> list[Rows]:
     states = num_pairs * float(_STATES_PER_TURN) ** (NUM_TURNS - turns)
     parts = states.cumsum() // _STATES_AT_A_TIME
     return [np.flatnonzero(parts == part) for part in np.unique(parts)]
-
-
-def _minimax(games: Games) -> Floats:
-    hands = (known_worlds(games).range_of(seat) for seat in (0, 1))
-    graph = build_graph(_open_states(games, *hands), games, CARDS_APART)
-    vertices, edges, _ = graph.levels[0]
-    rows, numbers = _spans(vertices["first_edge"][graph.starts], vertices["end_edge"][graph.starts])
-    events = edges["event"][numbers]
-    cards = np.where(events == DECLINE, games["pending"][rows], events)
-    values = np.zeros((len(games), NUM_CARDS))
-    values[rows, cards] = _scored(games)[rows] + minimax_values(graph)[numbers]
-    return values * (1 - 2 * games["seat"][:, None])
 
 
 def _scored(games: Games) -> Floats:

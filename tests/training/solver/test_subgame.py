@@ -70,7 +70,7 @@ def test_ranges_that_cannot_be_dealt_and_merging_after_the_deal_are_refused():
     ranges = uniform_range(roots, 0), uniform_range(roots, 1)
     with pytest.raises(ValueError, match="no pair of hands"):
         Subgame(roots, [ranges[0].take([0])] * 2)
-    with pytest.raises(ValueError, match="only from the deal on"):
+    with pytest.raises(ValueError, match="no earlier play or peek showed one"):
         Subgame(roots, ranges, SmallGame(Table(2, "tiny"), "merged", "", 1e6).kinds)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from ten_chinese_env.table import Table
 from training.agents.loading import load_player
 from training.audits.exact import ending_positions, exact_gains, summarise
-from training.audits.exploit import best_bound
+from training.audits.result import best_bound
 from training.evaluation.compare import allow_for_stopping, verdict
 from training.evaluation.entrants import Entrant
 from training.evaluation.evaluate import Measurement, choose_estimator, precision_rule

@@ -16,6 +16,7 @@ ERROR_RATE = 0.05  # its alpha and its beta
 PAIRING_DEALS = 2_000
 SNAPSHOTS = 3  # of each run in a tournament
 
+LOCAL_DEALS = 1_000  # that the local audit plays
 RESPONSE_DEALS = 50_000  # that a learned response trains for
 ENDGAMES = 2_000
 ENDGAME_TURNS = 3

@@ -23,10 +23,14 @@ def plot_strength(
 ) -> None:
     """Write both figures as PNG and PDF. They show `sign` times the rating, which `label` names."""
     for name, amount in (("strength", "deals"), ("strength_by_time", "seconds")):
-        figure = draw(ratings, groups, amount, label, sign)
-        for kind in ("png", "pdf"):
-            with atomic_file(folder / f"{name}.{kind}") as file:
-                figure.savefig(file, format=kind, dpi=150)
+        save_figure(draw(ratings, groups, amount, label, sign), folder / name)
+
+
+def save_figure(figure: Any, stem: Path) -> None:
+    """Write a figure as PNG and as PDF."""
+    for kind in ("png", "pdf"):
+        with atomic_file(stem.with_suffix(f".{kind}")) as file:
+            figure.savefig(file, format=kind, dpi=150)
 
 
 def draw(

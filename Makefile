@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 # Errors only: pip would warn, for every package, of each local index that lacks it.
 INSTALL = pip install -qq
 
-.PHONY: demo install test test-slow test-frameworks test-lowest lint
+.PHONY: demo install test test-slow test-frameworks test-lowest lint docs
 
 demo: install
 	@out=$$(mkdir -p runs && mktemp -d runs/demo-XXXX) && set -x && \
@@ -42,6 +42,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual and the API reference, as a site. A broken link or a malformed docstring is an error.
+docs: $(VENV)/.docs
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning -c docs/site -d build/docs/.doctrees . build/docs
+	@echo "Open build/docs/index.html"
+
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/$(INSTALL) "$(TORCH)"
@@ -50,6 +56,10 @@ $(VENV)/.base: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.base
 	$(BIN)/$(INSTALL) -e ".[dev,render,play]"
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.base
+	$(BIN)/$(INSTALL) -e ".[docs,sb3,openspiel]"
 	touch $@
 
 $(VENV)/.frameworks: $(VENV)/.dev

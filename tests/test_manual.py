@@ -1,10 +1,13 @@
 """The manual's code runs, its links lead somewhere, and its table of settings is complete."""
 
+import importlib
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
+from tests.test_public_interface import MODULES, stored
 from training import TrainConfig
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +57,18 @@ def test_the_architecture_page_names_files_that_exist():
     named = re.findall(r"`([\w/-]+\.(?:py|js))`", page)
     assert named
     assert [name for name in named if not any(path.endswith(f"/{name}") for path in files)] == []
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_public_function_class_and_property_has_a_docstring(module):
+    missing = []
+    for line in stored(module):
+        name, _, member = line.partition("(")[0].removeprefix(f"{module}.").partition(".")
+        value = getattr(importlib.import_module(module), name)
+        value = getattr(value, member, None) if member else value
+        if (callable(value) or isinstance(value, property)) and not inspect.getdoc(value):
+            missing.append(f"{name}.{member}")
+    assert missing == []
 
 
 def test_every_training_setting_is_documented_as_it_is(tmp_path):

@@ -157,7 +157,7 @@ def coverage(repeats: int = 1000, endings: int = 4000) -> None:
     print(f"The best of four equally good responses: {best}")
 
 
-def openings(repeats: int = 2000, train_deals: int = 300_000) -> None:
+def openings(repeats: int = 1500, train_deals: int = 300_000) -> None:
     """Exploitability on `medium` from a sample of its openings, beside the full audit.
 
     Each opening is audited once, and --repeats samples are drawn from those figures. The CPU time

@@ -99,6 +99,33 @@ def test_the_limit_on_size_applies_to_the_openings_that_are_walked():
     assert exploitability.WholeGame(table, max_size=limit, openings=22).size <= limit
 
 
+def test_a_response_from_a_sample_is_best_in_every_opening_and_notices_a_change():
+    class Learning:
+        agent = training.load_agent("greedy")
+
+        def probabilities(self, *seen):
+            return self.agent.probabilities(*seen)
+
+        def act(self, *seen):
+            return self.agent.act(*seen)
+
+    agent, game = Learning(), GAME | {"like_cards": "merged"}
+    early, late = (training.exploitability(agent, openings=8, **game) for _ in range(2))
+    exact = training.exploitability(agent, **game).by_seat
+    assert training.expected_margin(early.response, agent, **game) == pytest.approx(exact)
+    agent.agent = training.load_agent("random")
+    with pytest.raises(RuntimeError, match="has changed since its audit"):
+        training.expected_margin(late.response, "greedy", **game)
+
+
+def test_the_exploit_command_takes_openings_for_the_full_audit_only(cli, tmp_path):
+    (rules := tmp_path / "rules.toml").write_text('ranks = "A95"\nlayout_size = 4')
+    command = ["exploit", "greedy", "--rules", rules, "--capture", "best", "--openings", 8]
+    found = training.exploitability("greedy", openings=8, seed=2, **GAME)
+    assert found.summary in cli(*command, "--seed", 2).out
+    assert "need audit 'full'" in cli(*command, "--audit", "learned").err
+
+
 def test_a_tournament_pairs_its_leads_and_keeps_each_sample(tmp_path):
     field, options = ["greedy", "random"], AUDITS | {"like_cards": "merged", "out": tmp_path}
     standings = training.tournament(field, openings=16, seed=3, **options)

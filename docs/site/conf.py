@@ -9,6 +9,7 @@ release = importlib.metadata.version("ten-chinese-env")
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 include_patterns = ["README.md", "CHANGELOG.md", "checkpoints/README.md", "docs/**"]
+exclude_patterns = [".*", "build", "runs"]  # so that these are not searched
 root_doc = "docs/site/contents"
 
 myst_heading_anchors = 3  # links name a heading as they do on GitHub

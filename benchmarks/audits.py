@@ -30,7 +30,12 @@ from training.released import released_file, released_weights
 PRESETS = ("tiny", "small", "medium")
 SPIEL_TINY = "chinese_ten(rules=tiny,capture=best)"
 TINY_PAR = Rules.load("tiny").par(2)  # OpenSpiel's returns are margins over this
-RESPONSE_SEED, POWER_SEED = 1228, 1230  # each is used for nothing else
+RESPONSE_SEED, POWER_SEED, LOCAL_SEED, PLANNER_SEED = (
+    1228,
+    1230,
+    2702,
+    2703,
+)  # each is used for nothing else
 
 
 def timed(function, *arguments, clock=time.perf_counter, **options):
@@ -76,14 +81,38 @@ def cost(rules: list[str] = PRESETS[1:], deals: int = 30_000) -> None:
         print_row(f"`{name}`", f"{found.states:,}", *figures)
 
 
-def solve(rules: list[str] = PRESETS[:2]) -> None:
-    """The time to find an equilibrium, its value, and how exploitable it still is."""
+def solve(rules: list[str] = PRESETS) -> None:
+    """The time and memory to find an equilibrium, its value, and how exploitable it still is."""
     print(f"{cpu_name()}\n")
-    training.solve("tiny", capture="best")
+    training.exploitability(training.solve("tiny", capture="best"), rules="tiny", capture="best")
+    print_header("Rules", "Value", "Seconds", "Peak GB", "Exploitability")
     for name in rules:
-        agent, seconds = timed(training.solve, name, capture="best")
-        left = audit(agent, name)[0].exploitability
-        print(f"{name}: value {agent.value:+.4f}, exploitable by {left:.5f}, in {seconds:.1f} s")
+        agent = training.solve(name, capture="best")
+        with watching_memory() as peak:
+            value, seconds = timed(getattr, agent, "value")
+        figures = f"{value:+.4f}", f"{seconds:.1f}", f"{peak() / 1000:.2f}"
+        print_row(f"`{name}`", *figures, f"{audit(agent, name)[0].exploitability:.5f}")
+
+
+def planner(rules: list[str] = PRESETS, endings: int = 400) -> None:
+    """The planner's exact exploitability in the small decks, and what the ending audit wins."""
+    for name in rules:
+        with warnings.catch_warnings(action="ignore"):  # Its networks know only the full game.
+            print(f"{name}: {audit('planner', name)[0].exploitability:.4f}", flush=True)
+    if endings:
+        print(training.exploit("planner", audit="exact", endgames=endings, seed=PLANNER_SEED))
+
+
+def local(
+    agents: list[str] = ("pretrained", "reader"), players: list[int] = (2, 3, 4), deals: int = 600
+) -> None:
+    """What the local audit wins from the released networks."""
+    print_header("Agent", "Players", "Margin", "Seconds")
+    for agent in agents:
+        for n in players:
+            settings = {"num_players": n, "deals": deals, "seed": LOCAL_SEED}
+            found, seconds = timed(training.exploit, agent, audit="local", **settings)
+            print_row(f"`{agent}`", n, margin_of(found.local), f"{seconds:.0f}")
 
 
 def trainer(
@@ -113,14 +142,23 @@ def trainer(
 
 
 def power(
-    rules: str = "small", agent_deals: int = 300_000, deals: int = 400_000, eval_deals: int = 40_000
+    rules: str = "small",
+    method: str = "local",
+    agent_deals: int = 300_000,
+    deals: int | None = None,
+    eval_deals: int = 40_000,
 ) -> None:
-    """The share of a default agent's exact exploitability that the learned audit finds."""
+    """The share of a default agent's exact exploitability that the local or learned audit finds.
+
+    --deals are those that the local audit plays (30,000), or that a response trains for (400,000).
+    """
+    settings = {"deals": deals or 30_000, "rules": rules, "capture": "best", "seed": POWER_SEED}
+    if method == "learned":
+        settings |= {"deals": deals or 400_000, "eval_deals": eval_deals}
     with trained(rules, agent_deals, seed=0) as (checkpoint, _):
         truth = audit(checkpoint, rules)[0].exploitability
         print(f"{rules}: the default agent is exploitable by {truth:.3f}", flush=True)
-        settings = {"deals": deals, "eval_deals": eval_deals, "rules": rules, "capture": "best"}
-        found = training.exploit(checkpoint, audit="learned", seed=POWER_SEED, **settings)
+        found = training.exploit(checkpoint, audit=method, **settings)
     for name, each in found.responses().items():
         margin, ci95 = each.margin, each.margin_ci95
         print(f"{name}: {margin:+.3f} ± {ci95:.3f}, or {margin / truth:.0%} ± {ci95 / truth:.0%}")
@@ -235,4 +273,4 @@ def by_openspiels_cfr(iterations):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, baselines, cost, solve, trainer, power, response, openspiel)
+    run_parts(__doc__, baselines, cost, solve, planner, trainer, local, power, response, openspiel)

@@ -86,23 +86,30 @@ def equilibrium(game: SequenceForm, tolerance: float) -> Floats:
 
     The method is predictive CFR+ (Farina, Kroer and Sandholm, 2021), with alternating updates.
     """
-    regrets, strategy, reach, average = np.zeros((4, game.num_sequences))
+    # The arrays are used again in each iteration, as fresh memory would cost more than the work.
+    regrets, strategy, reach, average, values, scratch = np.zeros((6, game.num_sequences))
     reach[: game.num_roots] = 1
     own = [game.infosets.compress(game.infosets["seat"] == seat) for seat in (0, 1)]
 
-    def update(seat: int, values: Floats) -> None:
-        _update_strategy(own[seat], values, regrets, strategy)
+    def update(seat: int) -> None:
+        scratch[:] = values
+        _update_strategy(own[seat], values, scratch, regrets, strategy)
         _write_reach(own[seat], seat, strategy, reach)
+        values[:] = 0
 
     # Without regrets, regret matching starts both seats on the uniform strategy.
     for seat in (0, 1):
-        update(seat, np.zeros(game.num_sequences))
+        update(seat)
     tremble = _TREMBLE * reach
 
     for iteration in range(1, _MAX_ITERATIONS + 1):
         for seat in (0, 1):
-            update(seat, counterfactual_values(game, seat, reach + tremble))
-        average += iteration**4 * reach  # Late iterations count for far more than early ones.
+            trembling = np.add(reach, tremble, out=scratch)
+            for payoffs in game.payoffs:
+                add_payoffs(payoffs, seat, trembling, values)
+            update(seat)
+        # Late iterations count for far more than early ones.
+        average += np.multiply(iteration**4, reach, out=scratch)
         if iteration % _CHECK_EVERY == 0:
             left = exploitability(game, average / average[0]).max()
             if left < tolerance:
@@ -145,14 +152,14 @@ def _choose_best(infosets: Records, seat: int, q_values: Floats, strategy: Float
 
 @kernel
 def _update_strategy(
-    infosets: Records, q_values: Floats, regrets: Floats, strategy: Floats
+    infosets: Records, q_values: Floats, predicted_q: Floats, regrets: Floats, strategy: Floats
 ) -> None:
     """One iteration of predictive CFR+ for one seat's sets, from its last choice back to its first.
 
     The prediction is that the other seat will play the same in the next iteration. So
-    `predicted_q` differs from `q_values` only in following this seat's new strategy further down.
+    `predicted_q` starts as a copy of `q_values`, and differs only in following this seat's new
+    strategy further down.
     """
-    predicted_q = q_values.copy()
     for index in range(len(infosets) - 1, -1, -1):
         infoset = infosets[index]
         actions = range(infoset.first, infoset.end)

@@ -1,7 +1,6 @@
 """What the benchmarks share: their command line, timing, memory, and Markdown tables."""
 
 import contextlib
-import inspect
 import os
 import platform
 import statistics
@@ -25,23 +24,22 @@ _THIS_COMMAND = [sys.executable, *sys.orig_argv[1:]]
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
-def run_parts(summary: str, *parts: Callable[..., None]) -> None:
+def run_parts(summary: str, *parts: Callable[..., None], compares: str = "") -> None:
     """Run the part that the command line names, or else every part in a process of its own.
 
-    A part's keyword arguments are its options. `--beside`, for every part that has it, may also be
-    given to the whole command.
+    A part's keyword arguments are its options. The part that `compares` names has the option
+    `--beside`, which may also be given to the whole command.
     """
     app = typer.Typer(help=summary, add_completion=False, pretty_exceptions_enable=False)
     names = [part.__name__.replace("_", "-") for part in parts]
     for name, part in zip(names, parts, strict=True):
         app.command(name)(part)
 
-    compares = any("beside" in inspect.signature(part).parameters for part in parts)
     beside_option = typer.Option(None, help="Another checkout to time.", hidden=not compares)
 
     @app.callback(invoke_without_command=True)
     def run_all(context: typer.Context, beside: Path | None = beside_option) -> None:
-        context.default_map = {name: {"beside": beside} for name in names}
+        context.default_map = {compares: {"beside": beside}}
         if context.invoked_subcommand is None:
             failed = []
             for name in names:

@@ -13,4 +13,5 @@ from benchmarks.speed.startup import startup
 from benchmarks.speed.trainer import trainer
 
 if __name__ == "__main__":
-    run_parts(__doc__, comparison, engine, threads, trainer, features, scaling, table, startup)
+    parts = comparison, engine, threads, trainer, features, scaling, table, startup
+    run_parts(__doc__, *parts, compares="comparison")

@@ -156,8 +156,8 @@ def comparison(beside: Path | None = None, rounds: int = 9, only: str = "") -> N
         for each in WORKLOADS.values():
             if each.is_command or not (only in each.name if only else each.compared):
                 continue
-            for run in (here, there):
-                run(each, each.size if each.grows else 1)
+            for run in (here, there) if each.grows else ():  # The others are too slow to warm up.
+                run(each, each.size)
             ours, theirs = [], []
             while len(ours) < rounds:
                 ours.append(here(each, each.size))

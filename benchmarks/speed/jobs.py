@@ -379,7 +379,7 @@ def first_openings(openings, measure, *agents, **options):
 
 
 def sampled_openings(openings):
-    training.exploitability("pretrained", **MEDIUM, openings=openings, seed=0)
+    training.exploitability("greedy", **MEDIUM, openings=openings, seed=0)
     return openings
 
 

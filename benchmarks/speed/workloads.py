@@ -184,15 +184,15 @@ TRAINING_AND_MEASURING = [
     ),
     Workload(
         "`expected_margin` on `medium`",
-        lambda openings: jobs.first_openings(openings, "expected_margin", "pretrained", "greedy"),
-        1,
+        lambda openings: jobs.first_openings(openings, "expected_margin", "greedy", "random"),
+        3,
         "openings",
     ),
     Workload("`solve` on `medium`", jobs.solved_openings, 1, "openings"),
     Workload(
         "`exploit`, exact",
         partial(jobs.audit_size, audit="exact", counted_by="endgames"),
-        4,
+        10,
         "endings",
     ),
     Workload(
@@ -211,7 +211,7 @@ COMMANDS = [
     _command("train --deals {size} --out {out}", 500, "deals"),
     _command("eval pretrained --deals {size} --record {out}", 400, "deals"),
     _command("tournament pretrained greedy random --deals {size} --out {out}", 100, "deals"),
-    _command("exploit pretrained --audit exact --endgames {size}", 4, "endings"),
+    _command("exploit pretrained --audit exact --endgames {size}", 10, "endings"),
     _command("replay {records} --check", 1000, "games"),
 ]
 

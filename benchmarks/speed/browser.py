@@ -77,7 +77,7 @@ def time_opening(record: Path) -> None:
     print_row(f"`read_records`, {games:,} games", f"{time.perf_counter() - start:.2f}", "")
 
 
-def table(deals: int = 5, record_deals: int = 10_000) -> None:
+def table(deals: int = 3, record_deals: int = 10_000) -> None:
     """How long the browser table takes to answer a move and a hint, and to open a record file.
 
     These are whole HTTP requests, with client and server on one core. A move's reply holds the

@@ -80,7 +80,7 @@ def beyond_two(speed_up):
     return f"a serial share of {serial:.0%}, so an estimated {' and '.join(estimates)}"
 
 
-def scaling(deals: int = 10_000, rounds: int = 3, config: Path | None = None) -> None:
+def scaling(deals: int = 8000, rounds: int = 3, config: Path | None = None) -> None:
     """Training on two threads, or two torchrun workers, beside one thread."""
     print(f"{cpu_name()}, medians of {rounds} rounds\n")
     settings = ["--config", config] if config else []

@@ -105,7 +105,7 @@ def _at_both_sizes(
             each = WORKLOADS[name]
             try:
                 if turn == 0 and not each.is_command:
-                    run(each, each.size if each.grows else 1)  # This loads kernels and weights.
+                    run(each, each.size if each.grows else 2)  # This loads kernels and weights.
                 small.append(run(each, each.size))
                 large.append(run(each, 10 * each.size) if each.grows else small[-1])
             except Exception as error:

@@ -160,8 +160,19 @@ TRAINING_AND_MEASURING = [
         200,
         "games",
     ),
+    # A rare ending takes as long as twenty deals, so two sizes would say nothing of the growth.
     Workload(
-        "`evaluate` of `planner`", lambda deals: jobs.evaluation_games(deals, "planner"), 2, "games"
+        "`evaluate` of `planner`",
+        lambda deals: jobs.evaluation_games(deals, "planner"),
+        16,
+        "games",
+        grows=False,
+    ),
+    Workload(
+        "`evaluate` of `planner`, 3 players",
+        lambda deals: jobs.evaluation_games(deals, "planner", num_players=3),
+        2,
+        "games",
     ),
     Workload(
         "`evaluate` over matches",
@@ -177,7 +188,7 @@ TRAINING_AND_MEASURING = [
     Workload(
         "`exploitability` of a sampling reader on `medium`",
         lambda openings: jobs.first_openings(openings, "exploitability", "reader", sample=True),
-        3,
+        2,
         "openings",
         compared=True,
         grows=False,
@@ -196,7 +207,7 @@ TRAINING_AND_MEASURING = [
         "endings",
     ),
     Workload(
-        "`exploit`, local", partial(jobs.audit_size, audit="local", counted_by="deals"), 2, "deals"
+        "`exploit`, local", partial(jobs.audit_size, audit="local", counted_by="deals"), 4, "deals"
     ),
     Workload(
         "`exploit`, learned",
@@ -210,8 +221,10 @@ COMMANDS = [
     _command("advise --hand 9S,3C,KH --layout AH,KD", 1, "calls"),
     _command("train --deals {size} --out {out}", 500, "deals"),
     _command("eval pretrained --deals {size} --record {out}", 400, "deals"),
+    _command("eval pretrained --against reader --precision 0.1", 1, "calls"),
     _command("tournament pretrained greedy random --deals {size} --out {out}", 100, "deals"),
     _command("exploit pretrained --audit exact --endgames {size}", 10, "endings"),
+    _command("exploit pretrained --audit local --deals 4", 1, "calls"),
     _command("replay {records} --check", 1000, "games"),
 ]
 

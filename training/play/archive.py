@@ -21,7 +21,7 @@ from ten_chinese_env.records.record import MAX_LINE_LENGTH, Record
 from training.play.names import HUMAN, short_names
 from training.play.refusals import Refusal, refusing
 
-GAMES_PER_CHECK = 200  # about a tenth of a second
+GAMES_PER_CHECK = 1000  # about a tenth of a second
 MAX_PROBLEMS = 100  # further bad lines are only counted
 _MAX_BAD_START = 1000  # a file that opens with so many bad lines is no record file
 

@@ -18,7 +18,7 @@ from training.released import PRETRAINED, READER
 from training.trainer.config import TrainConfig
 from training.trainer.trainer import train
 
-# Not `planner`: measuring it on the default number of deals would take about half an hour.
+# Not `planner`: measuring it on the default number of deals would take hours.
 RELEASED = (PRETRAINED, READER)
 _FINE_TUNING_DIVISOR = 4  # of the learning rate: the full one would first damage trained weights
 # A new response needs a larger network than the default, and must explore more, to find the rare

@@ -58,12 +58,15 @@ _EFFORT, _MOST_ROLLOUTS = 4_000_000, 6000
 _SCORING_HANDS, _SCORING_WORLDS = 2000, 96
 _NUM_MISTAKES = 5
 _BAR_WIDTH, _LEAST_FULL_BAR = 30, 0.01  # in characters, and in points
-_ANY_WEIGHT = 1e-12  # Among cards that the agent never plays, this makes an even draw.
+_TIE_BREAK = 1e-12  # This weight makes an even draw among cards that the agent never plays.
 
 
 @dataclasses.dataclass(frozen=True)
 class Mistake:
-    """A position in which the agent would play one card, and another gains so many points."""
+    """A position in which the agent would play one card, and another gains so many points.
+
+    For an agent that mixes its moves, the gain is over that mixture.
+    """
 
     gain: float
     plays: str
@@ -141,7 +144,8 @@ def audit_locally(
     refuse_other_rules(table.new_games(1), _RULES, "the local audit")
     critic = released_critic(n)
     rollouts = Rollouts(policy_of(player), critic if correction_helps(critic, table) else None)
-    key, size = stream_key(seed, Stream.AUDIT, 3), 2 * n * (NUM_TURNS // turns) ** 2
+    key = stream_key(seed, Stream.AUDIT, 3)
+    size = 2 * n * (NUM_TURNS // turns) ** 2  # A batch has more deals in a deck with short ones.
     threads = available_threads() if player.promises("thread_safe") else 1
     batches = (np.arange(first, min(first + size, deals)) for first in range(0, deals, size))
     results = map_in_threads(
@@ -154,7 +158,7 @@ def audit_locally(
             for seat, running in enumerate(by_seat):
                 running.add(gains[seat::n].sum(axis=1))
             for turn, running in enumerate(by_turn):
-                running.add(gains[turn % n :: n, turn - turns] / n)
+                running.add(gains[turn % n :: n, turn] / n)
             costliest = heapq.nlargest(_NUM_MISTAKES, costliest + mistakes, lambda each: each.gain)
             means, ci95s = zip(*(mean_gain([running]) for running in by_turn), strict=True)
             yield LocalAudit(
@@ -172,7 +176,7 @@ def respond(
     games, responders = table.new_games(len(numbers)), numbers % table.num_players
     deal_numbered(games, all_rows(games), key, numbers)
     generators = np.array([np.random.default_rng([key, number]) for number in numbers.tolist()])
-    gains, mistakes = np.zeros((len(games), NUM_TURNS)), []
+    gains, mistakes = np.zeros((len(games), num_turns(table.rules))), []
     while len(rows := np.flatnonzero(games["phase"] != OVER)):
         # The responder waits until it is to move in every deal, which makes larger batches.
         others = rows[games["seat"][rows] != responders[rows]]
@@ -181,7 +185,7 @@ def respond(
         if not len(others):
             positions = games.take(rows)
             probabilities, found = improve(rollouts, positions, own, generators[rows])
-            gains[rows, positions["turn"]] += found
+            gains[rows, positions["turn"] - positions["first_turn"]] += found
             for index in np.flatnonzero(found > 0):
                 better = probabilities[index]
                 plays = (own[index] * (better == 0)).argmax()
@@ -208,7 +212,7 @@ def improve(
 
     # The responder moves as the agent does when that plays one of the best cards. So it gains only
     # in the share of cases in which the agent plays another. New worlds score that without bias.
-    chosen, others = best * (own + _ANY_WEIGHT), ~best * own
+    chosen, others = best * (own + _TIE_BREAK), ~best * own
     if len(rows := np.flatnonzero(shares := others.sum(axis=1))):
         most, streams = np.full(len(rows), _SCORING_HANDS), list(generators[rows])
         beliefs = infer_hands(

@@ -125,7 +125,7 @@ def _choices(games: Games, rows: Rows) -> tuple[NDArray[np.int8], NDArray[np.boo
     It takes the seats in turn, and meets a random player, because a response may make any move.
     """
     masks = observe_rows(games, rows)[1]
-    return masks, (games["seat"][rows] == rows % 2) & (masks.sum(axis=1) > 1)
+    return masks, (games["seat"][rows] == rows % games["players"][rows]) & (masks.sum(axis=1) > 1)
 
 
 def _trial_deals(table: Table, size: int) -> Games:

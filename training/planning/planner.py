@@ -23,7 +23,6 @@ from ten_chinese_env.core import (
     rows_using_only,
 )
 from ten_chinese_env.observation import checked_batch
-from ten_chinese_env.support.tasks import available_threads
 from ten_chinese_env.worlds import draw_worlds
 from training.networks.critic import Critic
 from training.planning.beliefs import infer_hands
@@ -40,7 +39,7 @@ from training.solver.ranges import (
     real_range,
     uniform_range,
 )
-from training.solver.store import MOST_SOLVING, StrategyStore
+from training.solver.store import StrategyStore
 from training.solver.subgame import Strategy, Subgame, mergeable_kinds
 
 # Two players search only their last turn before the ending, because a range repeats every search
@@ -109,15 +108,20 @@ class Planner(Randomised):
         games = games.take(rows)
         found, kinds = np.zeros((len(games), NUM_CARDS)), kinds_of_move(games)
         # Under a house rule that the search does not know, the network plays alone.
-        searches = has_choice(kinds, kinds >= 0) & rows_using_only(games, SOLVER_RULES)
-        searches &= games["turn"] >= _FIRST_SEARCH[games["players"][0]]
-        in_ending = searches & (games["players"] == 2) & (games["turn"] >= ENDING_START)
-        if len(rows := np.flatnonzero(in_ending & rows_using_only(games, MERGING_RULES))):
-            found[rows], solved = self._by_equilibrium(table, games.take(rows))
-            # A deck that is all ending is solved for every hand, so there only ties are left.
-            searches[rows] &= ~solved | (games["first_turn"][rows] < ENDING_START)
-        if len(rows := np.flatnonzero(searches & (games["phase"] == PLAY) & ~found.any(axis=1))):
+        searched = has_choice(kinds, kinds >= 0) & rows_using_only(games, SOLVER_RULES)
+        searched &= games["turn"] >= _FIRST_SEARCH[games["players"][0]]
+
+        solved = searched & _in_ending(games) & rows_using_only(games, MERGING_RULES)
+        if len(rows := np.flatnonzero(solved)):
+            found[rows], solved[rows] = self._by_equilibrium(table, games.take(rows))
+
+        # A solution has no answer where all actions tie, or where its ranges have proved wrong.
+        # They cannot be wrong in a deck that is all ending, as they hold every hand.
+        is_tie = solved & (games["first_turn"] >= ENDING_START)
+        unanswered = searched & ~found.any(axis=1) & ~is_tie
+        if len(rows := np.flatnonzero(unanswered & (games["phase"] == PLAY))):
             found[rows] = self._by_rollouts(games.take(rows))
+
         if len(rows := np.flatnonzero(~found.any(axis=1))):
             found[rows] = self._network.probabilities(games, rows)
         return found
@@ -138,8 +142,7 @@ class Planner(Randomised):
             row = firsts[group]
             return self._solve(table, roots[row : row + 1], int(games["seat"][row]))
 
-        threads = min(available_threads(), MOST_SOLVING) if self.thread_safe else 1
-        return self._endings.probabilities(games, groups, names, solve, threads)
+        return self._endings.probabilities(games, groups, names, solve, self.thread_safe)
 
     def _solve(self, table: bytes, root: Games, seat: int) -> Strategy | None:
         """Solve an ending from public facts alone, so that the answer serves both seats.
@@ -147,11 +150,11 @@ class Planner(Randomised):
         Each seat is taken to be the planner itself or one of its models, whichever explains its
         moves. So a range is narrow after the planner's own play, and wider after an odd move.
         """
-        models: list[Policy] = [functools.partial(self._policy, table), *self._models()]
-        ranges = {}
+        strong, greedy = self._models()
+        models, ranges = (functools.partial(self._policy, table), strong, greedy), {}
         for holder in (1 - seat, seat):  # The opponent is likelier to end this early.
             held, best = posterior(root, holder, uniform_range(root, holder), models, _UNLIKELY)
-            if models[best[0]] is models[-1]:
+            if models[best[0]] is greedy:
                 return None  # Moves like those of `greedy` leave too many hands to solve.
             likely = held.weights > _OUT_OF_RANGE * held.weights.max()
             ranges[holder] = held.take(np.flatnonzero(likely))
@@ -184,9 +187,8 @@ class Planner(Randomised):
     def _search(self, games: Games, seeds: NDArray[np.uint64]) -> NDArray[np.bool_]:
         """For each game, the like cards that are best to play, as a mask."""
         usual = self._network.probabilities(games, all_rows(games), method="policy")
-        in_ending = (games["players"] == 2) & (games["turn"] >= ENDING_START)
         tried = (kinds := kinds_of_move(games)) >= 0
-        tried &= (usual > _PLAUSIBLE) | in_ending[:, None]
+        tried &= (usual > _PLAUSIBLE) | _in_ending(games)[:, None]
         rollouts = Rollouts(policy_of(self._model), self._critic)
         undecided = np.flatnonzero(has_choice(kinds, tried))
         for first in range(0, len(undecided), _SEARCHES):
@@ -205,3 +207,7 @@ class Planner(Randomised):
             deduplicated(straying(model, _MODEL_STRAYS), by_history=self._model.wants_history),
             deduplicated(straying(greedy, _GREEDY_STRAYS)),
         ]
+
+
+def _in_ending(games: Games) -> NDArray[np.bool_]:
+    return np.asarray((games["players"] == 2) & (games["turn"] >= ENDING_START))

@@ -1,6 +1,5 @@
 """Agents that play the solver's strategies for a small deck, and `training.solve`."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,11 @@ from ten_chinese_env.agents.player import Player
 from ten_chinese_env.agents.protocol import Randomised
 from ten_chinese_env.observation import checked_batch
 from ten_chinese_env.rules import RulesLike
-from ten_chinese_env.support.tasks import available_threads, map_in_threads
 from ten_chinese_env.table import Table, differing_options
 from ten_chinese_env.worlds import draw_worlds
 from training.solver.policies import distinct, policy_of
 from training.solver.small_games import OpeningKey, SmallGame
-from training.solver.store import MOST_SOLVING, StrategyStore
+from training.solver.store import StrategyStore
 from training.solver.subgame import Response, Strategy
 
 # These count information sets. CFR passes over all of them hundreds of times, and holds those of
@@ -74,9 +72,8 @@ class SolvedAgent(Randomised):
         for first, opening in zip(firsts, openings, strict=True):
             if opening not in self._game.openings:
                 raise ValueError(f"row {first}: its opening is one that the rules deal again")
-        threads = min(available_threads(), MOST_SOLVING) if self.thread_safe else 1
         found = self._store.probabilities(
-            games, groups, openings, lambda group: self._work_out(openings[group]), threads
+            games, groups, openings, lambda group: self._work_out(openings[group]), self.thread_safe
         )[0]
         found *= masks
         found = np.where(found.any(axis=1, keepdims=True), found, masks)
@@ -100,10 +97,10 @@ class Equilibrium(SolvedAgent):
         """Seat 0's expected margin. Asking for it solves every opening that has not been met."""
         openings = self._game.openings
         unsolved = [key for key in openings if key not in self._values]
-        solving = map_in_threads(self._work_out, unsolved, min(available_threads(), MOST_SOLVING))
-        with contextlib.closing(solving):
-            for key, strategy in zip(unsolved, solving, strict=True):
-                self._store.keep(key, strategy)
+        for _ in self._store.strategies(
+            unsolved, lambda index: self._work_out(unsolved[index]), True
+        ):
+            pass
         return sum(each.probability * self._values[key] for key, each in openings.items())
 
     def _work_out(self, opening: OpeningKey) -> Strategy:

@@ -124,7 +124,7 @@ class SmallGame:
             raise ValueError(
                 f"the game is too large for {purpose}: with the rules {self.table.rules} and "
                 f"capture {self.table.capture!r} it has {counted} information states, and the "
-                f"limit is {limit:,.0f}. The rules 'small' with capture 'best' are within it"
+                f"limit is {limit:,.0f}. The three presets are within it under capture 'best'"
             )
         return size
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 import training
-from ten_chinese_env import Rules, baseline
+from ten_chinese_env import Rules, baseline, views
 from ten_chinese_env.table import Table
 from training.agents.loading import load_player
 from training.audits import local
@@ -98,6 +98,16 @@ def test_ctrl_c_keeps_the_deals_that_were_finished(little_effort, cli, monkeypat
     run = cli("exploit", "greedy", "--json", "--out", tmp_path)
     assert run.code == 130 and run.json()["partial"] and run.json()["local"]["deals"] == 8
     assert (tmp_path / "gain_by_turn.pdf").exists()
+
+
+def test_an_agent_that_is_unpredictable_only_in_the_third_seat_is_refused():
+    class Moody:
+        def act(self, observations, masks):
+            at_random = baseline("random").act(observations, masks)
+            return np.where(views(observations)["seat"] == 2, at_random, masks.argmax(axis=1))
+
+    with pytest.raises(ValueError, match="makes different moves"):
+        training.exploit(Moody(), audit="local", num_players=3, deals=6)
 
 
 def test_other_agents_get_other_audits_by_default():

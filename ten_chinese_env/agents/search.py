@@ -28,7 +28,7 @@ from ten_chinese_env.core.worlds import rebuild
 from ten_chinese_env.observation import checked_batch, impossible
 from ten_chinese_env.support import checks
 from ten_chinese_env.support.seeds import next_key
-from ten_chinese_env.support.tasks import available_threads, map_in_threads
+from ten_chinese_env.support.tasks import available_threads, is_sharing, map_in_threads, share
 
 MAX_WORLDS = 1 << 20
 _WORLDS_PER_TASK = 1 << 11  # a millisecond or two: threads stay balanced, and Ctrl-C is heard
@@ -69,8 +69,12 @@ class SearchAgent(Randomised):
                 raise impossible(first + row)
 
         firsts = range(0, len(masks), size)
-        threads = min(self.threads or available_threads(), len(firsts))
-        list(map_in_threads(task, firsts, threads))
+        if self.threads is None and is_sharing():
+            share(task, firsts)  # on threads that have already started
+        else:
+            list(
+                map_in_threads(task, firsts, min(self.threads or available_threads(), len(firsts)))
+            )
         return actions, values
 
 

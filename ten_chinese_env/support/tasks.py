@@ -130,6 +130,11 @@ def available_threads() -> int:
     return _SHARING.get()[0] or int(numba.config.NUMBA_NUM_THREADS)
 
 
+def is_sharing() -> bool:
+    """Whether `share` and `offer` have other threads to use."""
+    return _SHARING.get()[1] is not None
+
+
 def offer(function: Callable[..., Value], *arguments: Any) -> Task[Value]:
     """A call that another thread may make within `sharing`. Anywhere else it is made at once."""
     return Task(_SHARING.get()[1], function, *arguments)

@@ -37,11 +37,16 @@ def test_the_policy_has_torchs_outputs_and_gradients(width, blocks, players, rul
     expected = torch.autograd.grad(heads, FusedRankNet.parameters(network), grads)
 
     fused, gradients = fuse_policy(network), []
-    for part in (slice(0, 20), slice(20, 20), slice(20, None)):
+    for part in (slice(0, 21), slice(21, 21), slice(21, None)):
         inputs = describe(seen[part])
-        found = list(map(torch.from_numpy, fused.forward(*inputs)))
-        torch.testing.assert_close(found, [each[part] for each in heads], **CLOSE)
-        gradients.append(fused.backward(*inputs, None, [each[part].numpy() for each in grads]))
+        hidden = fused.new_activations(len(seen[part]))
+        for found in (fused.forward(*inputs, None, hidden), fused.forward(*inputs)):
+            torch.testing.assert_close(
+                list(map(torch.from_numpy, found)), [each[part] for each in heads], **CLOSE
+            )
+        gradients.append(
+            fused.backward(*inputs, None, hidden, [each[part].numpy() for each in grads])
+        )
     torch.testing.assert_close(fused.by_parameter(gradients), list(expected), **CLOSE)
 
 

@@ -1,6 +1,7 @@
 """`RankNet.heads`, fused."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,25 +65,40 @@ class FusedRankNet:
         """The features and the cheapness. A reader's kernels need the histories too."""
         return features.describe(observations)
 
-    def forward(self, described: Floats, cheapness: Floats, cards: Cards | None = None) -> Outputs:
-        cards = _or_all(cards, len(described))
-        return self._forward(described, cheapness, cards, with_value=True)
+    def new_activations(self, rows: int) -> Floats:
+        return np.empty((math.ceil(rows / _GAMES), *self._hidden_shape), np.float32)
+
+    def forward(
+        self,
+        described: Floats,
+        cheapness: Floats,
+        cards: Cards | None = None,
+        activations: Floats | None = None,
+    ) -> Outputs:
+        """The heads. It fills any `new_activations`, which `backward` needs."""
+        return self._forward(
+            described, cheapness, _or_all(cards, len(described)), True, activations
+        )
 
     def logits(self, described: Floats, cheapness: Floats, cards: Cards) -> Floats:
         """The logits alone, which need the last block only for the ranks of the cards."""
-        return self._forward(described, cheapness, cards, with_value=False)[0]
+        return self._forward(described, cheapness, cards, False, None)[0]
 
     def backward(
-        self, described: Floats, cheapness: Floats, cards: Cards | None, output_grads: Outputs
+        self,
+        described: Floats,
+        cheapness: Floats,
+        cards: Cards | None,
+        activations: Floats,
+        output_grads: Outputs,
     ) -> Floats:
-        """The gradient of the packed weights, given the gradient of the heads.
-
-        It computes the activations again, so that a minibatch's need no memory.
-        """
+        """The gradient of the packed weights, given the gradient of the heads."""
         inputs = described, np.empty(_TOKENS, np.float32), cheapness, _or_all(cards, len(described))
-        hidden, scratch = np.empty((2, *self._hidden_shape), np.float32)
+        scratch = np.empty((3, *self._hidden_shape[1:]), np.float32)
         grads = np.zeros(self._weights.shape, np.float32)
-        _backward(*inputs, self._weights, self._transposed, hidden, scratch, *output_grads, grads)
+        _backward(
+            *inputs, self._weights, self._transposed, activations, scratch, *output_grads, grads
+        )
         return grads
 
     def by_parameter(self, gradients: Sequence[Floats]) -> list[torch.Tensor]:
@@ -96,12 +112,18 @@ class FusedRankNet:
         return np.array([rows.T for rows in self._split(self._weights)[1:-1] if len(rows) > 1])
 
     def _forward(
-        self, described: Floats, cheapness: Floats, cards: Cards, *, with_value: bool
+        self,
+        described: Floats,
+        cheapness: Floats,
+        cards: Cards,
+        with_value: bool,
+        activations: Floats | None,
     ) -> Outputs:
         logits, advantages = np.zeros(cards.shape, np.float32), np.zeros(cards.shape, np.float32)
-        values, hidden = np.zeros(len(cards), np.float32), np.empty(self._hidden_shape, np.float32)
+        values = np.zeros(len(cards), np.float32)
+        activations = self.new_activations(1) if activations is None else activations
         inputs = described, np.empty(_TOKENS, np.float32), cheapness, cards, with_value
-        _forward(*inputs, self._weights, hidden, logits, values, advantages)
+        _forward(*inputs, self._weights, activations, logits, values, advantages)
         return logits, values, advantages
 
     def _split(self, matrix: Floats) -> list[Floats]:
@@ -159,15 +181,17 @@ def _forward(
     cards: Cards,
     with_value: bool,
     weights: Floats,
-    hidden: Floats,
+    activations: Floats,
     logits: Floats,
     values: Floats,
     advantages: Floats,
 ) -> None:
-    blocks, width = len(hidden) - 1, hidden.shape[2]
+    """`activations` has room for all the games, or for one group of them at a time."""
+    blocks, width = activations.shape[1] - 1, activations.shape[3]
     head = _block(weights, blocks, blocks)
     for first in range(0, len(described), _GAMES):
         games = min(_GAMES, len(described) - first)
+        hidden = activations[min(first // _GAMES, len(activations) - 1)]
         wanted = ALL_ROWS if with_value else 0
         for game in range(0 if with_value else games):
             for place in range(cards.shape[1]):
@@ -206,7 +230,7 @@ def _backward(
     cards: Cards,
     weights: Floats,
     transposed: Floats,
-    hidden: Floats,
+    activations: Floats,
     scratch: Floats,
     logits: Floats,
     values: Floats,
@@ -214,14 +238,14 @@ def _backward(
     weight_grads: Floats,
 ) -> None:
     """Add to `weight_grads`. `logits`, `values` and `advantages` are those heads' gradients."""
-    blocks, width = len(hidden) - 1, hidden.shape[2]
+    blocks, width = activations.shape[1] - 1, activations.shape[3]
     head, head_grads = _block(weights, blocks, blocks), _block(weight_grads, blocks, blocks)
-    last, grads = address(hidden, (blocks,)), address(scratch, (0,))
+    grads = address(scratch, (0,))
     for first in range(0, len(described), _GAMES):
         games = min(_GAMES, len(described) - first)
-        rows = games * NUM_RANKS
+        rows, hidden = games * NUM_RANKS, activations[first // _GAMES]
         tokens, token_size = _tokens(described, first, games, token_scratch)
-        _activate(tokens, token_size, games, weights, hidden, ALL_ROWS)
+        last = address(hidden, (blocks,))
 
         for game, index in enumerate(range(first, first + games)):
             for column in range(0, width, LANES):
@@ -253,10 +277,7 @@ def _backward(
 def _block_backward(
     hidden: Floats, block: int, games: int, transposed: Floats, scratch: Floats, own_grads: Address
 ) -> None:
-    """Turn `scratch[0]` from the gradient of a block's output into that of its input.
-
-    It overwrites the block's output, which is then no longer needed.
-    """
+    """Turn `scratch[0]` from the gradient of a block's output into that of its input."""
     rows, width = games * NUM_RANKS, hidden.shape[2]
     source, result = address(hidden, (block,)), address(hidden, (block + 1,))
     grads, inner = address(scratch, (0,)), address(scratch, (1,))  # `inner` is before the ReLU
@@ -267,8 +288,9 @@ def _block_backward(
     shared_grads = after(own_grads, width * width)
     add_weight_grads(own_grads, source, inner, rows, width, width)
     add_weight_grads(shared_grads, after(source, rows * width), totals, games, width, width)
-    multiply(result, inner, address(transposed, (2 * block,)), rows, width, width)
-    add_row(grads, 1.0, result, rows * width)
+    through_own = address(scratch, (2,))
+    multiply(through_own, inner, address(transposed, (2 * block,)), rows, width, width)
+    add_row(grads, 1.0, through_own, rows * width)
     multiply(mean_grads, totals, address(transposed, (2 * block + 1,)), games, width, width)
     for game in range(games):
         add_row(after(shared_grads, width * width), 1.0, after(totals, game * width), width)

@@ -154,13 +154,15 @@ class _FusedHeads(torch.autograd.Function):
     def forward(
         context: Any, fused: FusedRankNet, hardware: Hardware, spans: list[Any], *weights: Tensor
     ) -> tuple[Tensor, ...]:
-        context.saved = fused, hardware, spans
-        heads = hardware.map(fused.forward, spans)
+        # One thread allocates the activations, or each would keep memory of its own for them.
+        calls = [(*inputs, fused.new_activations(len(inputs[0]))) for inputs in spans]
+        context.saved = fused, hardware, calls
+        heads = hardware.map(fused.forward, calls)
         return tuple(torch.from_numpy(np.concatenate(each)) for each in zip(*heads, strict=True))
 
     @staticmethod
     def backward(context: Any, *head_gradients: Tensor) -> tuple[Tensor | None, ...]:
-        fused, hardware, spans = context.saved
+        fused, hardware, spans = vars(context).pop("saved")  # so as to free the activations
         gradients, calls, end = [each.contiguous().numpy() for each in head_gradients], [], 0
         for inputs in spans:
             first, end = end, end + len(inputs[0])

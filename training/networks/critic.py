@@ -90,7 +90,7 @@ class Critic(nn.Module):
     def read(self, tokens: Tensor) -> Tensor:
         """`group(tokens)`, by the quickest way that there is for their type."""
         if fused := self.fused(tokens.dtype):
-            return fused.read(tokens)
+            return fused.read(tokens, self.group)
         with torch.autocast(tokens.device.type, torch.bfloat16, tokens.dtype != torch.float32):
             return self.group(tokens).float()
 
@@ -129,15 +129,17 @@ class Critic(nn.Module):
         _sum_up(games, found.outcomes, to_come, probabilities, reward != PAR, step_values)
         return StepEvaluation(step_values, found)
 
-    def flip_luck(self, games: Games, rows: Rows) -> NDArray[np.float64]:
+    def flip_luck(self, games: Games, rows: Rows | None = None) -> NDArray[np.float64]:
         """For games about to flip: the top card's value less the possible ones' mean, [B, 4].
 
         It is in points of margin, by seat, and its expectation is zero whatever the weights are.
         """
-        chosen = games.take(rows)
+        chosen = games if rows is None else games.take(rows)
         if (chosen["phase"] != FLIP).any():
             raise ValueError("flip_luck needs games that are about to flip")
-        step_values = self._step_values(chosen, np.full((len(rows), MAX_OPTIONS), NO_CARD, np.int8))
+        step_values = self._step_values(
+            chosen, np.full((len(chosen), MAX_OPTIONS), NO_CARD, np.int8)
+        )
         return np.asarray((step_values["flip_drawn"] - step_values["flip_mean"]) * _unit(chosen))
 
     def option_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[np.float64]:
@@ -159,16 +161,14 @@ class Critic(nn.Module):
         return np.asarray(self(functional.embedding_bag(index, read, mode="sum"), banked).cpu())
 
     def _step_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[Any]:
-        step_values = np.empty(len(games), STEP_VALUES)
         unweighted, undecided = np.zeros(options.shape, np.float32), np.full(len(games), NO_CARD)
-        fused = self.fused(torch.float32)
+        step_values, fused = np.empty(len(games), STEP_VALUES), self.fused(torch.float32)
 
         def evaluate(start: int) -> None:
             part = slice(start, start + _CHUNK)
-            evaluated = self.evaluate_step(
-                games[part], options[part], unweighted[part], undecided[part], fused=fused
-            )
-            step_values[part] = evaluated.values
+            inputs = games[part], options[part], unweighted[part], undecided[part]
+            found = self.evaluate_step(*inputs, fused=fused).values
+            step_values[part].view(np.uint8)[:] = found.view(np.uint8)  # records copy slowly
 
         share(evaluate, range(0, len(games), _CHUNK))
         return step_values

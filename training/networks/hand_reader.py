@@ -18,7 +18,7 @@ from training.networks.encoder import Parts, is_eager_on_cpu, partner_ranks, poi
 from training.networks.features import TOKEN_SIZE
 
 MAX_OPPONENTS = MAX_PLAYERS - 1
-_SEAT, _CARD, _CAPTURED = 0, 1, slice(3, 6)  # the columns of a history
+SEAT, CARD, TOOK = 0, 1, 3  # columns of a history; the captured cards are from TOOK on
 TURN_FEATURES, MOVE_FEATURES = 16, 20
 _WIDTH, EVIDENCE_WIDTH, HEAD_WIDTH = 32, 16, 64
 MAX_LOG_ODDS = 8.0
@@ -90,7 +90,7 @@ def describe_turns(seen: Parts, histories: Tensor) -> Turns:
     observer's own, and those not yet played, then have place 0.
     """
     size, device = histories.shape[0], histories.device
-    plays, seats = histories[:, ::2], histories[:, ::2, _SEAT]
+    plays, seats = histories[:, ::2], histories[:, ::2, SEAT]
     places = (seats - seen["seat"].long()) % seen["players"].long().clamp(min=1) * (seats >= 0)
     index = torch.arange(size * NUM_TURNS, device=device)
     if is_eager_on_cpu(histories):
@@ -107,17 +107,17 @@ def describe_turns(seen: Parts, histories: Tensor) -> Turns:
     # Turns are -1 for what happened before the first, and 24 for what is still to come.
     turn_of_row = torch.arange(NUM_PLAYS, device=device) // 2
     hidden_now = seen["unseen"] + seen["hand"] + seen["peeked"]
-    shown_at = by_card(hidden_now * (NUM_TURNS + 1) - 1, histories[:, :, _CARD], turn_of_row)
+    shown_at = by_card(hidden_now * (NUM_TURNS + 1) - 1, histories[:, :, CARD], turn_of_row)
     taken_at = by_card(
-        seen["layout"] * (NUM_TURNS + 1) - 1, histories[:, :, _CAPTURED], turn_of_row[:, None]
+        seen["layout"] * (NUM_TURNS + 1) - 1, histories[:, :, TOOK:], turn_of_row[:, None]
     )
-    played_by = by_card(torch.full_like(hidden_now, -1), plays[:, :, _CARD], seats)
+    played_by = by_card(torch.full_like(hidden_now, -1), plays[:, :, CARD], seats)
     points = (seen["values"] * points_scale(seen)).index_select(0, game)
     play = plays.flatten(0, 1).index_select(0, index)
 
     hidden = (shown_at >= turn).float()
     on_layout = (1 - hidden) * (taken_at >= turn)
-    in_hand = hidden * (played_by == play[:, _SEAT, None])  # as this and later moves have proved
+    in_hand = hidden * (played_by == play[:, SEAT, None])  # as this and later moves have proved
     played = in_hand * (shown_at == turn)
     sets = [played, in_hand - played, on_layout, on_layout * points, hidden, hidden * points]
 
@@ -138,13 +138,13 @@ def describe_turns(seen: Parts, histories: Tensor) -> Turns:
     )
 
     cards = play.clamp(0, NUM_CARDS - 1)
-    captured = (play[:, _CAPTURED] >= 0).float()
-    played_rank = (cards[:, _CARD] // 4)[:, None, None].expand(-1, 1, TURN_FEATURES)
+    captured = (play[:, TOOK:] >= 0).float()
+    played_rank = (cards[:, CARD] // 4)[:, None, None].expand(-1, 1, TURN_FEATURES)
     move = [
         ranks.gather(1, played_rank)[:, 0],
-        points.gather(1, cards[:, _CARD, None]),
+        points.gather(1, cards[:, CARD, None]),
         captured.sum(1, keepdim=True),
-        (captured * points.gather(1, cards[:, _CAPTURED])).sum(1, keepdim=True),
+        (captured * points.gather(1, cards[:, TOOK:])).sum(1, keepdim=True),
         seen["players"].index_select(0, game) - 2,
     ]
     return Turns(ranks, torch.cat(move, 1), game, places.flatten().index_select(0, index))

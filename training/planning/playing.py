@@ -14,7 +14,6 @@ from ten_chinese_env.core import (
     OVER,
     Games,
     Rows,
-    all_rows,
     decide,
     flip,
     kernel,
@@ -39,7 +38,7 @@ class Mover(Protocol):
 
 
 class LuckMeter(Protocol):
-    def flip_luck(self, games: Games, rows: Rows, /) -> NDArray[np.float64]:
+    def flip_luck(self, games: Games, rows: Rows | None = None, /) -> NDArray[np.float64]:
         """Return how much better than the average card the next flip is for each seat: [B, 4]."""
         ...
 
@@ -75,8 +74,8 @@ def play_out(
         if critic is not None:
             uncertain = rows[games["turn"][rows] < NUM_TURNS - 1]  # the last flip has no luck
             for start in range(0, len(uncertain), _FLIPS_PER_TASK):
-                copies = games.take(some := uncertain[start : start + _FLIPS_PER_TASK])
-                measuring.append((some, offer(critic.flip_luck, copies, all_rows(copies))))
+                some = uncertain[start : start + _FLIPS_PER_TASK]
+                measuring.append((some, offer(critic.flip_luck, games.take(some))))
                 if len(measuring) == _MAX_TASKS:
                     add_luck()
         _flip(games, rows)

@@ -156,6 +156,7 @@ class Monitor:
                 capture=table.capture,
                 estimator=self._estimators[table],
                 network=self._network,
+                threads=self._config.threads,
                 _stream=Stream.MONITORING,
             )
             results[self._label(table)] = {

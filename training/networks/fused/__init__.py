@@ -8,9 +8,11 @@ This module alone decides when the kernels stand in for torch. Import nothing el
 """
 
 import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from training.networks.built_in import BuiltIn, built_in_weights
 from training.networks.fused.groups import FusedCritic
@@ -21,10 +23,12 @@ from training.networks.reader import Reader
 
 __all__ = ["FusedCritic", "FusedRankNet", "FusedReader", "fuse_critic", "fuse_policy"]
 
+Fused = TypeVar("Fused")
+
 _WIDTHS = (LANES, 2 * LANES)  # at a width of 128, torch is about as quick
 # For each network, its latest kernels and the bytes of the weights that they were made from. Only
 # a comparison of those finds every change, as torch does not see one that is made through NumPy.
-_LATEST = weakref.WeakKeyDictionary[nn.Module, tuple[list[bytes], FusedRankNet]]()
+_LATEST = weakref.WeakKeyDictionary[nn.Module, tuple[list[bytes], Any]]()
 
 
 def fuse_policy(network: nn.Module) -> FusedRankNet | None:
@@ -32,16 +36,24 @@ def fuse_policy(network: nn.Module) -> FusedRankNet | None:
     if not isinstance(network, BuiltIn) or network.width not in _WIDTHS:
         return None
     weights = built_in_weights(network)
-    if not weights or not all(each.is_cpu and each.dtype is torch.float32 for each in weights):
-        return None
-    now, latest = [each.numpy(force=True).tobytes() for each in weights], _LATEST.get(network)
-    if latest is None or latest[0] != now:
-        fused = FusedReader(network) if isinstance(network, Reader) else FusedRankNet(network)
-        latest = _LATEST[network] = now, fused
-    return latest[1]
+    kind: Any = FusedReader if isinstance(network, Reader) else FusedRankNet
+    return _latest(network, weights, lambda: kind(network)) if weights else None
 
 
 def fuse_critic(group: nn.Sequential, head: nn.Linear, dtype: torch.dtype) -> FusedCritic | None:
-    """Kernels for a critic's layers, or None if only torch can compute them in `dtype`."""
-    fits = len(next(group.parameters())) in _WIDTHS and head.weight.is_cpu
-    return FusedCritic(group, head) if fits and dtype == torch.float32 else None
+    """Kernels with a critic's present weights, or None if only torch can compute in `dtype`."""
+    weights = [*group.parameters(), head.weight, head.bias]
+    if len(weights[0]) not in _WIDTHS or dtype != torch.float32:
+        return None
+    return _latest(head, weights, lambda: FusedCritic(weights))
+
+
+def _latest(owner: nn.Module, weights: Sequence[Tensor], pack: Callable[[], Fused]) -> Fused | None:
+    """The result of `pack`, which is called again only if the weights have changed."""
+    if not all(each.is_cpu and each.dtype is torch.float32 for each in weights):
+        return None
+    now, latest = [each.numpy(force=True).tobytes() for each in weights], _LATEST.get(owner)
+    if latest is None or latest[0] != now:
+        latest = _LATEST[owner] = now, pack()
+    fused: Fused = latest[1]
+    return fused

@@ -1,6 +1,6 @@
 """The critic, fused."""
 
-import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,39 +27,36 @@ _BLOCK = 32  # tokens that pass the layers together
 
 
 class FusedCritic:
-    """The critic's `group` MLP (three layers without biases, ReLUs between them) and its `head`."""
+    """A packed copy of the critic's weights, and the kernels that use it. Threads may share it.
 
-    def __init__(self, group: nn.Sequential, head: nn.Linear) -> None:
-        self._matrices = [each.weight for each in group if isinstance(each, nn.Linear)]
-        self._head = head
+    `weights` are the three matrices of its `group` MLP, then the matrix and the bias of its `head`.
+    """
 
-    def read(self, tokens: Tensor) -> Tensor:
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        *matrices, head, bias = weights
+        self._first, self._second, self._last = map(packed, matrices)
+        self._head = packed(functional.pad(head, (0, LANES - head.shape[1])))
+        self._bias = as_floats(bias).copy()
+
+    def read(self, tokens: Tensor, group: nn.Sequential) -> Tensor:
         """`group(tokens)`, which autograd can differentiate."""
-        hidden: Tensor = _Hidden.apply(tokens.flatten(0, -2), *self._matrices[:2])
-        return functional.linear(hidden, self._matrices[2]).unflatten(0, tokens.shape[:-1])
+        first, second, last = group.parameters()
+        hidden = _Hidden.apply(tokens.flatten(0, -2), self._first, self._second, first, second)
+        return functional.linear(hidden, last).unflatten(0, tokens.shape[:-1])
 
     def values(self, tokens: Floats, groups: NDArray[np.int32], base: Floats | None) -> Floats:
         """The values of K positions, each given by its `groups` [K, 9] of tokens. No gradient.
 
         A row of `base` is added to each sum that the head reads.
         """
-        (*hidden_layers, last, head), bias = self._packed_weights, as_floats(self._head.bias)
         added = np.zeros((1 if base is None else len(base), LANES), np.float32)
         if base is not None:
             added[:, : base.shape[1]] = base
-        hidden, values = (
-            _hidden(tokens, *hidden_layers),
-            np.empty((len(groups), len(bias)), np.float32),
-        )
-        scratch = np.empty((3, _BLOCK, len(last)), np.float32)
-        _sum_and_value(hidden, groups, added, last, head, bias, scratch, values)
+        hidden = _hidden(tokens, self._first, self._second)
+        values = np.empty((len(groups), len(self._bias)), np.float32)
+        scratch = np.empty((3, _BLOCK, len(self._last)), np.float32)
+        _sum_and_value(hidden, groups, added, self._last, self._head, self._bias, scratch, values)
         return values
-
-    @functools.cached_property
-    def _packed_weights(self) -> list[Floats]:
-        """The weights as `values` first found them. When they change, make a new `FusedCritic`."""
-        head = functional.pad(self._head.weight, (0, LANES - self._head.in_features))
-        return [packed(each) for each in (*self._matrices, head)]
 
 
 def _hidden(tokens: Floats, first: Floats, second: Floats) -> Floats:
@@ -70,9 +67,11 @@ def _hidden(tokens: Floats, first: Floats, second: Floats) -> Floats:
 
 
 class _Hidden(torch.autograd.Function):
+    """It takes the two packed matrices, and then the parameters that get their gradients."""
+
     @staticmethod
-    def forward(context: Any, tokens: Tensor, *parameters: Tensor) -> Tensor:
-        inputs = as_floats(tokens), *map(packed, parameters)
+    def forward(context: Any, tokens: Tensor, first: Floats, second: Floats, *_: Tensor) -> Tensor:
+        inputs = as_floats(tokens), first, second
         context.kept = *inputs, _hidden(*inputs)
         return torch.from_numpy(context.kept[-1])
 
@@ -84,7 +83,7 @@ class _Hidden(torch.autograd.Function):
         _backward(
             tokens, first, second.T.copy(), out, as_floats(output_grads), scratch, *weight_grads
         )
-        return None, *(torch.from_numpy(each.T) for each in weight_grads)
+        return None, None, None, *(torch.from_numpy(each.T) for each in weight_grads)
 
 
 @kernel

@@ -43,12 +43,15 @@ from training.networks.fused.layers import (
 )
 from training.networks.fused.ranks import FusedRankNet
 from training.networks.hand_reader import (
+    CARD,
     EVIDENCE_WIDTH,
     HEAD_WIDTH,
     MAX_LOG_ODDS,
     MOVE_FEATURES,
+    SEAT,
     SINKHORN_ROUNDS,
     TINY,
+    TOOK,
     TURN_FEATURES,
 )
 from training.networks.reader import READER_TOKEN_SIZE, Reader
@@ -83,7 +86,9 @@ class FusedReader(FusedRankNet):
     ) -> tuple[Floats, Floats]:
         return self.read(observations, *more)[:2]
 
-    def read(self, observations: NDArray[np.int16], histories: NDArray[Any]) -> tuple[Floats, ...]:
+    def read(
+        self, observations: NDArray[np.int16], histories: NDArray[Any]
+    ) -> tuple[Floats, Floats, Floats]:
         """Tokens, cheapness and `Reader.beliefs`, for possible observations and any histories."""
         plain, cheapness = features.describe(observations)
         tokens = np.empty((len(plain), NUM_RANKS, READER_TOKEN_SIZE), np.float32)
@@ -104,6 +109,7 @@ def _read(
     tokens: Floats,
     beliefs: Floats,
 ) -> None:
+    """Fill `tokens` and `beliefs`. The first four rows of `scratch` are for the steps below."""
     observations, histories = borrowed(observations), borrowed(histories)
     tokens, beliefs, scratch = borrowed(tokens), borrowed(beliefs), borrowed(scratch)
     points, odds = address(scratch, (4,)), address(scratch, (5,))
@@ -132,7 +138,10 @@ def _as_set(card: int) -> int:
 
 @inlined
 def _taken(history: NDArray[np.int8], play: int) -> int:
-    return _as_set(history[play, 3]) | _as_set(history[play, 4]) | _as_set(history[play, 5])
+    cards = 0
+    for column in range(TOOK, history.shape[1]):
+        cards |= _as_set(history[play, column])
+    return cards
 
 
 @inlined
@@ -156,16 +165,15 @@ def _sum_evidence(
     for rank in range(NUM_RANKS):
         store(evidence, rank * LANES, zeros())
     # Going back through the turns, each one's cards become hidden again and its captures return.
-    hidden = (
-        read_set(row, fields.UNSEEN) | read_set(row, fields.HAND) | read_set(row, fields.PEEKED)
-    )
+    hidden = read_set(row, fields.UNSEEN) | read_set(row, fields.HAND)
+    hidden |= read_set(row, fields.PEEKED)
     untaken, held = read_set(row, fields.LAYOUT), 0
     seat = (row[fields.SEAT] + place) % row[fields.PLAYERS]
     for turn in range(NUM_TURNS - 1, -1, -1):
-        played, taken = _as_set(history[2 * turn, 1]), _taken(history, 2 * turn)
-        hidden |= played | _as_set(history[2 * turn + 1, 1])
+        played, taken = _as_set(history[2 * turn, CARD]), _taken(history, 2 * turn)
+        hidden |= played | _as_set(history[2 * turn + 1, CARD])
         untaken |= taken | _taken(history, 2 * turn + 1)
-        if history[2 * turn, 0] != seat or not played:
+        if history[2 * turn, SEAT] != seat or not played:
             continue
         _describe_turn((played, held, untaken & ~hidden, hidden), turn, points, ranks)
         held |= played
@@ -244,14 +252,10 @@ def _write_odds(
     while unseen:
         card, unseen = lowest(unseen), without_lowest(unseen)
         start = after(last, rank_of(card) * width)
-        base, per_point = (
-            one_output(start, head, width),
-            one_output(start, after(head, width), width),
-        )
+        log_odds = one_output(start, head, width)
+        log_odds += one_output(start, after(head, width), width) * points[card]
         # This is tanh, by way of exp, which is several times as quick.
-        tanh = 1 - 2 / (
-            np.exp((base + per_point * points[card]) * np.float32(2 / MAX_LOG_ODDS)) + 1
-        )
+        tanh = 1 - 2 / (np.exp(log_odds * np.float32(2 / MAX_LOG_ODDS)) + 1)
         odds[card] = np.exp(np.float32(MAX_LOG_ODDS * tanh))
 
 

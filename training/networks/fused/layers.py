@@ -26,7 +26,7 @@ from training.networks.fused.lanes import (
 )
 
 Floats = NDArray[np.float32]
-ALL_ROWS = np.int64(-1)  # as a set
+ALL_ROWS = as_int(-1)  # as a set
 # How many rows of sums fit in the CPU's vector registers. It changes no result.
 _GROUP_SIZE = 4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 2
 
@@ -59,7 +59,7 @@ def multiply(
 def _multiply_rows(
     target: Address, source: Address, matrix: Address, rows: int, inputs: int, outputs: int
 ) -> None:
-    """`multiply` for a set of rows. Either way has enough sums to keep the multipliers busy."""
+    """`multiply` for a set of rows. A narrow row alone would leave the CPU's multipliers idle."""
     if outputs == LANES:
         _multiply_narrow(target, source, matrix, rows, inputs)
     else:
@@ -135,7 +135,7 @@ def add_weight_grads(
 
 @inlined
 def _next_group(members: int) -> tuple[int, int, int, int, int]:
-    """Four members of a set that is not empty, and the rest. The first fills any empty place."""
+    """Take `_GROUP_SIZE` members from a set, and the rest. The first fills any empty place."""
     a, members = lowest(members), drop_lowest(members)
     b, members = lowest(members) if members else a, drop_lowest(members)
     if _GROUP_SIZE == 2:

@@ -76,9 +76,8 @@ class FusedRankNet:
         activations: Floats | None = None,
     ) -> Outputs:
         """The heads. It fills any `new_activations`, which `backward` needs."""
-        return self._forward(
-            described, cheapness, _or_all(cards, len(described)), True, activations
-        )
+        cards = _or_all(cards, len(described))
+        return self._forward(described, cheapness, cards, True, activations)
 
     def logits(self, described: Floats, cheapness: Floats, cards: Cards) -> Floats:
         """The logits alone, which need the last block only for the ranks of the cards."""
@@ -96,9 +95,8 @@ class FusedRankNet:
         inputs = described, np.empty(_TOKENS, np.float32), cheapness, _or_all(cards, len(described))
         scratch = np.empty((3, *self._hidden_shape[1:]), np.float32)
         grads = np.zeros(self._weights.shape, np.float32)
-        _backward(
-            *inputs, self._weights, self._transposed, activations, scratch, *output_grads, grads
-        )
+        weights = self._weights, self._transposed
+        _backward(*inputs, *weights, activations, scratch, *output_grads, grads)
         return grads
 
     def by_parameter(self, gradients: Sequence[Floats]) -> list[torch.Tensor]:

@@ -62,7 +62,9 @@ class Actor:
         Only encoded inputs that would be slow to compute again are kept. See `rollout.Decide`.
         """
         observations, cards = observations.take(rows, 0), options.take(rows, 0)
-        seen = [observations, *([histories(games, rows)] if reads_history(self.network) else [])]
+        seen: list[NDArray[Any]] = [observations]
+        if reads_history(self.network):
+            seen.append(histories(games, rows))
         if self.fused:
             described = *self.fused.describe(*seen), cards
             return described, self.fused.logits(*described)
@@ -96,7 +98,7 @@ class Actor:
             spans = [(*features, None if cards is None else options) for *features, options in kept]
             weights = self.fused.parameters(self.network)
             return tuple(_FusedHeads.apply(self.fused, self._hardware, spans, *weights))
-        if kept[0]:  # `decide` kept the encoded inputs, as it does for a `Reader` on the CPU.
+        if kept[0]:  # `decide` kept the encoded inputs, as for a `Reader` of another width.
             tokens = np.concatenate([tokens.swapaxes(0, 1) for tokens, _ in kept], 1)
             cheapness = np.concatenate([cheapness for _, cheapness in kept])
             outputs = self._heads(torch.from_numpy(tokens), torch.from_numpy(cheapness))

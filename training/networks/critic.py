@@ -1,7 +1,7 @@
 """The critic: a value network that sees all hands, and nothing of the stock's order.
 
-The trainer uses it to value every action and every flip, the corrected estimator to take the luck
-of the flips out of a result, and the planner to value hands that it has guessed.
+The trainer uses it to value every action and every flip, and the corrected estimator and rollouts
+to take the luck of the flips out of a result.
 """
 
 from typing import Any, NamedTuple
@@ -137,14 +137,21 @@ class Critic(nn.Module):
         chosen = games if rows is None else games.take(rows)
         if (chosen["phase"] != FLIP).any():
             raise ValueError("flip_luck needs games that are about to flip")
-        step_values = self._step_values(
-            chosen, np.full((len(chosen), MAX_OPTIONS), NO_CARD, np.int8)
-        )
-        return np.asarray((step_values["flip_drawn"] - step_values["flip_mean"]) * _unit(chosen))
+        luck, fused = np.empty((len(chosen), MAX_PLAYERS)), self.fused(torch.float32)
 
-    def option_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[np.float64]:
-        """The mover's final margin in points after each legal option of `list_options`, [B, 12]."""
-        return np.asarray(self._step_values(games, options)["options"] * _unit(games))
+        def measure(start: int) -> None:
+            some = chosen[start : start + _CHUNK]
+            no_options = np.full((len(some), MAX_OPTIONS), NO_CARD, np.int8)
+            no_choice = (
+                no_options,
+                np.zeros(no_options.shape, np.float32),
+                np.full(len(some), NO_CARD),
+            )
+            values = self.evaluate_step(some, *no_choice, fused=fused).values
+            luck[start : start + _CHUNK] = values["flip_drawn"] - values["flip_mean"]
+
+        share(measure, range(0, len(chosen), _CHUNK))
+        return np.asarray(luck * (chosen["total"][:, None] / POINTS_UNIT))
 
     @torch.no_grad()
     def _value(
@@ -159,19 +166,6 @@ class Critic(nn.Module):
         tokens, index = to_device(found.tokens, device), to_device(found.groups, device)
         read = self.read(tokens.to(dtype))
         return np.asarray(self(functional.embedding_bag(index, read, mode="sum"), banked).cpu())
-
-    def _step_values(self, games: Games, options: NDArray[np.int8]) -> NDArray[Any]:
-        unweighted, undecided = np.zeros(options.shape, np.float32), np.full(len(games), NO_CARD)
-        step_values, fused = np.empty(len(games), STEP_VALUES), self.fused(torch.float32)
-
-        def evaluate(start: int) -> None:
-            part = slice(start, start + _CHUNK)
-            inputs = games[part], options[part], unweighted[part], undecided[part]
-            found = self.evaluate_step(*inputs, fused=fused).values
-            step_values[part].view(np.uint8)[:] = found.view(np.uint8)  # records copy slowly
-
-        share(evaluate, range(0, len(games), _CHUNK))
-        return step_values
 
 
 class CriticHeader(FileHeader):
@@ -194,10 +188,6 @@ def load_critic(path: StrPath) -> Critic:
         critic = Critic(read_header(path, CriticHeader).width)
     assign_weights(path, critic, read_tensors(path))
     return critic.eval()
-
-
-def _unit(games: Games) -> NDArray[np.float64]:
-    return np.asarray(games["total"][:, None] / POINTS_UNIT)
 
 
 @kernel

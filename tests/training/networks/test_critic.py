@@ -10,7 +10,7 @@ from ten_chinese_env.core.play import decide
 from ten_chinese_env.core.state import FLIP, STOCK_START
 from tests.training.positions import observed, random_positions
 from training.networks.critic import Critic, released_critic
-from training.networks.features import list_options, representatives
+from training.networks.features import POINTS_UNIT, list_options, representatives
 
 RULES = [None, "peek_bottom", "optional_capture", "thai", "red_fives"]
 
@@ -57,7 +57,9 @@ def test_with_zero_weights_an_option_is_worth_the_margin_after_it(critic):
         torch.nn.init.zeros_(weight)
     games = random_positions(3)
     options = list_options(representatives(*observed(games)))
-    values = critic.option_values(games, options)
+    unweighted, undecided = np.zeros(options.shape, np.float32), np.full(len(games), -1)
+    found = critic.evaluate_step(games, options, unweighted, undecided).values
+    values = found["options"] * games["total"][:, None] / POINTS_UNIT
     checked = 0
     for row, option in np.argwhere(options >= 0):
         after = games[[row]]

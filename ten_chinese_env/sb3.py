@@ -61,6 +61,7 @@ class VecEnv(vec_env.VecEnv):
         return observations, rewards.astype(np.float32), done, infos
 
     def action_masks(self) -> NDArray[np.bool_]:
+        """The legal actions in each env, as booleans [B, 52]."""
         return self._envs.action_masks()
 
     def set_opponent(self, opponent: Any) -> None:

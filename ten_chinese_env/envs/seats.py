@@ -193,8 +193,9 @@ class Seats:
         while len(waiting):
             codes = self._learners["opponents"][waiting, self.games["seat"][waiting]]
             actions = np.empty(len(waiting), np.int64)
-            for code in np.unique(codes).tolist():
-                actions[codes == code] = self._ask(self._pool.player(code), waiting[codes == code])
+            for code in sorted(set(codes.tolist())):  # `np.unique` is slow for a single env.
+                theirs = codes == code
+                actions[theirs] = self._ask(self._pool.player(code), waiting[theirs])
             waiting = self._act(waiting, actions)
         self._ready = True
 

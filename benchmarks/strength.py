@@ -11,7 +11,7 @@ from benchmarks.common import margin_of, pin_to_one_core, print_header, print_ro
 from ten_chinese_env import States
 from training.threads import using_threads
 
-LADDER_SEED, LEARNING_SEED, PLANNER_SEED = 1225, 1227, 2701  # each is used for nothing else
+LADDER_SEED, LEARNING_SEED, PLANNER_SEED = 1225, 1227, 2704  # each is used for nothing else
 
 # Each pairing, with the half-width to which it is measured.
 PAIRINGS = [

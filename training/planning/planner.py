@@ -53,9 +53,11 @@ _PLAUSIBLE = 0.002  # Before the ending, an action that the network plays less o
 _MODEL_STRAYS, _GREEDY_STRAYS = 0.03, 0.3
 # A hand with no more than this share of the likeliest one's weight is dropped: while the moves are
 # weighed, and from the range of an ending.
-_UNLIKELY, _OUT_OF_RANGE = 0.001, 0.03
+_UNLIKELY, _OUT_OF_RANGE = 0.001, 0.1
 
-_MOST_INFOSETS = 3e6  # An ending with a larger tree is not solved. This one takes a few seconds.
+# A tree with more information sets is not solved. A million take about two seconds. A solution from
+# the deal on may take longer, as it serves many games.
+_MOST_INFOSETS, _MOST_FROM_THE_DEAL = 1e6, 5e6
 _TOLERANCE = 0.003  # The exploitability, in points, at which CFR stops.
 
 
@@ -161,7 +163,9 @@ class Planner(Randomised):
         if (ranges[0].cards[:, None] & ranges[1].cards).all():
             return None  # No two of the hands can be held together.
         ending = Subgame(root, (ranges[0], ranges[1]), mergeable_kinds(root))
-        if ending.count_infosets() > _MOST_INFOSETS:
+        if ending.count_infosets() > (
+            _MOST_INFOSETS if root["num_actions"][0] else _MOST_FROM_THE_DEAL
+        ):
             return None
         return ending.equilibrium(_TOLERANCE)[0]
 

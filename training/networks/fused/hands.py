@@ -170,10 +170,12 @@ def _sum_evidence(
     untaken, held = read_set(row, fields.LAYOUT), 0
     seat = (row[fields.SEAT] + place) % row[fields.PLAYERS]
     for turn in range(NUM_TURNS - 1, -1, -1):
+        if history[2 * turn, CARD] < 0:
+            continue
         played, taken = _as_set(history[2 * turn, CARD]), _taken(history, 2 * turn)
         hidden |= played | _as_set(history[2 * turn + 1, CARD])
         untaken |= taken | _taken(history, 2 * turn + 1)
-        if history[2 * turn, SEAT] != seat or not played:
+        if history[2 * turn, SEAT] != seat:
             continue
         _describe_turn((played, held, untaken & ~hidden, hidden), turn, points, ranks)
         held |= played
@@ -276,11 +278,13 @@ def _locate(row: NDArray[np.int16], odds: Address, scratch: Floats, beliefs: Flo
     for card in range(NUM_CARDS):
         odds[_STOCK * _PADDED + card] = unseen >> card & 1
     for fitted in range(SINKHORN_ROUNDS + 1):
-        for card in range(_PADDED):
-            total = np.float32(0)
+        for start in range(0, _PADDED, LANES):
+            totals = zeros()
             for place in range(MAX_PLAYERS):
-                total += odds[place * _PADDED + card] * scales[place]
-            inverses[card] = np.float32(1) / max(total, tiny)
+                totals = add_scaled(totals, scales[place], load(odds, place * _PADDED + start))
+            store(inverses, start, totals)
+        for card in range(_PADDED):
+            inverses[card] = np.float32(1) / max(inverses[card], tiny)
         for place in range(MAX_PLAYERS if fitted < SINKHORN_ROUNDS else 0):
             shares = one_output(after(odds, place * _PADDED), inverses, as_int(_PADDED))
             scales[place] *= sizes[place] / max(scales[place] * shares, tiny)

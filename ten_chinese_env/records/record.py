@@ -163,7 +163,7 @@ def _objects(table: Table, games: Games, play: Callable[[bytes], Any]) -> Iterat
             "version": RECORD_VERSION,
             "players": table.num_players,
             "rules": rules,
-            "capture": table.capture,
+            "capture": str(table.capture),  # msgspec refuses NumPy's subclass of str.
             **deal,
             "plays": list(map(play, rows[first:end])),
             "scores": scores,

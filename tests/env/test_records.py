@@ -332,3 +332,16 @@ def test_fuzzed_lines_are_refused_or_are_legal_games():
     for record in accepted:
         original = originals[record.num_players]
         assert (record.plays, record.scores) == (original.plays, original.scores)
+
+
+def test_options_and_names_may_be_numpy_strings(tmp_path):
+    capture, *names = np.array(["best", "Ann", "Bo"])
+    batch = BatchEnv(1, capture=capture, record=tmp_path / "games.jsonl", seed=0)
+    step = batch.reset()
+    while not step.done.any():
+        step = batch.step(step.action_mask.argmax(axis=1))
+
+    (record,) = read_records(tmp_path / "games.jsonl")
+    RecordWriter(tmp_path / "named.jsonl", record.table).write(record.games, [names], [{}])
+    (named,) = read_records(tmp_path / "named.jsonl")
+    assert (named.table.capture, list(named.names)) == ("best", ["Ann", "Bo"])

@@ -63,7 +63,7 @@ def _strata(chances: NDArray[np.float64], size: int) -> Iterator[tuple[NDArray[n
     yield rest, size
 
 
-def sample_mean(sample: Sequence[Stratum], values: ArrayLike) -> Estimate:
+def sample_mean(sample: Sequence[Stratum], values: ArrayLike, error: float = 0.05) -> Estimate:
     """Estimate a figure's mean over all openings, from its value in each one that was drawn.
 
     The interval is Student's with Satterthwaite's degrees of freedom, widened for skew. It is
@@ -83,4 +83,4 @@ def sample_mean(sample: Sequence[Stratum], values: ArrayLike) -> Estimate:
         return Estimate(mean, math.nan)
     degrees = variance**2 / (variances**2 / np.maximum(sizes - 1, 1)).sum()
     widening = skew_factor(variance, float((np.concatenate(errors) ** 3).sum()), int(sizes.sum()))
-    return Estimate(mean, half_width(variance, degrees) * widening)
+    return Estimate(mean, half_width(variance, degrees, error) * widening)

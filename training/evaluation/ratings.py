@@ -153,8 +153,7 @@ class SampledRanking(Ranking):
         self, entrants: Sequence[Entrant], samples: Sequence[tuple[Stratum, ...]], values: Any
     ) -> None:
         """Each entrant has its sample, and its rating in each opening of that."""
-        sizes = {sample: len(own) for sample, own in zip(samples, values, strict=True)}
-        self._strata = [stratum for sample in sizes for stratum in sample]
+        self._sizes_by_sample = sizes = dict(zip(samples, map(len, values), strict=True))
         rows = [
             np.concatenate([own if each == sample else np.zeros(sizes[each]) for each in sizes])
             for sample, own in zip(samples, values, strict=True)
@@ -162,7 +161,12 @@ class SampledRanking(Ranking):
         super().__init__(entrants, np.array(rows), 0, {})
 
     def _estimate(self, by_block: Floats, error: float = 0.05) -> Estimate:
-        return sample_mean(self._strata, by_block)
+        parts = np.split(by_block, np.cumsum(list(self._sizes_by_sample.values()))[:-1])
+        by_sample = dict(zip(self._sizes_by_sample, parts, strict=True))
+        # Those zeros are no data, so a sample counts only if the figure has a value in it.
+        used = {sample: part for sample, part in by_sample.items() if part.any()} or by_sample
+        strata = [stratum for sample in used for stratum in sample]
+        return sample_mean(strata, np.concatenate(list(used.values())), error)
 
 
 class Ratings(Ranking):

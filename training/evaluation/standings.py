@@ -59,7 +59,7 @@ class Standings(Tabular):
     like_cards: str | None = (
         None  #: The tree that was asked for. None measures agents as they play.
     )
-    openings: int | None = None  #: How many openings were asked for, or None for all.
+    openings: int | None = None  #: How many openings were sampled, or None for all.
 
     _digits = 3
 

@@ -155,6 +155,15 @@ def test_a_lead_between_agents_in_different_trees_has_the_errors_of_both(monkeyp
     margins = {each.agent: each.margin for each in standings.pairings}
     assert first.lead == pytest.approx(margins[first.name] - margins[second.name])
     assert first.lead_ci95 == pytest.approx(math.hypot(first.rating_ci95, second.rating_ci95), 0.2)
+    alone = training.exploitability("greedy", openings=32, **GAME).exploitability_ci95
+    assert {each.name: each.rating_ci95 for each in standings.ratings}["greedy"] == pytest.approx(
+        alone
+    )
+
+
+def test_a_tournament_that_walks_every_opening_is_called_exact():
+    standings = training.tournament(["greedy"], openings=32, **AUDITS | {"rules": "tiny"})
+    assert (standings.estimator, standings.openings) == ("exact", None)
 
 
 def test_a_kept_sample_in_format_2_is_reused(tmp_path, cli):

@@ -97,16 +97,31 @@ def dot(typing_context: Any, these: Any, those: Any) -> Any:
     return _emitting(types.float32(_LANES, _LANES), emit)
 
 
+def _unequal(builder: Any, start: Any, offset: Any, others: Any) -> Any:
+    numbers = builder.load(_vector_at(builder, start, offset, 16), align=4)
+    flags = builder.fcmp_unordered("!=", numbers, others)
+    return builder.zext(builder.bitcast(flags, ir.IntType(16)), ir.IntType(64))
+
+
 @intrinsic
 def nonzero_of_16(typing_context: Any, start: Any, offset: Any) -> Any:
     """A set of bits: which of the 16 numbers from `start[offset]` on are not zero."""
 
     def emit(builder: Any, start: Any, offset: Any) -> Any:
-        numbers = builder.load(_vector_at(builder, start, offset, 16), align=4)
-        flags = builder.fcmp_unordered("!=", numbers, ir.Constant(numbers.type, None))
-        return builder.zext(builder.bitcast(flags, ir.IntType(16)), ir.IntType(64))
+        return _unequal(builder, start, offset, ir.VectorType(ir.FloatType(), 16)(None))
 
     return _emitting(types.int64(ADDRESS_TYPE, types.int64), emit)
+
+
+@intrinsic
+def unequal_of_16(typing_context: Any, one: Any, two: Any, offset: Any) -> Any:
+    """A set of bits: where the 16 numbers from `offset` on differ in two rows."""
+
+    def emit(builder: Any, one: Any, two: Any, offset: Any) -> Any:
+        others = builder.load(_vector_at(builder, two, offset, 16), align=4)
+        return _unequal(builder, one, offset, others)
+
+    return _emitting(types.int64(ADDRESS_TYPE, ADDRESS_TYPE, types.int64), emit)
 
 
 @intrinsic

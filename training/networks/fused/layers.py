@@ -21,6 +21,7 @@ from training.networks.fused.lanes import (
     load,
     nonzero_of_16,
     store,
+    unequal_of_16,
     where_above,
     zeros,
 )
@@ -70,16 +71,20 @@ def _multiply_rows(
 def _multiply_wide(
     target: Address, source: Address, matrix: Address, rows: int, inputs: int
 ) -> None:
-    """64 outputs, a row at a time."""
+    """64 outputs, a row at a time. The ranks that a small deck lacks have equal rows."""
+    previous, first, second = -1, zeros(), zeros()
     while rows:
         row, rows = lowest(rows), drop_lowest(rows)
-        numbers, first, second = after(source, row * inputs), zeros(), zeros()
-        for start in range(0, inputs, 64):
-            indices = _nonzero(after(numbers, start), inputs - start)
-            while indices:
-                index, indices = start + lowest(indices), drop_lowest(indices)
-                first = add_scaled(first, numbers[index], load(matrix, 2 * index * LANES))
-                second = add_scaled(second, numbers[index], load(matrix, (2 * index + 1) * LANES))
+        numbers = after(source, row * inputs)
+        if previous < 0 or _differ(numbers, after(source, previous * inputs), inputs):
+            previous, first, second = row, zeros(), zeros()
+            for start in range(0, inputs, 64):
+                indices = _nonzero(after(numbers, start), inputs - start)
+                while indices:
+                    index, indices = start + lowest(indices), drop_lowest(indices)
+                    weights = after(matrix, 2 * index * LANES)
+                    first = add_scaled(first, numbers[index], load(weights, 0))
+                    second = add_scaled(second, numbers[index], load(weights, LANES))
         store(target, 2 * row * LANES, first)
         store(target, (2 * row + 1) * LANES, second)
 
@@ -148,6 +153,14 @@ def _next_group(members: int) -> tuple[int, int, int, int, int]:
 def _store_group(target: Address, rows: Any, stride: int, sums: Any) -> None:
     for member in range(_GROUP_SIZE):  # the compiler drops the work on sums that are not stored
         store(target, rows[member] * stride, sums[member])
+
+
+@inlined
+def _differ(one: Address, two: Address, size: int) -> bool:
+    start = 0
+    while start < size and not unequal_of_16(one, two, start):
+        start += 16
+    return start < size
 
 
 @inlined

@@ -93,7 +93,7 @@ def _quantiles(weights: NDArray[np.float64], fractions: NDArray[np.float64]) -> 
         total, running, column = 0.0, weights[row, 0], 0
         for each in range(weights.shape[1]):
             total += weights[row, each]
-        while running <= fraction * total and column + 1 < weights.shape[1]:
+        while total > 0 and running <= fraction * total and column + 1 < weights.shape[1]:
             column += 1
             running += weights[row, column]
         columns[index] = column

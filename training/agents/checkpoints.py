@@ -20,7 +20,6 @@ from training.networks.checkpoints import (
     versions,
     write_checkpoint,
 )
-from training.networks.fused import fuse_policy
 from training.validation import MAX_GROUP_NAME
 
 
@@ -35,7 +34,7 @@ def agent_from_checkpoint(
     agent._warn_unless([Rules.load(rules) for rules in metadata.rules], name)
     agent._values_are_points = config.get("reward", "margin") == "margin"
     if network is None:  # or the caller may hold the module
-        agent._kernels.append(fuse_policy(module))
+        agent._keep_kernels()
     return agent
 
 

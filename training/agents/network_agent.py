@@ -42,6 +42,10 @@ from training.networks.fused import FusedRankNet, FusedReader, fuse_policy
 from training.networks.reader import Reader
 
 _CHUNK = 512  # rows in a forward pass: more would fall out of the CPU's cache
+# A history's columns hold a seat, a card, a flag and three cards, each below its limit here.
+_HISTORY_LIMITS = np.resize(
+    np.array([MAX_PLAYERS, NUM_CARDS, 2, NUM_CARDS, NUM_CARDS, NUM_CARDS], np.int8), HISTORY_SHAPE
+).ravel()
 
 Histories = NDArray[Any] | None
 
@@ -71,9 +75,7 @@ class NetworkAgent(Randomised):
         seed: int | None = None,
         capture: str | None = None,
     ) -> None:
-        # Until `module` is read, nobody can change a network that we have loaded. So its kernels
-        # are kept here, and not checked against it at each call. Shallow copies share the list.
-        self._kernels: list[FusedRankNet | None] = []
+        self._kept: dict[str, FusedRankNet | None] = {}  # shallow copies must share any change
         self._module, self.sample = module, sample
         self.capture = checks.one_of("capture", capture, (None, "choose", "best"))
         # An agent that takes its best action still draws among cards that play alike. Users expect
@@ -86,12 +88,12 @@ class NetworkAgent(Randomised):
     @property
     def module(self) -> nn.Module:
         """The network. The agent follows any change that is made to it."""
-        self._kernels.clear()
+        self._kept.clear()
         return self._module
 
     @module.setter
     def module(self, module: nn.Module) -> None:
-        self._module, self._kernels = module, []
+        self._module, self._kept = module, {}
 
     @property
     def values(self) -> Callable[..., NDArray[Any]]:
@@ -144,6 +146,10 @@ class NetworkAgent(Randomised):
     ) -> NDArray[Any]:
         """The network's own distribution, shared evenly among cards that play alike: [B, 52]."""
         return self._shares(observations, action_masks, histories, best=False)
+
+    def _keep_kernels(self) -> None:
+        """Stop checking the module at each call, until `module` is read. Nobody may hold it."""
+        self._kept["kernels"] = fuse_policy(self._module)
 
     def _warn_unless(self, rules: Sequence[Rules], name: str) -> None:
         """Warn, once, on being asked to play under other rules than these."""
@@ -217,7 +223,7 @@ class NetworkAgent(Randomised):
         logits, undecided = np.zeros(masks.shape, np.float32), _undecided(first)
         arrays: list[NDArray[Any]] = [rows, first, *history]
         if starts := range(0, len(undecided), _CHUNK):
-            with playing(self._module, self.capture, *self._kernels) as forward:
+            with playing(self._module, self.capture, self._kept.get("kernels")) as forward:
 
                 def score(start: int) -> None:
                     chunk = undecided[start : start + _CHUNK]
@@ -244,13 +250,28 @@ class NetworkAgent(Randomised):
                 f"{name_of(self._module)} reads the history, so histories of shape {shape} must "
                 f"follow the action masks; it was given {given}"
             )
-        return rows, masks, [np.asarray(histories)]
+        return rows, masks, [_checked_histories(np.asarray(histories), rows)]
 
     def _check_rules(self, rows: NDArray[np.int16]) -> None:
         known = self._known_rules  # which another thread may replace
         if known and len(rows) and rows[0].take(fields.TABLE_COLUMNS).tobytes() not in known:
             self._known_rules = set()
             warnings.warn(self._rules_warning, stacklevel=4)
+
+
+def _checked_histories(histories: NDArray[Any], rows: NDArray[np.int16]) -> NDArray[np.int8]:
+    """Histories of the right shape as int8, if each number is one that a history can hold."""
+    if histories.dtype.kind not in "iuf":
+        raise ValueError(f"histories must be numbers, not {histories.dtype}")
+    given = histories.reshape(len(rows), len(_HISTORY_LIMITS))
+    valid = (given >= -1) & (given < _HISTORY_LIMITS)
+    if histories.dtype.kind == "f":
+        valid &= given == np.floor(given)
+    seats_exist = histories[:, :, 0] < rows[:, fields.PLAYERS, None]
+    if not (valid.all() and seats_exist.all()):
+        row = (valid.all(axis=1) & seats_exist.all(axis=1)).argmin()
+        raise ValueError(f"row {row} of the histories has a seat, flag or card that no game has")
+    return histories.astype(np.int8, copy=False)
 
 
 def _richest_captures(rows: NDArray[np.int16], masks: NDArray[Any]) -> NDArray[np.int64]:

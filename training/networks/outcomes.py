@@ -53,6 +53,9 @@ NUM_GROUPS = 9
 _WHERE = MAX_PLAYERS + 2  # a live card is in one of the hands, on the layout, or in the stock
 _RANK_FEATURES = 3 * _WHERE
 _SHARED = 2 * _RANK_FEATURES  # the first of the columns that are about both ranks
+_BIAS, _IS_OWN_PARTNER, _TURNS_LEFT, _NEAR_END = range(_SHARED, _SHARED + 4)
+_THREE_PLAYERS, _FOUR_PLAYERS, _IS_TRIPLE, _OPTIONAL_CAPTURE = range(_SHARED + 4, _SHARED + 8)
+_RED_FIVES_BONUS, _IS_FIRST_SEAT, _IS_LAST_SEAT = range(_SHARED + 8, _SHARED + 11)
 # The last column is unused. It brings the size to a multiple of 16, which matrix products need
 # for full speed.
 GROUP_TOKEN_SIZE = _SHARED + 12
@@ -249,9 +252,9 @@ def _describe(
         out[column + 1] += worth
         out[column + 2] = max(out[column + 2], worth)
         live = without_lowest(live)
-    out[_SHARED + 1] = first == second
-    out[_SHARED + 6] = game.triple & first != 0
-    out[_SHARED + 8] = blank[_SHARED + 8] * (rank == FIVE)
+    out[_IS_OWN_PARTNER] = first == second
+    out[_IS_TRIPLE] = game.triple & first != 0
+    out[_RED_FIVES_BONUS] = blank[_RED_FIVES_BONUS] * (rank == FIVE)
     return True
 
 
@@ -259,13 +262,13 @@ def _describe(
 def _describe_turn(root: Game, blank: Address) -> None:
     """Write the token of a group without cards: the columns that all groups of a turn share."""
     left = NUM_TURNS - root.turn
-    blank[_SHARED] = 1
-    blank[_SHARED + 2] = left / (NUM_TURNS / 2) - 1
-    blank[_SHARED + 3] = 2 / (left + 1)
-    blank[_SHARED + 4] = root.players == 3
-    blank[_SHARED + 5] = root.players == 4
-    blank[_SHARED + 7] = shown_setting(root, fields.OPTIONAL_CAPTURE)
+    blank[_BIAS] = 1
+    blank[_TURNS_LEFT] = left / (NUM_TURNS / 2) - 1
+    blank[_NEAR_END] = 2 / (left + 1)
+    blank[_THREE_PLAYERS] = root.players == 3
+    blank[_FOUR_PLAYERS] = root.players == 4
+    blank[_OPTIONAL_CAPTURE] = shown_setting(root, fields.OPTIONAL_CAPTURE)
     scale = np.float32(POINTS_UNIT / root.total)
-    blank[_SHARED + 8] = shown_setting(root, fields.RED_FIVES_BONUS) * scale
-    blank[_SHARED + 9] = root.seat == 0
-    blank[_SHARED + 10] = root.seat == root.players - 1
+    blank[_RED_FIVES_BONUS] = shown_setting(root, fields.RED_FIVES_BONUS) * scale
+    blank[_IS_FIRST_SEAT] = root.seat == 0
+    blank[_IS_LAST_SEAT] = root.seat == root.players - 1

@@ -86,13 +86,13 @@ def play_out(
 @kernel
 def read_results(games: Games, seats: NDArray[np.int64]) -> NDArray[Any]:
     """Return one seat's margin, its share of the win, and whether it made par: [3, games]."""
-    results = np.empty((3, len(games)))
+    found = np.empty((3, len(games)))
     for row in range(len(games)):
         game, seat = games[row], seats[row]
-        results[0, row] = margin(game.scores, game.players, seat)
-        results[1, row] = win_share(game.scores, game.players, seat)
-        results[2, row] = par_result(game, seat) > 0
-    return results
+        found[0, row] = margin(game.scores, game.players, seat)
+        found[1, row] = win_share(game.scores, game.players, seat)
+        found[2, row] = par_result(game, seat) > 0
+    return found
 
 
 @kernel

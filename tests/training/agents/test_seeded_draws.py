@@ -9,6 +9,7 @@ import torch
 
 import ten_chinese_env
 import training
+from ten_chinese_env.agents.protocol import quantiles
 from tests.training.positions import observed, random_positions
 from training.networks.features import representatives
 
@@ -98,3 +99,9 @@ def test_under_a_list_of_seeds_each_env_meets_a_network_as_a_single_env_would():
     env = gymnasium.make(ENV, opponent=agent, capture="best")
     alone = [play_deals(env, seed, 1)[0] for seed in seeds]
     np.testing.assert_array_equal(envs.unwrapped.history(), alone)
+
+
+def test_a_quantile_is_the_column_at_which_the_running_sum_passes_it():
+    weights = np.array([[0, 1, 0, 3], [0, 1, 0, 3], [0, 0, 0, 0]])
+    assert quantiles(weights, np.array([0, 0.25, 0.5])).tolist() == [1, 3, 0]
+    assert quantiles(weights[:1], np.array([0.2, 0.9])).tolist() == [1, 3]

@@ -79,11 +79,23 @@ def test_the_reader_has_torchs_beliefs_and_outputs(players, rules):
     torch.testing.assert_close(found, list(network.heads(*encoded)), **CLOSE)
 
 
-def test_any_numbers_in_a_history_give_a_legal_action():
+@pytest.mark.parametrize(
+    ("column", "number"), [(0, 2), (1, 52), (1, 256 + 5), (1, np.nan), (1, 0.5), (2, 2), (3, -2)]
+)
+def test_a_number_that_no_history_holds_is_refused(column, number):
+    agent, games = training.load_agent("reader"), random_positions()
+    history = histories(games, all_rows(games)).astype(type(number))
+    agent.act(*observed(games), history)
+    history[7, 2, column] = number
+    for method in (agent.act, agent.values, agent.beliefs):
+        with pytest.raises(ValueError, match="row 7 of the histories"):
+            method(*observed(games), history)
+
+
+def test_any_cards_in_a_history_give_a_legal_action():
     agent, (seen, masks) = training.load_agent("reader"), observed(random_positions())
-    for low, high in ((-2, 4), (-1, 60), (-(1 << 40), 1 << 40)):
-        history = np.random.default_rng(0).integers(low, high, (len(seen), 48, 6))
-        assert masks[np.arange(len(seen)), agent.act(seen, masks, history)].all()
+    history = np.random.default_rng(0).integers(-1, [2, 52, 2, 52, 52, 52], (len(seen), 48, 6))
+    assert masks[np.arange(len(seen)), agent.act(seen, masks, history)].all()
 
 
 @pytest.mark.parametrize("name", ["rank.weight", "move.2.bias", "place", "head.weight"])

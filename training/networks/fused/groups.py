@@ -121,7 +121,7 @@ def _sum_and_value(
 
 
 @inlined
-def _layer(target: Address, source: Address, matrix: Floats, rows: int) -> None:
+def _relu_layer(target: Address, source: Address, matrix: Floats, rows: int) -> None:
     inputs, outputs = matrix.shape
     multiply(target, source, address(matrix, (0,)), rows, inputs, outputs)
     zero_unless_positive(target, target, rows * outputs)
@@ -131,8 +131,8 @@ def _layer(target: Address, source: Address, matrix: Floats, rows: int) -> None:
 def _forward(tokens: Floats, first: Floats, second: Floats, scratch: Floats, out: Floats) -> None:
     for start in range(0, len(tokens), _BLOCK):
         rows = min(_BLOCK, len(tokens) - start)
-        _layer(address(scratch, (0,)), address(tokens, (start,)), first, rows)
-        _layer(address(out, (start,)), address(scratch, (0,)), second, rows)
+        _relu_layer(address(scratch, (0,)), address(tokens, (start,)), first, rows)
+        _relu_layer(address(out, (start,)), address(scratch, (0,)), second, rows)
 
 
 @kernel
@@ -151,7 +151,7 @@ def _backward(
     inputs, width = first.shape
     for start in range(0, len(tokens), _BLOCK):
         rows, source = min(_BLOCK, len(tokens) - start), address(tokens, (start,))
-        _layer(hidden, source, first, rows)
+        _relu_layer(hidden, source, first, rows)
         copy(upper, address(output_grads, (start,)), rows * width)
         zero_unless_positive(upper, address(out, (start,)), rows * width)
         add_weight_grads(address(second_grads, (0,)), hidden, upper, rows, width, width)

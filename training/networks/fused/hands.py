@@ -63,6 +63,11 @@ _INPUTS = 2 * EVIDENCE_WIDTH + TOKEN_SIZE
 _Weights = tuple[Floats, ...]
 # The matrices in `_Weights`. A bias is the row after its layer's.
 _RANK, _APPEAL, _MOVE, _MADE, _EMBED, _BLOCK, _HEAD = range(7)
+# The rows of the scratch array. `_FIRST` and `_SECOND` take the outputs of successive layers.
+_POINTS, _ODDS, _EVIDENCE, _LAYER_INPUT, _FIRST, _SECOND, _SCALES, _SIZES, _INVERSES = range(9)
+# The columns of `Turns.ranks`. Each of the first six is followed by the same for the partner.
+_PLAYED, _HELD, _LAYOUT, _LAYOUT_POINTS, _HIDDEN, _HIDDEN_POINTS = range(0, 12, 2)
+_IS_OWN_PARTNER, _BIAS, _TURNS_LEFT, _NEAR_END = range(12, TURN_FEATURES)
 
 
 class FusedReader(FusedRankNet):
@@ -93,10 +98,13 @@ class FusedReader(FusedRankNet):
         plain, cheapness = features.describe(observations)
         tokens = np.empty((len(plain), NUM_RANKS, READER_TOKEN_SIZE), np.float32)
         beliefs = np.empty((len(tokens), MAX_PLAYERS, NUM_CARDS), np.float32)
-        scratch = np.empty((6, (NUM_RANKS + 1) * _INPUTS), np.float32)
+        scratch = np.empty((_INVERSES + 1, (NUM_RANKS + 1) * _INPUTS), np.float32)
         histories = np.ascontiguousarray(histories, np.int8)
         _read(observations, histories, plain, self._hands, scratch, tokens, beliefs)
         return tokens, cheapness, beliefs
+
+    def _token_scratch(self) -> Floats:
+        return np.empty((0, 0, 0), np.float32)
 
 
 @kernel
@@ -109,10 +117,10 @@ def _read(
     tokens: Floats,
     beliefs: Floats,
 ) -> None:
-    """Fill `tokens` and `beliefs`. The first four rows of `scratch` are for the steps below."""
+    """Fill `tokens` and `beliefs`."""
     observations, histories = borrowed(observations), borrowed(histories)
     tokens, beliefs, scratch = borrowed(tokens), borrowed(beliefs), borrowed(scratch)
-    points, odds = address(scratch, (4,)), address(scratch, (5,))
+    points, odds = address(scratch, (_POINTS,)), address(scratch, (_ODDS,))
     for index in range(len(observations)):
         row, total = observations[index], 0
         for card in range(NUM_CARDS):
@@ -145,7 +153,7 @@ def _taken(history: NDArray[np.int8], play: int) -> int:
 
 
 @inlined
-def _layer(target: Address, source: Address, matrix: Floats, rows: int, inputs: int) -> None:
+def _linear(target: Address, source: Address, matrix: Floats, rows: int, inputs: int) -> None:
     multiply(target, source, address(matrix, (0,)), as_int(rows), as_int(inputs), matrix.shape[1])
 
 
@@ -158,9 +166,9 @@ def _sum_evidence(
     weights: _Weights,
     scratch: Floats,
 ) -> None:
-    """Write half of `HandReader._evidence` of one opponent to `scratch[0]`, as [13, LANES]."""
-    evidence, ranks = address(scratch, (0,)), address(scratch, (1,))
-    first, second = address(scratch, (2,)), address(scratch, (3,))
+    """Write half of `HandReader._evidence` of one opponent to `scratch`, as [13, LANES]."""
+    evidence, ranks = address(scratch, (_EVIDENCE,)), address(scratch, (_LAYER_INPUT,))
+    first, second = address(scratch, (_FIRST,)), address(scratch, (_SECOND,))
     move, made = after(ranks, NUM_RANKS * TURN_FEATURES), after(second, NUM_RANKS * LANES)
     for rank in range(NUM_RANKS):
         store(evidence, rank * LANES, zeros())
@@ -187,13 +195,13 @@ def _sum_evidence(
         move[MOVE_FEATURES] = 1  # for the bias
 
         width = weights[_MOVE].shape[1]
-        _layer(first, move, weights[_MOVE], 1, LANES)
+        _linear(first, move, weights[_MOVE], 1, LANES)
         zero_unless_positive(first, first, width)
-        _layer(made, first, weights[_MADE], 1, width)
+        _linear(made, first, weights[_MADE], 1, width)
         against = add_scaled(load(made, 0), 1, load(address(weights[_MADE], (width,)), 0))
-        _layer(first, ranks, weights[_RANK], NUM_RANKS, TURN_FEATURES)
+        _linear(first, ranks, weights[_RANK], NUM_RANKS, TURN_FEATURES)
         zero_unless_positive(first, first, NUM_RANKS * len(weights[_APPEAL]))
-        _layer(second, first, weights[_APPEAL], NUM_RANKS, len(weights[_APPEAL]))
+        _linear(second, first, weights[_APPEAL], NUM_RANKS, len(weights[_APPEAL]))
         for at in range(0, NUM_RANKS * LANES, LANES):
             lanes = relu(add_scaled(load(second, at), -1, against))
             store(evidence, at, add_scaled(load(evidence, at), 0.5, lanes))
@@ -203,18 +211,18 @@ def _sum_evidence(
 def _describe_turn(
     sets: tuple[int, int, int, int], turn: int, points: Address, out: Address
 ) -> None:
-    """One turn of `Turns.ranks`. Each feature of a rank is also the next column of its partner."""
+    """One turn of `Turns.ranks`."""
     played, held, layout, hidden = sets
     for rank in range(NUM_RANKS):
         own, other = after(out, rank * TURN_FEATURES), after(out, partner(rank) * TURN_FEATURES)
-        own[0] = other[1] = count(played & whole_rank(rank))
-        own[2] = other[3] = count(held & whole_rank(rank))
-        own[4] = other[5] = count(layout & whole_rank(rank))
-        own[6] = other[7] = _worth(layout, rank, points)
-        own[8] = other[9] = count(hidden & whole_rank(rank))
-        own[10] = other[11] = _worth(hidden, rank, points)
-        own[12], own[13] = partner(rank) == rank, 1
-        own[14], own[15] = 1 - turn / (NUM_TURNS / 2), 4 / (NUM_TURNS - turn + 2)
+        own[_PLAYED] = other[_PLAYED + 1] = count(played & whole_rank(rank))
+        own[_HELD] = other[_HELD + 1] = count(held & whole_rank(rank))
+        own[_LAYOUT] = other[_LAYOUT + 1] = count(layout & whole_rank(rank))
+        own[_LAYOUT_POINTS] = other[_LAYOUT_POINTS + 1] = _worth(layout, rank, points)
+        own[_HIDDEN] = other[_HIDDEN + 1] = count(hidden & whole_rank(rank))
+        own[_HIDDEN_POINTS] = other[_HIDDEN_POINTS + 1] = _worth(hidden, rank, points)
+        own[_IS_OWN_PARTNER], own[_BIAS] = partner(rank) == rank, 1
+        own[_TURNS_LEFT], own[_NEAR_END] = 1 - turn / (NUM_TURNS / 2), 4 / (NUM_TURNS - turn + 2)
 
 
 @inlined
@@ -237,14 +245,15 @@ def _write_odds(
     odds: Address,
 ) -> None:
     """From `_sum_evidence`'s result, the odds that the opponent has each unseen card."""
-    evidence, inputs = address(scratch, (0,)), address(scratch, (1,))
-    hidden, last, width = address(scratch, (2,)), address(scratch, (3,)), as_int(HEAD_WIDTH)
+    evidence, inputs = address(scratch, (_EVIDENCE,)), address(scratch, (_LAYER_INPUT,))
+    hidden, last = address(scratch, (_FIRST,)), address(scratch, (_SECOND,))
+    width = as_int(HEAD_WIDTH)
     for rank in range(NUM_RANKS):
         start = after(inputs, rank * _INPUTS)
         copy(start, after(evidence, rank * LANES), EVIDENCE_WIDTH)
         copy(after(start, EVIDENCE_WIDTH), after(evidence, partner(rank) * LANES), EVIDENCE_WIDTH)
         copy(after(start, 2 * EVIDENCE_WIDTH), address(tokens, (rank,)), TOKEN_SIZE)
-    _layer(hidden, inputs, weights[_EMBED], NUM_RANKS, _INPUTS)
+    _linear(hidden, inputs, weights[_EMBED], NUM_RANKS, _INPUTS)
     of_place, head = address(weights[_EMBED], (_INPUTS + place - 1,)), address(weights[_HEAD], (0,))
     for rank in range(NUM_RANKS):
         add_row(after(hidden, rank * width), 1.0, of_place, width)
@@ -264,7 +273,8 @@ def _write_odds(
 @kernel
 def _locate(row: NDArray[np.int16], odds: Address, scratch: Floats, beliefs: Floats) -> None:
     """Turn the hands' `odds` [4, _PADDED] into `beliefs`, as `hand_sizes` and `locate` do."""
-    scales, sizes, inverses = address(scratch, (0,)), address(scratch, (1,)), address(scratch, (2,))
+    scales, sizes = address(scratch, (_SCALES,)), address(scratch, (_SIZES,))
+    inverses = address(scratch, (_INVERSES,))
     players, has_played = row[fields.PLAYERS], row[fields.PHASE] != PLAY
     unseen, tiny = read_set(row, fields.UNSEEN), np.float32(TINY)
     in_stock = count(unseen)

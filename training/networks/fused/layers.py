@@ -28,8 +28,9 @@ from training.networks.fused.lanes import (
 
 Floats = NDArray[np.float32]
 ALL_ROWS = as_int(-1)  # as a set
-# How many rows of sums fit in the CPU's vector registers. It changes no result.
-_GROUP_SIZE = 4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 2
+# How many rows of sums fit in the CPU's vector registers. It changes no result. The kernel
+# cache does not know it, so each kernel passes its own value on to the helpers that it calls.
+_GROUP_SIZE = as_int(4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 2)
 
 
 def as_floats(tensor: torch.Tensor) -> Floats:
@@ -95,7 +96,7 @@ def _multiply_narrow(
 ) -> None:
     """32 outputs, for several rows at a time. It skips an input that is zero in all of them."""
     while rows:
-        a, b, c, d, rows = _next_group(rows)
+        a, b, c, d, rows = _next_group(rows, _GROUP_SIZE)
         row_a, row_b = after(source, a * inputs), after(source, b * inputs)
         row_c, row_d = after(source, c * inputs), after(source, d * inputs)
         for_a = for_b = for_c = for_d = zeros()
@@ -110,7 +111,7 @@ def _multiply_narrow(
                 for_b = add_scaled(for_b, row_b[index], lanes)
                 for_c = add_scaled(for_c, row_c[index], lanes)
                 for_d = add_scaled(for_d, row_d[index], lanes)
-        _store_group(target, (a, b, c, d), as_int(LANES), (for_a, for_b, for_c, for_d))
+        _store_group(target, (a, b, c, d), as_int(LANES), (for_a, for_b, for_c, for_d), _GROUP_SIZE)
 
 
 @kernel
@@ -123,7 +124,7 @@ def add_weight_grads(
         for row in range(rows):
             used |= _nonzero(after(source, row * inputs + start), inputs - start)
         while used:
-            a, b, c, d, used = _next_group(used)
+            a, b, c, d, used = _next_group(used, _GROUP_SIZE)
             for column in range(0, outputs, LANES):
                 sums = after(matrix, start * outputs + column)
                 for_a, for_b = load(sums, a * outputs), load(sums, b * outputs)
@@ -135,23 +136,23 @@ def add_weight_grads(
                     for_b = add_scaled(for_b, numbers[b], lanes)
                     for_c = add_scaled(for_c, numbers[c], lanes)
                     for_d = add_scaled(for_d, numbers[d], lanes)
-                _store_group(sums, (a, b, c, d), outputs, (for_a, for_b, for_c, for_d))
+                _store_group(sums, (a, b, c, d), outputs, (for_a, for_b, for_c, for_d), _GROUP_SIZE)
 
 
 @inlined
-def _next_group(members: int) -> tuple[int, int, int, int, int]:
-    """Take `_GROUP_SIZE` members from a set, and the rest. The first fills any empty place."""
+def _next_group(members: int, size: int) -> tuple[int, int, int, int, int]:
+    """Take 2 or 4 members from a set, and the rest. The first fills any empty place."""
     a, members = lowest(members), drop_lowest(members)
     b, members = lowest(members) if members else a, drop_lowest(members)
-    if _GROUP_SIZE == 2:
+    if size == 2:
         return a, b, a, a, members
     c, members = lowest(members) if members else a, drop_lowest(members)
     return a, b, c, lowest(members) if members else a, drop_lowest(members)
 
 
 @inlined
-def _store_group(target: Address, rows: Any, stride: int, sums: Any) -> None:
-    for member in range(_GROUP_SIZE):  # the compiler drops the work on sums that are not stored
+def _store_group(target: Address, rows: Any, stride: int, sums: Any, size: int) -> None:
+    for member in range(size):  # the compiler drops the work on sums that are not stored
         store(target, rows[member] * stride, sums[member])
 
 

@@ -29,7 +29,6 @@ from training.networks.fused.layers import (
 from training.networks.reader import Reader
 
 _GAMES = 4  # rows of a batch that pass the layers together
-_TOKENS = _GAMES, NUM_RANKS, features.TOKEN_SIZE  # the shape of their tokens
 _HEAD_SIZE = 5
 _LOGIT, _CHEAP_LOGIT, _ADVANTAGE, _CHEAP_ADVANTAGE, _VALUE = map(as_int, range(_HEAD_SIZE))
 _ALL_CARDS = np.arange(NUM_CARDS, dtype=np.int8)
@@ -92,7 +91,7 @@ class FusedRankNet:
         output_grads: Outputs,
     ) -> Floats:
         """The gradient of the packed weights, given the gradient of the heads."""
-        inputs = described, np.empty(_TOKENS, np.float32), cheapness, _or_all(cards, len(described))
+        inputs = described, self._token_scratch(), cheapness, _or_all(cards, len(described))
         scratch = np.empty((3, *self._hidden_shape[1:]), np.float32)
         grads = np.zeros(self._weights.shape, np.float32)
         weights = self._weights, self._transposed
@@ -120,9 +119,13 @@ class FusedRankNet:
         logits, advantages = np.zeros(cards.shape, np.float32), np.zeros(cards.shape, np.float32)
         values = np.zeros(len(cards), np.float32)
         activations = self.new_activations(1) if activations is None else activations
-        inputs = described, np.empty(_TOKENS, np.float32), cheapness, cards, with_value
+        inputs = described, self._token_scratch(), cheapness, cards, with_value
         _forward(*inputs, self._weights, activations, logits, values, advantages)
         return logits, values, advantages
+
+    def _token_scratch(self) -> Floats:
+        """Room to put a group's tokens together from their features."""
+        return np.empty((_GAMES, NUM_RANKS, features.TOKEN_SIZE), np.float32)
 
     def _split(self, matrix: Floats) -> list[Floats]:
         layers, _, width = self._hidden_shape
@@ -142,8 +145,8 @@ def _block(weights: Floats, blocks: int, block: int) -> Address:
 
 @inlined
 def _tokens(described: Floats, first: int, games: int, scratch: Floats) -> tuple[Address, int]:
-    """Some games' tokens, and the size of each. A reader's are given whole."""
-    if described.shape[1] == NUM_RANKS:
+    """Some games' tokens, and their size. `scratch` is empty if they are `described` whole."""
+    if len(scratch) == 0:
         return address(described, (first,)), described.shape[2]
     for game in range(games):
         for rank in range(NUM_RANKS):

@@ -89,7 +89,7 @@ def tournament(
     with using_threads(threads):
         if exact:
             game = WholeGame(table, like_cards, openings=openings, seed=seed)
-            deals = 0
+            deals, estimator = 0, "exact"
         else:
             estimator, critic = choose_estimator(estimator, table)
         for agent, other in pairs:
@@ -103,9 +103,10 @@ def tournament(
             if not opponent and table.num_players == 2:
                 results[other.name, agent.name] = result.mirrored()
 
-    if exact:  # A game may have no more openings than were asked for.
-        sampled = any(part.variance_factor for each in results.values() for part in each.sample)
-        openings, estimator = (game.openings, "sampled") if sampled else (None, "exact")
+    if exact and any(part.variance_factor for each in results.values() for part in each.sample):
+        openings, estimator = game.openings, "sampled"
+    else:
+        openings = None  # A game may have no more openings than were asked for.
     pairings = tuple(Pairing(*names, *result.figures()) for names, result in results.items())
     if tried := ", ".join(each.agent for each in pairings if each.suit_trial):
         notes.append(f"A trial found that the suits of like cards do not matter to {tried}.")

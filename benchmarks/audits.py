@@ -1,4 +1,4 @@
-"""How exploitable are the agents, what do the audits cost, and how much do they find?
+"""How exploitable are the agents, and how much do the audits find?
 
 Small decks are played with capture="best". Times are wall times on all cores, after a call that
 compiles. The part `openspiel` needs that extra.
@@ -64,21 +64,6 @@ def baselines(rules: list[str] = PRESETS) -> None:
             found = audit(agent, name)[0]
             seats = (f"{margin:+.6f}" for margin in found.by_seat)
             print_row(f"`{name}`", f"`{agent}`", f"{found.exploitability:.6f}", *seats)
-
-
-def cost(rules: list[str] = PRESETS[1:], deals: int = 30_000) -> None:
-    """The time and memory of the exact audit of a default RankNet."""
-    print(f"{cpu_name()}\n")
-    print_header("Rules", "States", "Exploitability", "Seconds", "Peak GB")
-    for name in rules:
-        with trained(name, deals, seed=0) as (checkpoint, _):
-            agent = training.load_agent(checkpoint)
-        with warnings.catch_warnings(action="ignore"):
-            audit(training.NetworkAgent(agent.module), "tiny")
-        with watching_memory() as peak:
-            found, seconds = audit(agent, name)
-        figures = f"{found.exploitability:.4f}", f"{seconds:.1f}", f"{peak() / 1000:.2f}"
-        print_row(f"`{name}`", f"{found.states:,}", *figures)
 
 
 def solve(rules: list[str] = PRESETS) -> None:
@@ -150,9 +135,9 @@ def power(
 ) -> None:
     """The share of a default agent's exact exploitability that the local or learned audit finds.
 
-    --deals are those that the local audit plays (30,000), or that a response trains for (400,000).
+    --deals are those that the local audit plays (24,000), or that a response trains for (400,000).
     """
-    settings = {"deals": deals or 30_000, "rules": rules, "capture": "best", "seed": POWER_SEED}
+    settings = {"deals": deals or 24_000, "rules": rules, "capture": "best", "seed": POWER_SEED}
     if method == "learned":
         settings |= {"deals": deals or 400_000, "eval_deals": eval_deals}
     with trained(rules, agent_deals, seed=0) as (checkpoint, _):
@@ -273,4 +258,4 @@ def by_openspiels_cfr(iterations):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, baselines, cost, solve, planner, trainer, local, power, response, openspiel)
+    run_parts(__doc__, baselines, solve, planner, trainer, local, power, response, openspiel)

@@ -1,15 +1,10 @@
 """How strong are the agents? Figures are points over par a deal, with 95% intervals."""
 
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-
 import training
-from benchmarks.common import margin_of, pin_to_one_core, print_header, print_row, run_parts
-from ten_chinese_env import States
-from training.threads import using_threads
+from benchmarks.common import margin_of, print_header, print_row, run_parts
 
 LADDER_SEED, LEARNING_SEED, PLANNER_SEED = 1225, 1227, 2704  # each is used for nothing else
 
@@ -68,35 +63,13 @@ def planner(
     players: int = 2,
     rules: str = "standard",
     deals: int = 1000,
-    beside: bool = False,
 ) -> None:
-    """The planner's margin. --beside adds that of `reader` on the same deals."""
-    agents = ("planner", "reader") if beside else ("planner",)
+    """The planner's margin against copies of another agent."""
     settings = {"num_players": players, "rules": rules, "deals": deals, "seed": PLANNER_SEED}
-    print_header("Against", *(f"`{agent}`" for agent in agents))
+    print_header("Against", "`planner`")
     for other in against:
-        results = (training.evaluate(agent, other, **settings) for agent in agents)
-        print_row(f"`{other}`", *map(margin_of, results))
-
-
-def thinking(against: str = "reader", games: int = 150) -> None:
-    """The planner's CPU time for a game and for a move, one game at a time on one core."""
-    print(f"{pin_to_one_core()}\n")
-    agents, seconds = [training.load_agent(name) for name in ("planner", against)], []
-    with using_threads(1):
-        for game in range(-2, games):  # The first two compile.
-            states = States.deal(1, seed=PLANNER_SEED + game)
-            while not states.done[0]:
-                agent, started = agents[(states.seat[0] + game) % 2], time.process_time()
-                history = [states.history()] * getattr(agent, "wants_history", False)
-                actions = agent.act(states.observation, states.action_mask, *history)
-                if agent is agents[0] and game >= 0:
-                    seconds.append(time.process_time() - started)
-                states = states.step(actions)
-    print_header("A game", "A move: 99th percentile", "Slowest")
-    figures = sum(seconds) / games, np.quantile(seconds, 0.99), max(seconds)
-    print_row(*(f"{each:.2f} s" for each in figures))
+        print_row(f"`{other}`", margin_of(training.evaluate("planner", other, **settings)))
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, ladder, learning, planner, thinking)
+    run_parts(__doc__, ladder, learning, planner)

@@ -9,9 +9,10 @@ from benchmarks.speed.browser import table
 from benchmarks.speed.cores import scaling, threads
 from benchmarks.speed.engine import engine
 from benchmarks.speed.features import comparison, features
+from benchmarks.speed.planner import planner
 from benchmarks.speed.startup import startup
 from benchmarks.speed.trainer import trainer
 
 if __name__ == "__main__":
-    parts = comparison, engine, threads, trainer, features, scaling, table, startup
+    parts = comparison, engine, threads, trainer, features, planner, scaling, table, startup
     run_parts(__doc__, *parts, compares="comparison")

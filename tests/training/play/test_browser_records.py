@@ -72,7 +72,7 @@ def test_bad_lines_are_named_and_the_good_games_open(visit, tmp_path):
     note = page.locator("#bad-lines")
     expect(note).to_contain_text(f"2 bad lines left out: lines 1, {len(good) + 3}")
     expect(note.locator("li")).to_contain_text(["the line is cut off", "the line says [1, 2]"])
-    expect(page.locator("#all-games")).to_have_text(f"List {len(good)} games")
+    expect(page.locator("#all-games")).to_have_text(f"List {len(good):,} games")
     assert set(cards(page, "#hand .card")) == set(record.deal["hands"][0])
     page.click("#language")
     expect(note.locator("li")).to_contain_text(["內容不完整", "結果與出牌過程不符"])

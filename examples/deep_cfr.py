@@ -11,7 +11,9 @@ advantage network goes on from its last weights. The game is played under captur
 """
 
 import argparse
+import dataclasses
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,9 +24,27 @@ import training
 from ten_chinese_env import States, like_cards
 
 POINTS = 10  # the unit of the advantages, which keeps them near 1
-BATCH_SIZE, LEARNING_RATE = 512, 0.004  # the rate falls with the budget
+BATCH_SIZE = 512
 STEPS = 24  # gradient steps for the advantage network in each iteration
-CFR_SHARE = 0.8  # of the budget; the rest goes on fitting the average strategy
+AVERAGE_STEPS = 6  # for the average strategy, for each iteration; they are taken at checkpoints
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """Each field is also a flag."""
+
+    out: str = ""  # a new folder for the checkpoints; without one, the last network is audited
+    rules: str = "small"  # a small deck's preset, or a TOML file
+    capture: str = "best"
+    seed: int = 0
+    seconds: float = 240.0  # the budget, in CPU time
+    decisions: int = 0  # if not 0, the budget in place of seconds
+    checkpoints: int = 5
+
+    deals: int = 256  # for each seat in an iteration
+    memory: int = 300_000  # rows in each reservoir
+    learning_rate: float = 0.004  # it falls to 0
+    weight_power: float = 1.0  # iteration t has weight t to this power
 
 
 class Reservoir:
@@ -60,12 +80,17 @@ def distinct_actions(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
 
 
 class DeepCFR:
-    """The two networks, and their memories of observations, masks, iterations and targets."""
+    """The two networks, and their memories of observations, masks, weights and targets."""
 
     def __init__(self, capacity: int) -> None:
         self.advantages, self.average = training.RankNet(), training.RankNet()
         self.advantage_memory, self.strategy_memory = Reservoir(capacity), Reservoir(capacity)
-        self.iteration = 0
+        self.weight = 1.0  # of the present iteration
+        self.decisions = 0  # how many have been simulated
+
+    def step(self, states: States, actions: np.ndarray) -> States:
+        self.decisions += len(states)
+        return states.step(actions)
 
     @torch.no_grad()
     def strategy(self, observations: np.ndarray, legal: np.ndarray) -> np.ndarray:
@@ -84,21 +109,21 @@ class DeepCFR:
             return states.margins[:, traverser].astype(np.float32) / POINTS
         masks = states.action_mask
         if np.count_nonzero(masks) == len(masks):  # the last card of a hand
-            return self.traverse(states.step(masks.argmax(axis=1)), traverser)
+            return self.traverse(self.step(states, masks.argmax(axis=1)), traverser)
         observations = states.observation
         legal = distinct_actions(observations, masks)
         strategy = self.strategy(observations, legal)
-        choices, iterations = legal.sum(axis=1) > 1, np.full(len(legal), self.iteration, np.float32)
-        kept = observations[choices], legal[choices], iterations[choices]
+        choices, weights = legal.sum(axis=1) > 1, np.full(len(legal), self.weight, np.float32)
+        kept = observations[choices], legal[choices], weights[choices]
 
         if states.seat[0] != traverser:
             self.strategy_memory.add(*kept, strategy[choices])
             actions = torch.multinomial(torch.from_numpy(strategy), 1)[:, 0]
-            return self.traverse(states.step(actions.numpy()), traverser)
+            return self.traverse(self.step(states, actions.numpy()), traverser)
 
         parents, cards = np.nonzero(legal)
         action_values = np.zeros(legal.shape, np.float32)
-        action_values[legal] = self.traverse(states[parents].step(cards), traverser)
+        action_values[legal] = self.traverse(self.step(states[parents], cards), traverser)
         values = (strategy * action_values).sum(axis=1)
         self.advantage_memory.add(*kept, (action_values - values[:, None])[choices])
         return values
@@ -122,44 +147,55 @@ def descend(optimizer: torch.optim.Optimizer, loss: Tensor, learning_rate: float
     optimizer.step()
 
 
-def train(rules: str, seconds: float, steps: int, deals: int, memory: int, seed: int) -> nn.Module:
-    """Run for `seconds` of CPU time, or for so many gradient `steps` if that is not 0."""
-    torch.manual_seed(seed)
-    solver, taken = DeepCFR(memory), 0
+def train(config: Config) -> nn.Module:
+    """Return the network of the average strategy."""
+    if config.capture != "best":
+        raise ValueError("this example needs --capture best, under which the seats take turns")
+    if config.out and any(Path(config.out).glob("*")):
+        raise ValueError(f"{config.out} is not empty; give another --out")
+    torch.manual_seed(config.seed)
+    solver, game = DeepCFR(config.memory), {"rules": config.rules, "capture": config.capture}
     weights = [*solver.advantages.parameters(), *solver.average.parameters()]
-    optimizer, start = torch.optim.Adam(weights, fused=True), time.process_time()
+    optimizer = torch.optim.Adam(weights, fused=True)
 
-    def progress() -> float:
-        return taken / steps if steps else (time.process_time() - start) / seconds
-
-    while progress() < CFR_SHARE or not solver.iteration:
-        solver.iteration += 1
+    iteration, fitted_at, saved, done, start = 0, 0, 0, 0.0, time.process_time()
+    while done < 1:
+        iteration += 1
+        solver.weight = iteration**config.weight_power
         for traverser in (0, 1):
             deal_seed = int(torch.randint(1 << 62, ()))
-            states = States.deal(deals, seed=deal_seed, rules=rules, capture="best")
-            solver.traverse(states, traverser)
+            solver.traverse(States.deal(config.deals, seed=deal_seed, **game), traverser)
         for _ in range(STEPS):
-            descend(optimizer, solver.advantage_loss(), LEARNING_RATE * (1 - progress()))
-        taken += STEPS
-    while (left := (1 - progress()) / (1 - CFR_SHARE)) > 0:
-        descend(optimizer, solver.average_loss(), 2 * LEARNING_RATE * left)
-        taken += 1
-    print(f"{solver.iteration:,} iterations of {deals:,} deals, and {taken:,} gradient steps")
+            descend(optimizer, solver.advantage_loss(), config.learning_rate * (1 - done))
+        seconds = time.process_time() - start
+        done = solver.decisions / config.decisions if config.decisions else seconds / config.seconds
+        if done < (saved + 1) / config.checkpoints:
+            continue
+        for left in np.linspace(1, 0, AVERAGE_STEPS * (iteration - fitted_at), endpoint=False):
+            descend(optimizer, solver.average_loss(), 2 * config.learning_rate * float(left))
+        fitted_at, saved, deals = iteration, saved + 1, 2 * config.deals * iteration
+        if config.out:
+            made = {"seed": config.seed, "deals": deals, "decisions": solver.decisions, **game}
+            path = Path(config.out, f"{deals:010}.safetensors")
+            training.save_checkpoint(solver.average, path, group="deep-cfr", sample=True, **made)
+    print(f"{iteration:,} iterations simulated {solver.decisions:,} decisions")
     return solver.average
 
 
 def main(arguments: list[str] | None = None) -> Any:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rules", default="small", help="a small deck, or a TOML file")
-    parser.add_argument("--seconds", type=float, default=240, help="the budget, in CPU time")
-    parser.add_argument("--steps", type=int, default=0, help="gradient steps, in place of seconds")
-    parser.add_argument("--deals", type=int, default=256, help="for each seat in an iteration")
-    parser.add_argument("--memory", type=int, default=300_000, help="rows in each reservoir")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args(arguments)
+    for field in dataclasses.fields(Config):
+        flag = "--" + field.name.replace("_", "-")
+        parser.add_argument(flag, type=field.type, default=field.default, help="%(default)s")
+    config = Config(**vars(parser.parse_args(arguments)))
     torch.set_num_threads(1)  # a second thread would cost more CPU time than it saves
-    agent = training.NetworkAgent(train(**vars(options)), sample=True)
-    found = training.exploitability(agent, rules=options.rules, capture="best")
+    try:
+        agent = training.NetworkAgent(train(config), sample=True)
+        if config.out:
+            return None
+        found = training.exploitability(agent, rules=config.rules, capture="best")
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
     print(f"exploitability: {found.exploitability:.4f} points a deal")
     return found
 

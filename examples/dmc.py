@@ -32,7 +32,7 @@ class Config:
     players: int = 2
     seed: int = 0
     seconds: float = 180.0  # the budget, in CPU time
-    deals: int = 0  # if not 0, the budget in place of seconds
+    decisions: int = 0  # if not 0, the budget in place of seconds
     checkpoints: int = 10
 
     num_envs: int = 256  # deals between updates
@@ -72,8 +72,11 @@ def epsilon_greedy(q_values: Tensor, masks: Tensor, epsilon: float) -> Tensor:
 
 
 @torch.no_grad()
-def play(env: BatchEnv, network: nn.Module, epsilon: float) -> Batch:
-    """One deal in each env. Forced moves are played, but not learned from."""
+def play(env: BatchEnv, network: nn.Module, epsilon: float) -> tuple[Batch, int]:
+    """Play one deal in each env, and count the decisions that were simulated.
+
+    Forced moves are played and counted, but not learned from.
+    """
     step, playing, steps = env.reset(), np.ones(env.num_envs, bool), []
     while playing.any():
         masks = distinct_actions(step)
@@ -92,7 +95,7 @@ def play(env: BatchEnv, network: nn.Module, epsilon: float) -> Batch:
     for rows, seats, rewards, observations, chosen in reversed(steps):
         ahead += rewards
         batches.append((observations, chosen, torch.tensor(ahead[rows, seats])))
-    return Batch(*map(torch.cat, zip(*batches, strict=True)))
+    return Batch(*map(torch.cat, zip(*batches, strict=True))), len(steps) * env.num_envs
 
 
 def loss(network: nn.Module, batch: Batch) -> Tensor:
@@ -102,7 +105,7 @@ def loss(network: nn.Module, batch: Batch) -> Tensor:
 
 def train(config: Config) -> list[Path]:
     """Train in self-play, and return the paths of the checkpoints."""
-    if not (config.deals or config.seconds) > 0 or config.checkpoints < 1:
+    if not (config.decisions or config.seconds) > 0 or config.checkpoints < 1:
         raise ValueError("the budget and the number of checkpoints must be above 0")
     if any(Path(config.out).glob("*")):
         raise ValueError(f"{config.out} is not empty; give another --out")
@@ -112,12 +115,14 @@ def train(config: Config) -> list[Path]:
     Path(config.out).mkdir(parents=True, exist_ok=True)
     network = training.RankNet()
     optimizer = torch.optim.Adam(network.parameters(), config.learning_rate, fused=True)
-    play(env, network, config.epsilon)  # compiles the game before the clock starts
+    # One deal, which is thrown away, compiles the game before the clock starts.
+    play(BatchEnv(1, config.players, 0, **options), network, config.epsilon)
 
-    paths, deals, done, start = [], 0, 0.0, time.process_time()
+    paths, deals, decisions, done, start = [], 0, 0, 0.0, time.process_time()
     while done < 1:
         optimizer.param_groups[0]["lr"] = config.learning_rate * (1 - done)
-        batch = play(env, network, config.epsilon)
+        batch, simulated = play(env, network, config.epsilon)
+        decisions += simulated
         size = len(batch.actions)
         for rows in torch.randperm(size).tensor_split(max(size // config.batch_size, 1)):
             optimizer.zero_grad()
@@ -126,10 +131,10 @@ def train(config: Config) -> list[Path]:
             optimizer.step()
 
         deals, seconds = deals + config.num_envs, time.process_time() - start
-        done = deals / config.deals if config.deals else seconds / config.seconds
+        done = decisions / config.decisions if config.decisions else seconds / config.seconds
         if done >= (len(paths) + 1) / config.checkpoints:
             paths.append(Path(config.out, f"{deals:010}.safetensors"))
-            made = {"seed": config.seed, "deals": deals, "seconds": seconds}
+            made = {"seed": config.seed, "deals": deals, "decisions": decisions, "seconds": seconds}
             made |= {"rules": config.rules, "capture": config.capture}
             training.save_checkpoint(network, paths[-1], group="dmc", sample=False, **made)
             print(f"{paths[-1]}: {deals:,} deals, {seconds:.0f} s", flush=True)

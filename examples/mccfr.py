@@ -1,6 +1,7 @@
 """Tabular Monte Carlo CFR in one file, for two players.
 
     python examples/mccfr.py --rules small --seconds 180
+    chinese-ten benchmark --train "python mccfr.py" --load mccfr:load --game small --quick
 
 This is external sampling (Lanctot et al., NIPS 2009), on a batch of deals at a time: the traverser
 tries each of its actions, while the opponent's moves and the flips are sampled. Iteration t has
@@ -9,13 +10,31 @@ weight t in the regrets and in the average strategy, as in linear CFR (Brown and
 """
 
 import argparse
+import dataclasses
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import training
 from ten_chinese_env import States, information_keys, like_cards, views
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """Each field is also a flag."""
+
+    out: str = ""  # a new folder for the tables; without one, the last table is audited
+    rules: str = "small"  # a small deck's preset, or a TOML file
+    capture: str = "best"
+    seed: int = 0
+    seconds: float = 180.0  # the budget, in CPU time
+    decisions: int = 0  # if not 0, the budget in place of seconds
+    checkpoints: int = 5
+
+    deals: int = 512  # for each seat in an iteration
+    weight_power: float = 1.0  # iteration t has weight t to this power
 
 
 class Table:
@@ -33,7 +52,18 @@ class Table:
         self.kinds = labels == np.unique(labels[in_deck])[:, None]  # [K, 52]: each kind's cards
         self.rows: dict[int, int] = {}  # by key; row 0 stays zero, and stands for an unknown key
         self.regrets, self.strategy_sums = np.zeros((2, 1024, len(self.kinds)))
-        self.generator = np.random.default_rng(seed)
+        self.rules, self.generator = rules, np.random.default_rng(seed)
+        self.decisions = 0  # how many have been simulated for it
+
+    def step(self, states: States, actions: np.ndarray) -> States:
+        self.decisions += len(states)
+        return states.step(actions)
+
+    def save(self, folder: Path) -> None:
+        """Write the average strategy, in a file whose name tells the benchmark its decisions."""
+        keys = np.fromiter(self.rows, np.uint64)
+        sums = self.strategy_sums[: len(keys) + 1].astype(np.float32)
+        np.savez(folder / f"{self.decisions}.npz", rules=self.rules, keys=keys, strategy_sums=sums)
 
     def count_legal(self, masks: np.ndarray) -> np.ndarray:
         """[B, K]: how many cards of each kind are legal."""
@@ -60,6 +90,15 @@ class Table:
         return draw(self.probabilities(observations, masks, histories), self.generator)
 
 
+def load(path: Path) -> Table:
+    """The agent that `Table.save` wrote."""
+    with np.load(path) as saved:
+        table = Table(str(saved["rules"]), seed=0)
+        table.rows = {key: row for row, key in enumerate(saved["keys"].tolist(), 1)}
+        table.strategy_sums = saved["strategy_sums"].astype(np.float64)
+    return table
+
+
 def normalised(weights: np.ndarray, legal: np.ndarray) -> np.ndarray:
     """Probabilities in proportion to the positive weights, or uniform ones if there are none."""
     positive = weights.clip(0) * legal
@@ -81,7 +120,7 @@ def traverse(table: Table, states: States, traverser: int, weight: float) -> np.
         return states.margins[:, traverser]
     masks = states.action_mask
     if np.count_nonzero(masks) == len(masks):  # the last card of a hand
-        return traverse(table, states.step(masks.argmax(axis=1)), traverser, weight)
+        return traverse(table, table.step(states, masks.argmax(axis=1)), traverser, weight)
     rows = table.add_rows(information_keys(states.observation, states.history()))
     legal = table.count_legal(masks) > 0
     strategy = normalised(table.regrets[rows], legal)
@@ -89,10 +128,10 @@ def traverse(table: Table, states: States, traverser: int, weight: float) -> np.
     if states.seat[0] != traverser:
         np.add.at(table.strategy_sums, rows, weight * strategy)
         cards = masks & table.kinds[draw(strategy, table.generator)]
-        return traverse(table, states.step(cards.argmax(axis=1)), traverser, weight)
+        return traverse(table, table.step(states, cards.argmax(axis=1)), traverser, weight)
 
     parents, kinds = np.nonzero(legal)
-    children = states[parents].step((masks[parents] & table.kinds[kinds]).argmax(axis=1))
+    children = table.step(states[parents], (masks[parents] & table.kinds[kinds]).argmax(axis=1))
     action_values = np.zeros(legal.shape)
     action_values[legal] = traverse(table, children, traverser, weight)
     values = (strategy * action_values).sum(axis=1)
@@ -100,30 +139,43 @@ def traverse(table: Table, states: States, traverser: int, weight: float) -> np.
     return values
 
 
-def train(rules: str, seconds: float, iterations: int, deals: int, seed: int) -> Table:
-    """Run for `seconds` of CPU time, or for `iterations` if that is not 0."""
-    table = Table(rules, seed)
-    iteration, start = 0, time.process_time()
-    while iteration < iterations if iterations else time.process_time() - start < seconds:
+def train(config: Config) -> Table:
+    if config.capture != "best":
+        raise ValueError("this example needs --capture best, under which the seats take turns")
+    table, out = Table(config.rules, config.seed), Path(config.out)
+    if config.out and any(out.glob("*")):
+        raise ValueError(f"{out} is not empty; give another --out")
+    out.mkdir(parents=True, exist_ok=True)
+
+    iteration, saved, done, start = 0, 0, 0.0, time.process_time()
+    while done < 1:
         iteration += 1
         for traverser in (0, 1):
             deal_seed = table.generator.integers(1 << 63)
-            states = States.deal(deals, seed=deal_seed, rules=rules, capture="best")
-            traverse(table, states, traverser, weight=iteration)
-    print(f"{iteration:,} iterations of {deals:,} deals met {len(table.rows):,} information states")
+            states = States.deal(config.deals, seed=deal_seed, rules=config.rules, capture="best")
+            traverse(table, states, traverser, weight=iteration**config.weight_power)
+        seconds = time.process_time() - start
+        done = table.decisions / config.decisions if config.decisions else seconds / config.seconds
+        if config.out and done >= (saved + 1) / config.checkpoints:
+            table.save(out)
+            saved += 1
+    print(f"{iteration:,} iterations met {len(table.rows):,} information states")
     return table
 
 
 def main(arguments: list[str] | None = None) -> Any:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rules", default="small", help="a small deck, or a TOML file")
-    parser.add_argument("--seconds", type=float, default=180, help="the budget, in CPU time")
-    parser.add_argument("--iterations", type=int, default=0, help="a budget in place of seconds")
-    parser.add_argument("--deals", type=int, default=512, help="for each seat in an iteration")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args(arguments)
-    table = train(**vars(options))
-    found = training.exploitability(table, rules=options.rules, capture="best")
+    for field in dataclasses.fields(Config):
+        flag = "--" + field.name.replace("_", "-")
+        parser.add_argument(flag, type=field.type, default=field.default, help="%(default)s")
+    config = Config(**vars(parser.parse_args(arguments)))
+    try:
+        table = train(config)
+        if config.out:
+            return None
+        found = training.exploitability(table, rules=config.rules, capture="best")
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
     print(f"exploitability: {found.exploitability:.4f} points a deal")
     return found
 

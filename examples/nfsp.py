@@ -34,7 +34,7 @@ class Config:
     players: int = 2
     seed: int = 0
     seconds: float = 180.0  # the budget, in CPU time
-    deals: int = 0  # if not 0, the budget in place of seconds
+    decisions: int = 0  # if not 0, the budget in place of seconds
     checkpoints: int = 10
 
     num_envs: int = 256  # deals between updates
@@ -109,8 +109,11 @@ def epsilon_greedy(q_values: Tensor, masks: Tensor, epsilon: float) -> Tensor:
 @torch.no_grad()
 def play(
     env: BatchEnv, response: nn.Module, average: nn.Module, anticipatory: float, epsilon: float
-) -> Transitions:
-    """One deal in each env. Forced moves are played, but not learned from."""
+) -> tuple[Transitions, int]:
+    """Play one deal in each env, and count the decisions that were simulated.
+
+    Forced moves are played and counted, but not learned from.
+    """
     by_seat = (env.num_envs, env.num_players)
     responders = torch.rand(by_seat) < anticipatory
     step, playing, steps = env.reset(), np.ones(env.num_envs, bool), []
@@ -140,7 +143,7 @@ def play(
         movers = rows, seats
         batches.append((*decisions, earned[movers], next_observations[movers], next_masks[movers]))
         earned[movers], next_observations[movers], next_masks[movers] = 0, *decisions[:2]
-    return Transitions(*map(torch.cat, zip(*batches, strict=True)))
+    return Transitions(*map(torch.cat, zip(*batches, strict=True))), len(steps) * env.num_envs
 
 
 def response_loss(response: nn.Module, target: nn.Module, batch: Transitions) -> Tensor:
@@ -161,7 +164,7 @@ def average_loss(
 
 def train(config: Config) -> list[Path]:
     """Train in self-play, and return the paths of the checkpoints."""
-    if not (config.deals or config.seconds) > 0 or config.checkpoints < 1:
+    if not (config.decisions or config.seconds) > 0 or config.checkpoints < 1:
         raise ValueError("the budget and the number of checkpoints must be above 0")
     if any(Path(config.out).glob("*")):
         raise ValueError(f"{config.out} is not empty; give another --out")
@@ -175,12 +178,15 @@ def train(config: Config) -> list[Path]:
     optimizer = torch.optim.Adam(weights, config.learning_rate, fused=True)
     replay = Memory(config.replay_size, reservoir=False)
     reservoir = Memory(config.reservoir_size, reservoir=True)
-    play(env, response, average, config.anticipatory, 0)  # compiles before the clock starts
+    # One deal, which is thrown away, compiles the game before the clock starts.
+    play(BatchEnv(1, config.players, 0, **options), response, average, config.anticipatory, 0)
 
-    paths, deals, done, start = [], 0, 0.0, time.process_time()
+    paths, deals, decisions, done, start = [], 0, 0, 0.0, time.process_time()
     while done < 1:
         optimizer.param_groups[0]["lr"] = config.learning_rate * (1 - done)
-        played = play(env, response, average, config.anticipatory, config.epsilon * (1 - done))
+        epsilon = config.epsilon * (1 - done)
+        played, simulated = play(env, response, average, config.anticipatory, epsilon)
+        decisions += simulated
         replay.add(*played)
         reservoir.add(*(part[played.responding] for part in played[:3]))
         for _ in range(max(len(played.actions) // config.batch_size, 1)):
@@ -194,10 +200,10 @@ def train(config: Config) -> list[Path]:
                 target.load_state_dict(response.state_dict())
 
         deals, seconds = deals + config.num_envs, time.process_time() - start
-        done = deals / config.deals if config.deals else seconds / config.seconds
+        done = decisions / config.decisions if config.decisions else seconds / config.seconds
         if done >= (len(paths) + 1) / config.checkpoints:
             paths.append(Path(config.out, f"{deals:010}.safetensors"))
-            made = {"seed": config.seed, "deals": deals, "seconds": seconds}
+            made = {"seed": config.seed, "deals": deals, "decisions": decisions, "seconds": seconds}
             made |= {"rules": config.rules, "capture": config.capture}
             training.save_checkpoint(average, paths[-1], group="nfsp", sample=True, **made)
             print(f"{paths[-1]}: {deals:,} deals, {seconds:.0f} s", flush=True)

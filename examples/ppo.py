@@ -34,7 +34,7 @@ class Config:
     players: int = 2
     seed: int = 0
     seconds: float = 180.0  # the budget, in CPU time
-    deals: int = 0  # if not 0, the budget in place of seconds
+    decisions: int = 0  # if not 0, the budget in place of seconds
     checkpoints: int = 10
 
     num_envs: int = 256  # deals between updates
@@ -76,8 +76,11 @@ def log_policy(logits: Tensor, masks: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def play(env: BatchEnv, network: nn.Module, gae_lambda: float) -> Batch:
-    """One deal in each env. Forced moves are played, but not learned from."""
+def play(env: BatchEnv, network: nn.Module, gae_lambda: float) -> tuple[Batch, int]:
+    """Play one deal in each env, and count the decisions that were simulated.
+
+    Forced moves are played and counted, but not learned from.
+    """
     step, playing, steps = env.reset(), np.ones(env.num_envs, bool), []
     while playing.any():
         masks = distinct_actions(step)
@@ -101,7 +104,7 @@ def play(env: BatchEnv, network: nn.Module, gae_lambda: float) -> Batch:
         returns = torch.tensor(ahead[rows, seats])
         batches.append((*decisions, returns - values, returns))
         ahead[rows, seats] = torch.lerp(values, returns, gae_lambda).numpy()
-    return Batch(*map(torch.cat, zip(*batches, strict=True)))
+    return Batch(*map(torch.cat, zip(*batches, strict=True))), len(steps) * env.num_envs
 
 
 def loss(network: nn.Module, batch: Batch, config: Config) -> Tensor:
@@ -122,7 +125,7 @@ def loss(network: nn.Module, batch: Batch, config: Config) -> Tensor:
 
 def train(config: Config) -> list[Path]:
     """Train in self-play, and return the paths of the checkpoints."""
-    if not (config.deals or config.seconds) > 0 or config.checkpoints < 1:
+    if not (config.decisions or config.seconds) > 0 or config.checkpoints < 1:
         raise ValueError("the budget and the number of checkpoints must be above 0")
     if any(Path(config.out).glob("*")):
         raise ValueError(f"{config.out} is not empty; give another --out")
@@ -132,12 +135,14 @@ def train(config: Config) -> list[Path]:
     Path(config.out).mkdir(parents=True, exist_ok=True)
     network, group = training.RankNet(), "mmd" if config.mmd else "ppo"
     optimizer = torch.optim.Adam(network.parameters(), config.learning_rate, eps=1e-5, fused=True)
-    play(env, network, config.gae_lambda)  # compiles the game before the clock starts
+    # One deal, which is thrown away, compiles the game before the clock starts.
+    play(BatchEnv(1, config.players, 0, **options), network, config.gae_lambda)
 
-    paths, deals, done, start = [], 0, 0.0, time.process_time()
+    paths, deals, decisions, done, start = [], 0, 0, 0.0, time.process_time()
     while done < 1:
         optimizer.param_groups[0]["lr"] = config.learning_rate * (1 - done)
-        batch = play(env, network, config.gae_lambda)
+        batch, simulated = play(env, network, config.gae_lambda)
+        decisions += simulated
         spread, mean = torch.std_mean(batch.advantages)
         batch = batch._replace(advantages=(batch.advantages - mean) / (spread + 1e-8))
         size = len(batch.actions)
@@ -149,10 +154,10 @@ def train(config: Config) -> list[Path]:
                 optimizer.step()
 
         deals, seconds = deals + config.num_envs, time.process_time() - start
-        done = deals / config.deals if config.deals else seconds / config.seconds
+        done = decisions / config.decisions if config.decisions else seconds / config.seconds
         if done >= (len(paths) + 1) / config.checkpoints:
             paths.append(Path(config.out, f"{deals:010}.safetensors"))
-            made = {"seed": config.seed, "deals": deals, "seconds": seconds}
+            made = {"seed": config.seed, "deals": deals, "decisions": decisions, "seconds": seconds}
             made |= {"rules": config.rules, "capture": config.capture}
             training.save_checkpoint(network, paths[-1], group=group, sample=True, **made)
             print(f"{paths[-1]}: {deals:,} deals, {seconds:.0f} s", flush=True)

@@ -13,6 +13,7 @@ _HOMES = {
     "TrainConfig": "training.trainer.config",
     "Trainer": "training.trainer.trainer",
     "advise": "training.advice.advise",
+    "benchmark": "training.benchmarking.benchmark",
     "compare": "training.evaluation.compare",
     "evaluate": "training.evaluation.evaluate",
     "expected_margin": "training.evaluation.exploitability",

@@ -45,6 +45,7 @@ def save_checkpoint(
     group: str | None = None,
     seed: int | None = None,
     deals: int = 0,
+    decisions: int | None = None,
     seconds: float | None = None,
     rules: RulesLike | Sequence[RulesLike] = None,
     capture: str | None = None,
@@ -59,6 +60,7 @@ def save_checkpoint(
         group: the method's name. Checkpoints that share a group and a seed are one learning curve.
         seed: that the run was trained with. Without one, it must be its group's only checkpoint.
         deals: how many it had trained on.
+        decisions: how many the engine had simulated for it, which is the budget of `benchmark`.
         seconds: how long that took.
         rules: the rule set that it was trained under, or a list. It warns under any other.
         capture: the option that it was trained under, as for `NetworkAgent`.
@@ -80,6 +82,7 @@ def save_checkpoint(
     made = Made(
         config={name: value for name, value in config.items() if value is not None},
         deals=checks.whole_number("deals", deals, 0),
+        decisions=None if decisions is None else checks.whole_number("decisions", decisions, 0),
         seconds=0 if seconds is None else float(seconds),
         cpu_seconds=0,
         versions=versions(),

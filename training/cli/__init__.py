@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-COMMANDS = ("train", "eval", "tournament", "exploit", "advise", "play", "replay")
+COMMANDS = ("train", "eval", "tournament", "exploit", "benchmark", "advise", "play", "replay")
 _ASCII_SPELLINGS = str.maketrans(
     {"±": "+/-", "−": "-", "…": "...", "♣": "C", "♦": "D", "♥": "H", "♠": "S"}
 )

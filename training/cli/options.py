@@ -71,6 +71,17 @@ def match_terms(deals: int | None, target: int | None, by: str | None) -> dict[s
     return {name: value for name, value in given.items() if value is not None}
 
 
+def by_name(
+    flag: str, form: str, values: list[str] | None, name: str = "NAME"
+) -> str | dict[str, str] | None:
+    """Read a flag that is given once for everything, or repeated as NAME=value."""
+    parts = [value.rpartition("=") for value in values or []]
+    named = {key: value for key, equals, value in parts if equals}
+    if named and not all(equals for _, equals, _ in parts):
+        raise ValueError(f"give every {flag} as {name}={form}, or one as {form}")
+    return named or (values[-1] if values else None)
+
+
 def arguments(context: typer.Context) -> dict[str, Any]:
     """Return a command's parameters as the arguments of the function that it stands for."""
     given = dict(context.params)

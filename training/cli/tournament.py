@@ -57,21 +57,14 @@ def command(
         def progress(done: float, total: int) -> None:
             show(None, f"{int(done)}/{total} pairings", completed=done, total=total)
 
-        settings = options.arguments(context) | {"network": _networks(network or [])}
+        networks = options.by_name("--network", "module:Class", network, "GROUP")
+        settings = options.arguments(context) | {"network": networks}
         standings = training.tournament(**settings, progress=progress)
         show(standings)
     if not as_json:
         if standings.against is None:
             _print_cross_table(standings)
         print(f"Files: {out}")
-
-
-def _networks(flags: list[str]) -> str | dict[str, str] | None:
-    parts = [flag.rpartition("=") for flag in flags]
-    by_group = {group: name for group, equals, name in parts if equals}
-    if by_group and not all(equals for _, equals, _ in parts):
-        raise ValueError("give every --network as GROUP=module:Class, or one as module:Class")
-    return by_group or (flags[-1] if flags else None)
 
 
 def _print_cross_table(standings: Any) -> None:

@@ -75,6 +75,16 @@ def text_table(rows: Sequence[Row], digits: int) -> list[str]:
     return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
 
 
+def markdown_table(result: Tabular) -> str:
+    """Return a result's heading, table and footnotes as Markdown."""
+    columns = [
+        [cells[0], "---" if is_text else "--:", *(cell.replace("|", "\\|") for cell in cells[1:])]
+        for is_text, cells in _columns(result.to_rows(), result._digits)
+    ]
+    table = "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
+    return "\n\n".join([result._heading(), table, *result._footnotes()]) + "\n"
+
+
 def _columns(rows: Sequence[Row], digits: int) -> Iterator[tuple[bool, list[str]]]:
     """Yield whether each column is text, and its title and cells. Empty columns are left out."""
     for name in rows[0] if rows else ():

@@ -14,7 +14,7 @@ from training.released import NAMED_AGENTS
 Field = Sequence[AgentLike] | Mapping[str, AgentLike]
 Method = dict[str, Any]  # the settings that decide what a run learns, apart from its seed
 
-BUDGETS = ("deals", "seconds")
+BUDGETS = ("deals", "seconds", "decisions")
 _NOT_OF_THE_METHOD = (
     *("seed", "architecture"),  # the method names the network that the file really holds
     *("eval_opponent", "eval_deals", "eval_every", "eval_openings", "save_every", "snapshots"),

@@ -151,7 +151,7 @@ class Referee:
             "agent": agent.identity,
             "against": other.identity,
         }
-        return self._cached(Played, key, compute)
+        return self.cached(Played, key, compute)
 
     def audit(self, entrant: Entrant, game: WholeGame) -> Audited:
         """Compute an entrant's exploitability."""
@@ -170,9 +170,9 @@ class Referee:
             key["like_cards"] = game.like_cards
         if game.openings:
             key |= {"openings": game.openings, "seed": game.seed}
-        return self._cached(Audited, key, compute)
+        return self.cached(Audited, key, compute)
 
-    def _cached(
+    def cached(
         self, kind: type[Result], key: dict[str, Any], compute: Callable[[Any], Result]
     ) -> Result:
         """Read a kept result, or compute it. It is kept only if both sides have an identity."""

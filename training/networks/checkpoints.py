@@ -50,6 +50,7 @@ class Made(pydantic.BaseModel):
 
     config: dict[str, Any]
     deals: int = pydantic.Field(ge=0)
+    decisions: int | None = pydantic.Field(default=None, ge=0)  # simulated; None if not counted
     seconds: float = pydantic.Field(ge=0)
     cpu_seconds: float = pydantic.Field(ge=0)
     versions: dict[str, str]

@@ -14,6 +14,7 @@ from pydantic import Field
 from training.validation import MAX_GROUP_NAME, first_problem
 
 DEFAULT_DEALS = 100_000
+BUDGETS = ("deals", "seconds", "decisions")
 # The opponents that stand for the run's own earlier weights, and how often each moves at random.
 PAST, NOISY_PAST = "past", "noisy-past"
 OWN_PAST = {PAST: 0.0, NOISY_PAST: 0.15}
@@ -34,6 +35,11 @@ class TrainConfig(pydantic.BaseModel):
         description=f"Stop after this many deals ({DEFAULT_DEALS:,} if no budget is set).",
     )
     seconds: float | None = Field(None, gt=0, description="Stop after this much wall time.")
+    decisions: int | None = Field(
+        None,
+        ge=1,
+        description="Stop after this many simulated decisions, as the benchmark counts them.",
+    )
     seed: int = Field(0, ge=0, lt=1 << 63, description="Fixes the weights, deals and actions.")
     out: Path | None = Field(None, description="The run's folder; by default a new one in runs/.")
     group: str | None = Field(
@@ -117,7 +123,7 @@ class TrainConfig(pydantic.BaseModel):
         """The settings of a TOML file, with `changes` in place of what it says."""
         from ten_chinese_env.support.files import read_toml
 
-        settings, no_budget = read_toml(path), {"deals": None, "seconds": None}
+        settings, no_budget = read_toml(path), dict.fromkeys(BUDGETS)
         budget = no_budget | {key: changes.pop(key) for key in no_budget.keys() & changes.keys()}
         try:
             return cls(**settings | changes | ({} if budget == no_budget else budget))
@@ -160,7 +166,7 @@ class TrainConfig(pydantic.BaseModel):
             ]
         if isinstance(settings.get("eval_opponent"), Path):
             settings["eval_opponent"] = str(settings["eval_opponent"])
-        if settings.get("seconds") is None and settings.get("deals") is None:
+        if all(settings.get(unit) is None for unit in BUDGETS):
             settings["deals"] = DEFAULT_DEALS
         return settings
 
@@ -172,8 +178,8 @@ class TrainConfig(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.deals is not None and self.seconds is not None:
-            raise ValueError("give deals or seconds as the budget, not both")
+        if len(given := [unit for unit in BUDGETS if getattr(self, unit) is not None]) > 1:
+            raise ValueError(f"give {given[0]} or {given[1]} as the budget, not both")
         if self.minibatches > self.num_envs * self.rollout_steps:
             raise ValueError("minibatches cannot exceed num_envs times rollout_steps")
         if self.eval_openings == 1:

@@ -38,7 +38,8 @@ class Clock(pydantic.BaseModel):
 
     iteration: pydantic.NonNegativeInt = 0
     deals: pydantic.NonNegativeInt = 0
-    decisions: pydantic.NonNegativeInt = 0
+    decisions: pydantic.NonNegativeInt = 0  # those that the policy learned from
+    simulated_decisions: pydantic.NonNegativeInt | None = None  # None if its start was not counted
     seconds: pydantic.NonNegativeFloat = 0
     cpu_seconds: pydantic.NonNegativeFloat = 0
     evaluated_at: pydantic.NonNegativeInt = 0  # in deals
@@ -47,6 +48,8 @@ class Clock(pydantic.BaseModel):
         """The share of the budget that is spent."""
         if config.seconds is not None:
             return min(self.seconds / config.seconds, 1)
+        if config.decisions is not None:
+            return min((self.simulated_decisions or 0) / config.decisions, 1)
         return min(self.deals / (config.deals or 1), 1)
 
 

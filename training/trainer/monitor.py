@@ -128,6 +128,7 @@ class Monitor:
         return Made(
             config=self._config.to_dict() | self._names,
             deals=self._clock.deals,
+            decisions=self._clock.simulated_decisions,
             seconds=self._clock.seconds,
             cpu_seconds=self._clock.cpu_seconds,
             versions=self._versions,
@@ -207,6 +208,7 @@ class Monitor:
         entry: Entry = {
             "deals": clock.deals,
             "decisions": clock.decisions,
+            "simulated_decisions": clock.simulated_decisions,
             "seconds": clock.seconds,
             "progress": clock.progress(self._config),
             "decisions_per_second": decisions / seconds if seconds else None,

@@ -32,7 +32,7 @@ from training.networks.rank_net import MAX_WIDTH, RankNet
 from training.networks.reader import Reader
 from training.networks.tensor_files import read_tensors
 from training.released import NAMED_AGENTS
-from training.trainer.config import OWN_PAST, TrainConfig
+from training.trainer.config import BUDGETS, OWN_PAST, TrainConfig
 from training.trainer.folder import RunFolder, SavedState, StateHeader
 from training.trainer.names import agent_name, file_name, same_code
 from training.trainer.ppo.learner import part_of
@@ -226,7 +226,7 @@ def _own(network: Any, config: TrainConfig) -> nn.Module:
 def _refuse_changes(old: dict[str, Any], new: dict[str, Any]) -> None:
     for name in sorted((old.keys() | new.keys()) - _MACHINE_SETTINGS):
         was, now = old.get(name), new.get(name)
-        if was != now and not (name in ("deals", "seconds") and was and now and now > was):
+        if was != now and not (name in BUDGETS and was and now and now > was):
             raise ValueError(
                 f"cannot change {name} from {was} to {now}: "
                 "a resumed run may only be given a larger budget of the same kind, "

@@ -66,7 +66,7 @@ class Run:
                 self.learner.load(state.tensors)
             except (KeyError, RuntimeError, ValueError) as error:
                 raise ValueError(f"{folder.state_file} is damaged: {error}") from error
-        self.clock = state.header.clock if state else Clock()
+        self.clock = state.header.clock if state else Clock(simulated_decisions=0)
         # A resumed run keeps its names, although its files may be gone or its loss may keep state.
         self._names = (state and state.header.names) or preparation.shared_names(config, given)
         self.monitor = None
@@ -118,21 +118,21 @@ class Run:
 
     def _iterate(self, signals: list[int]) -> dict[str, float]:
         clock, leader = self.clock, self.hardware.rank == 0
-        deals, decisions, statistics = self.learner.iterate(
-            clock.iteration, clock.progress(self.config)
-        )
+        counts, statistics = self.learner.iterate(clock.iteration, clock.progress(self.config))
         if leader and self._ticked is None:
             self.folder.mark_started()
         # The first iteration compiles or loads kernels, so it is not on the clock.
         before, self._ticked = self._ticked, _now()
         wall, cpu = (0, 0) if before is None else (self._ticked - before).clip(0)
         # All workers decide from the same figures, so they save and stop together.
-        mine = [deals, decisions, wall * leader, cpu, max(signals, default=0)]
+        mine = [*counts, wall * leader, cpu, max(signals, default=0)]
         figures = np.array(self.hardware.from_all(mine), float)
-        all_deals, all_decisions, wall, cpu, _ = figures.sum(0).tolist()
+        deals, decisions, simulated, wall, cpu, _ = figures.sum(0).tolist()
         clock.iteration += 1
-        clock.deals += int(all_deals)
-        clock.decisions += int(all_decisions)
+        clock.deals += int(deals)
+        clock.decisions += int(decisions)
+        if clock.simulated_decisions is not None:
+            clock.simulated_decisions += int(simulated)
         clock.seconds += wall
         clock.cpu_seconds += cpu
         self.stopped_by = int(figures[:, -1].max())

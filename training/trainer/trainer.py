@@ -205,7 +205,7 @@ def resume(
 ) -> Path:
     """Go on with the run in a folder, as if it had never stopped.
 
-    Of the `settings`, only `device`, `precision`, `threads` and a larger `deals` or `seconds` may
+    Of the `settings`, only `device`, `precision`, `threads` and a larger budget may
     differ from the run's own. Its `network`, `loss` and `opponent` are code, which is not stored,
     so give the same ones again.
     """

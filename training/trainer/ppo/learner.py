@@ -3,13 +3,13 @@
 import math
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
 
 from ten_chinese_env.agents.protocol import Agent
-from ten_chinese_env.core import REWARDS, Rows, all_rows, histories, observe_rows
+from ten_chinese_env.core import NO_CARD, REWARDS, Rows, all_rows, histories, observe_rows
 from ten_chinese_env.support.seeds import Stream, stream_key
 from ten_chinese_env.support.tasks import results
 from training.agents.network_agent import NetworkAgent
@@ -31,6 +31,12 @@ from training.trainer.ppo.rollout import (
     play_step,
 )
 from training.trainer.ppo.update import Update
+
+
+class Counts(NamedTuple):
+    deals: int  # that ended
+    decisions: int  # that the policy learned from
+    simulated_decisions: int  # The critic tries every distinct action, and each try counts.
 
 
 def part_of(tensors: Mapping[str, Tensor], part: str) -> dict[str, Tensor]:
@@ -69,8 +75,8 @@ class Learner:
         some = self._arena.games, all_rows(self._arena.games[:16])
         self._openings = *observe_rows(*some), histories(*some)
 
-    def iterate(self, iteration: int, progress: float) -> tuple[int, int, dict[str, float]]:
-        """Returns the deals that ended, the decisions learned from, and the statistics.
+    def iterate(self, iteration: int, progress: float) -> tuple[Counts, dict[str, float]]:
+        """Returns how much was played, and the statistics.
 
         `progress` is the share of the run's budget that is spent.
         """
@@ -100,7 +106,8 @@ class Learner:
             NetworkAgent(self.network).act(*self._openings)
         except ValueError as error:
             raise diverged(str(error)) from error
-        return deals, sum(rollout.sizes), statistics
+        simulated = sum(np.count_nonzero(step.options != NO_CARD) for step in steps)
+        return Counts(deals, sum(rollout.sizes), int(simulated)), statistics
 
     def save(self) -> dict[str, Tensor]:
         """All that the next iteration needs. Every worker must call this together."""

@@ -1,0 +1,169 @@
+"""Tune the reference methods, run the benchmark on them, and write the results into the package.
+
+    python -m benchmarks.reference tune      # writes benchmarks/tuning/
+    python -m benchmarks.reference run       # writes training/benchmarking/reference/
+    python -m benchmarks.reference publish   # prints the manual's tables, and draws its plot
+
+Run it from the top of the repository. Finished work is kept in runs/reference, and each part can be
+limited to some methods, so that several processes can share the work.
+"""
+
+import dataclasses
+import itertools
+import json
+import sys
+from pathlib import Path
+
+import typer
+
+import training
+from benchmarks.common import REPOSITORY
+from ten_chinese_env.support.files import write_atomically
+from training.benchmarking.protocol import GAMES, TRACKS, Effort, Track
+from training.benchmarking.results import REFERENCE, ResultsFile
+
+WORK, TUNED = Path("runs/reference"), REPOSITORY / "benchmarks/tuning"
+# A trial is one run on a fifth of the budget, with a seed that the benchmark never uses.
+TUNING = Track("tuning", 2_000_000, Effort(2, 10_000), Effort(0, 0), curve=(), seeds=(0,))
+TRIALS, FACTOR = 8, 3
+TUNED_ON = {"small": "small", "medium": "small", "full": "full"}
+AT_MOST_ONE = ("epsilon", "anticipatory")
+
+Point = tuple[int, ...]  # For each of a method's two settings, the power of FACTOR on its default.
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A command, and two settings to tune. A setting is a group of flags with their defaults."""
+
+    command: str
+    settings: tuple[dict[str, float], dict[str, float]]
+    games: tuple[str, ...] = tuple(GAMES)
+    load: str | None = None
+
+    def flags(self, point: Point) -> dict[str, float]:
+        return {
+            flag: round(value) if isinstance(default, int) else float(f"{value:.3g}")
+            for setting, power in zip(self.settings, point, strict=True)
+            for flag, default in setting.items()
+            for value in [default * FACTOR**power]
+        }
+
+    def is_valid(self, point: Point) -> bool:
+        flags = self.flags(point)
+        return min(flags.values()) > 0 and all(flags.get(flag, 0) <= 1 for flag in AT_MOST_ONE)
+
+    def command_at(self, point: Point) -> str:
+        flags = [f"--{flag} {value:g}" for flag, value in self.flags(point).items()]
+        return " ".join([self.command, *flags])
+
+
+# The other methods spend no time on evaluations either.
+TRAINER = "chinese-ten train --threads 1 --device cpu --eval-openings 0 --eval-deals 2"
+TRAINER_SETTINGS = {"learning-rate": 0.02}, {"entropy-start": 0.03, "entropy-end": 0.01}
+METHODS = {
+    "trainer": Method(TRAINER, TRAINER_SETTINGS),
+    "reader": Method(f"{TRAINER} --architecture reader", TRAINER_SETTINGS),
+    "ppo": Method("python examples/ppo.py", ({"learning-rate": 0.03}, {"entropy-bonus": 0.01})),
+    "mmd": Method(
+        "python examples/ppo.py --mmd", ({"learning-rate": 0.03}, {"magnet-weight": 0.05})
+    ),
+    "dmc": Method("python examples/dmc.py", ({"learning-rate": 0.01}, {"epsilon": 0.05})),
+    "nfsp": Method("python examples/nfsp.py", ({"learning-rate": 0.01}, {"anticipatory": 0.1})),
+    "psro": Method(
+        "python examples/neural_psro.py",
+        ({"learning-rate": 0.02}, {"members": 6}),
+        load="examples.neural_psro:load",
+    ),
+    # External sampling tries every action of one seat, which is 12! lines in the full game.
+    "mccfr": Method(
+        "python examples/mccfr.py",
+        ({"deals": 512}, {"weight-power": 1.0}),
+        games=("small", "medium"),
+        load="examples.mccfr:load",
+    ),
+    "deep-cfr": Method(
+        "python examples/deep_cfr.py",
+        ({"learning-rate": 0.004}, {"weight-power": 1.0}),
+        games=("small", "medium"),
+    ),
+}
+UNTRAINED = ("equilibrium", "greedy")
+
+app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False)
+
+
+def enter(name: str, point: Point, game: str, track: Track, threads: int | None) -> ResultsFile:
+    method = METHODS[name]
+    options = {"track": track, "games": [game], "out": WORK, "threads": threads}
+    result = training.benchmark(train={name: method.command_at(point)}, load=method.load, **options)
+    for problem in result.problems:
+        print(problem, file=sys.stderr)
+    return ResultsFile.model_validate(result.to_dict())
+
+
+def next_point(method: Method, losses: dict[Point, float]) -> Point | None:
+    """The untried point that is nearest to the best so far, or None if the search is over.
+
+    After `TRIALS` points, the search goes on only while the best lies at the edge of those tried.
+    """
+    if not losses:
+        return 0, 0
+    best = min(losses, key=lambda point: losses[point])
+    steps = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda s: s[0] ** 2 + s[1] ** 2)
+    for step in steps:
+        point = best[0] + step[0], best[1] + step[1]
+        is_neighbour = abs(step[0]) + abs(step[1]) == 1
+        if point not in losses and method.is_valid(point):
+            return point if is_neighbour or len(losses) < TRIALS else None
+    return None
+
+
+@app.command()
+def tune(method: list[str] = [*METHODS], threads: int | None = None) -> None:  # noqa: B006
+    """Search each method's two settings: for exploitability on `small`, and for the full game."""
+    for name in method:
+        found = {}
+        for game in dict.fromkeys(TUNED_ON[game] for game in METHODS[name].games):
+            losses, trials, measure = {}, [], GAMES[game].measures[0]
+            while point := next_point(METHODS[name], losses):
+                (run,) = enter(name, point, game, TUNING, threads).runs
+                figure = run.figures[measure].mean if run.figures else None  # It may diverge.
+                sign = -1 if measure == "margin" else 1
+                losses[point] = float("inf") if figure is None else sign * figure
+                trial = {"point": point, "flags": METHODS[name].flags(point), measure: figure}
+                trials.append(trial | {"cpu_seconds": run.cpu_seconds})
+                print(name, game, trials[-1], flush=True)
+            found[game] = sorted(trials, key=lambda trial: losses[trial["point"]])
+        TUNED.mkdir(exist_ok=True)
+        write_atomically(TUNED / f"{name}.json", json.dumps(found, indent=1) + "\n")
+
+
+@app.command()
+def run(
+    method: list[str] = [*METHODS, *UNTRAINED],  # noqa: B006
+    track: list[str] = [*TRACKS],  # noqa: B006
+    threads: int | None = None,
+) -> None:
+    """Run each method with its tuned settings."""
+    for size, name in itertools.product(track, method):
+        files = []
+        for game in METHODS[name].games if name in METHODS else GAMES:
+            if name in METHODS:
+                best = json.loads((TUNED / f"{name}.json").read_text())[TUNED_ON[game]][0]
+                files.append(enter(name, best["point"], game, TRACKS[size], threads))
+            elif name == "greedy" or game != "full":
+                rules = GAMES[game].rules
+                agent = name if name == "greedy" else training.solve(rules, capture="best")
+                options = {"track": size, "games": [game], "out": WORK, "threads": threads}
+                result = training.benchmark({name: agent}, **options)
+                files.append(ResultsFile.model_validate(result.to_dict()))
+            print(size, name, game, [each.figures for each in files[-1].runs], flush=True)
+        runs = [each for file in files for each in file.runs]
+        (REFERENCE / size).mkdir(parents=True, exist_ok=True)
+        merged = files[0].model_copy(update={"runs": runs})
+        write_atomically(REFERENCE / size / f"{name}.json", merged.text())
+
+
+if __name__ == "__main__":
+    app()

@@ -1,1 +1,1 @@
-"""Commands that measure the project. docs/evidence.md lists them, with what they print."""
+"""Commands that measure the project. docs/results.md lists them, with what they print."""

@@ -2,7 +2,7 @@
 
     python -m benchmarks.reference tune      # writes benchmarks/tuning/
     python -m benchmarks.reference run       # writes training/benchmarking/reference/
-    python -m benchmarks.reference publish   # prints the manual's tables, and draws its plot
+    python -m benchmarks.reference publish   # rewrites the manual's tables and plot
 
 Run it from the top of the repository. Finished work is kept in runs/reference, and each part can be
 limited to some methods, so that several processes can share the work.
@@ -11,6 +11,7 @@ limited to some methods, so that several processes can share the work.
 import dataclasses
 import itertools
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -18,9 +19,11 @@ import typer
 
 import training
 from benchmarks.common import REPOSITORY
-from ten_chinese_env.support.files import write_atomically
+from ten_chinese_env.support.files import atomic_file, write_atomically
+from training.benchmarking.plots import draw_curves
 from training.benchmarking.protocol import GAMES, TRACKS, Effort, Track
 from training.benchmarking.results import REFERENCE, ResultsFile
+from training.evaluation.display import points
 
 WORK, TUNED = Path("runs/reference"), REPOSITORY / "benchmarks/tuning"
 # A trial is one run on a fifth of the budget, with a seed that the benchmark never uses.
@@ -54,7 +57,7 @@ class Method:
         return min(flags.values()) > 0 and all(flags.get(flag, 0) <= 1 for flag in AT_MOST_ONE)
 
     def command_at(self, point: Point) -> str:
-        flags = [f"--{flag} {value:g}" for flag, value in self.flags(point).items()]
+        flags = [f"--{flag} {value}" for flag, value in self.flags(point).items()]
         return " ".join([self.command, *flags])
 
 
@@ -72,7 +75,7 @@ METHODS = {
     "nfsp": Method("python examples/nfsp.py", ({"learning-rate": 0.01}, {"anticipatory": 0.1})),
     "psro": Method(
         "python examples/neural_psro.py",
-        ({"learning-rate": 0.02}, {"members": 6}),
+        ({"learning-rate": 0.02}, {"member-decisions": 333_000}),
         load="examples.neural_psro:load",
     ),
     # External sampling tries every action of one seat, which is 12! lines in the full game.
@@ -89,6 +92,19 @@ METHODS = {
     ),
 }
 UNTRAINED = ("equilibrium", "greedy")
+TITLES = {
+    "equilibrium": "The equilibrium, as the floor",
+    "trainer": "Our trainer",
+    "reader": "Our trainer, with a reader",
+    "ppo": "PPO",
+    "mmd": "Magnetic mirror descent",
+    "dmc": "Deep Monte Carlo",
+    "nfsp": "NFSP",
+    "psro": "PSRO",
+    "mccfr": "MCCFR",
+    "deep-cfr": "Deep CFR",
+    "greedy": "`greedy`, untrained",
+}
 
 app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False)
 
@@ -100,6 +116,11 @@ def enter(name: str, point: Point, game: str, track: Track, threads: int | None)
     for problem in result.problems:
         print(problem, file=sys.stderr)
     return ResultsFile.model_validate(result.to_dict())
+
+
+def trials_of(name: str) -> dict[str, list[dict]]:
+    """A method's tuning trials in each game, the best first."""
+    return json.loads((TUNED / f"{name}.json").read_text())
 
 
 def next_point(method: Method, losses: dict[Point, float]) -> Point | None:
@@ -150,7 +171,7 @@ def run(
         files = []
         for game in METHODS[name].games if name in METHODS else GAMES:
             if name in METHODS:
-                best = json.loads((TUNED / f"{name}.json").read_text())[TUNED_ON[game]][0]
+                best = trials_of(name)[TUNED_ON[game]][0]
                 files.append(enter(name, best["point"], game, TRACKS[size], threads))
             elif name == "greedy" or game != "full":
                 rules = GAMES[game].rules
@@ -163,6 +184,60 @@ def run(
         (REFERENCE / size).mkdir(parents=True, exist_ok=True)
         merged = files[0].model_copy(update={"runs": runs})
         write_atomically(REFERENCE / size / f"{name}.json", merged.text())
+
+
+def markdown(header: list[str], rows: list[list[str]], alignment: str = "--:") -> str:
+    lines = [header, ["---", *[alignment] * (len(header) - 1)], *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def tables() -> dict[tuple[str, str], str]:
+    """The manual's generated tables, by their page and the name of their marker."""
+    by_method: dict[str, dict[str, dict]] = {}
+    for row in training.benchmark().to_rows():
+        by_method.setdefault(row["method"], {})[row["game"]] = row
+
+    def figure(games: dict[str, dict], game: str, measure: str) -> str:
+        if (row := games.get(game)) is None or row[measure] is None:
+            return ""
+        digits = 3 if measure == "exploitability" else 2
+        text = points(row[measure], row[f"{measure}_ci95"] or float("nan"), digits)
+        return (text if measure == "margin" else text.removeprefix("+")).replace("-", "−")
+
+    columns = {
+        "Exploitability on `small`": ("small", "exploitability"),
+        "On `medium`": ("medium", "exploitability"),
+        "Margin in the full game": ("full", "margin"),
+        "Local audit": ("full", "local_audit"),
+    }
+    header, rows = ["Method", *columns, "CPU seconds a run, by game"], []
+    for name, games in by_method.items():
+        seconds = [f"{row['cpu_seconds']:,}" for row in games.values() if row["cpu_seconds"]]
+        figures = [figure(games, *column) for column in columns.values()]
+        rows.append([TITLES.get(name, name), *figures, "; ".join(seconds)])
+
+    def best(trials: list[dict]) -> str:
+        flags = " ".join(f"--{flag} {value}" for flag, value in trials[0]["flags"].items())
+        return f"`{flags}` ({len(trials)})"
+
+    settings = [[f"`{name}`", *map(best, trials_of(name).values()), ""][:3] for name in METHODS]
+    titles = ["Method", "Best settings on `small`, and the number of trials", "In the full game"]
+    return {
+        ("README.md", "headline"): markdown(header[:4], [row[:4] for row in rows]),
+        ("docs/results.md", "reference"): markdown(header, rows),
+        ("docs/benchmark.md", "settings"): markdown(titles, settings, "---"),
+    }
+
+
+@app.command()
+def publish() -> None:
+    """Write the standard track's results into the manual."""
+    for (name, marker), table in tables().items():
+        page, start, end = REPOSITORY / name, f"<!-- {marker} -->", f"<!-- end of {marker} -->"
+        before, after = re.split(f"(?s){start}.*{end}", page.read_text("utf-8"))
+        write_atomically(page, f"{before}{start}\n\n{table}\n{end}{after}")
+    with atomic_file(REPOSITORY / "docs/images/benchmark.png") as file:
+        draw_curves(training.benchmark()).savefig(file, format="png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ class Config:
     seed: int = 0
     decisions: int = 10_000_000  # the budget
 
-    members: int = 6
+    member_decisions: int = 333_000  # about so much of it goes on each member; there are at least 2
     learning_rate: float = 0.02
 
 
@@ -56,13 +56,14 @@ def train(config: Config) -> Path:
     """Return the file of the last mixture. Each file is named by the decisions simulated so far."""
     if config.rules not in DECISIONS_IN_A_DEAL:
         raise ValueError(f"--rules must be one of {', '.join(DECISIONS_IN_A_DEAL)}")
-    if config.members < 1:
-        raise ValueError("--members must be at least 1")
+    if config.member_decisions < 1:
+        raise ValueError("--member-decisions must be at least 1")
     game, out = {"rules": config.rules, "capture": "best"}, Path(config.out)
-    generator, size = np.random.default_rng(config.seed), config.members
+    generator = np.random.default_rng(config.seed)
+    size = max(round(config.decisions / config.member_decisions), 2)
     # Each pair of members plays so many deals, and plays each of them twice, from both seats.
     pairs, in_a_deal = size * (size - 1) // 2, 2 * DECISIONS_IN_A_DEAL[config.rules]
-    deals = max(int(PAYOFF_SHARE * config.decisions / max(pairs, 1) / in_a_deal), 2)
+    deals = max(int(PAYOFF_SHARE * config.decisions / pairs / in_a_deal), 2)
     left_for_training = config.decisions - pairs * deals * in_a_deal
 
     population, payoffs, decisions = [], np.zeros((size, size)), 0

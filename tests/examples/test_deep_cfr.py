@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from examples import deep_cfr
-from tests.examples import test_one_file_methods
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +16,8 @@ def restored_threads():
 
 def test_it_learns_tiny_and_is_seeded():
     flags = ["--rules=tiny", "--memory=5000"]
-    first, again, longer = (deep_cfr.main([*flags, f"--steps={steps}"]) for steps in (30, 30, 400))
+    budgets = (1, 1, 45_000)
+    first, again, longer = (deep_cfr.main([*flags, f"--decisions={each}"]) for each in budgets)
     assert first.exploitability == again.exploitability > longer.exploitability
     assert longer.exploitability < 0.3  # `random` has 1.59
 
@@ -28,7 +28,3 @@ def test_the_reservoir_keeps_early_and_late_rows_alike():
     for batch in range(10):
         reservoir.add(np.full(1000, batch))
     assert np.bincount(reservoir.columns[0]) == pytest.approx([200] * 10, abs=50)
-
-
-def test_it_imports_only_public_names():
-    test_one_file_methods.test_they_import_only_public_names(deep_cfr)

@@ -10,7 +10,17 @@ import torch
 
 import ten_chinese_env
 import training
-from examples import belief_search, dmc, language_model, mccfr, nfsp, ppo, psro
+from examples import (
+    belief_search,
+    deep_cfr,
+    dmc,
+    language_model,
+    mccfr,
+    neural_psro,
+    nfsp,
+    ppo,
+    psro,
+)
 from ten_chinese_env import BatchEnv, views
 from training.networks.checkpoints import read_metadata
 
@@ -39,7 +49,7 @@ def seats_of(observations):
 @pytest.mark.parametrize("players", [2, 3])
 @pytest.mark.parametrize(("example", "setting"), [(ppo, 1.0), (dmc, 0.1)])
 def test_each_return_is_the_movers_own(example, setting, players, network):
-    batch = example.play(FixedPay(32, players, seed=0), network, setting)
+    batch, _ = example.play(FixedPay(32, players, seed=0), network, setting)
     seats = seats_of(batch.observations)
     assert set(seats.tolist()) == set(range(players))
     torch.testing.assert_close(batch.returns, PAY[seats])
@@ -47,7 +57,7 @@ def test_each_return_is_the_movers_own(example, setting, players, network):
 
 @pytest.mark.parametrize("players", [2, 3])
 def test_ppo_bootstraps_from_the_same_seats_next_value(players, network):
-    batch = ppo.play(FixedPay(1, players, seed=0), network, 0.0)  # the last decision comes first
+    batch, _ = ppo.play(FixedPay(1, players, seed=0), network, 0.0)  # the last decision is first
     values = network(batch.observations)[1].detach()
     for seat in range(players):
         own = seats_of(batch.observations) == seat
@@ -57,17 +67,42 @@ def test_ppo_bootstraps_from_the_same_seats_next_value(players, network):
 
 @pytest.mark.parametrize("players", [2, 3])
 def test_nfsp_joins_each_decision_to_the_same_seats_next(players, network):
-    played = nfsp.play(FixedPay(32, players, seed=0), network, network, 0.5, 0.1)
+    played, _ = nfsp.play(FixedPay(32, players, seed=0), network, network, 0.5, 0.1)
     seats, last = seats_of(played.observations), ~played.next_masks.any(1)
     assert seats[last].bincount().tolist() == [32] * players
     torch.testing.assert_close(played.rewards, PAY[seats] * last)
     assert torch.equal(seats_of(played.next_observations)[~last], seats[~last])
 
-    played = nfsp.play(FixedPay(1, players, seed=0), network, network, 0.5, 0.1)
+    played, _ = nfsp.play(FixedPay(1, players, seed=0), network, network, 0.5, 0.1)
     for seat in range(players):
         own = seats_of(played.observations) == seat
         assert torch.equal(played.next_observations[own][1:], played.observations[own][:-1])
         assert len(played.responding[own].unique()) == 1  # one policy for the whole deal
+
+
+@pytest.mark.parametrize(
+    ("example", "options"),
+    [
+        (ppo, {"rules": "standard", "num_envs": 8}),
+        (dmc, {"rules": "standard", "num_envs": 8}),
+        (nfsp, {"rules": "standard", "num_envs": 8}),
+        (mccfr, {"deals": 8}),
+        (deep_cfr, {"deals": 8, "memory": 1000}),
+    ],
+)
+def test_they_report_every_decision_that_the_engine_made(example, options, tmp_path, monkeypatch):
+    stepped = []
+    for kind in (BatchEnv, ten_chinese_env.States):
+
+        def counting(self, actions, step=kind.step):
+            stepped.append(len(actions))
+            return step(self, actions)
+
+        monkeypatch.setattr(kind, "step", counting)
+    example.train(example.Config(out=str(tmp_path), decisions=600, checkpoints=1, **options))
+    (path,) = tmp_path.iterdir()
+    reported = int(path.stem) if example is mccfr else read_metadata(path).made.decisions
+    assert reported == sum(size for size in stepped if size > 1) >= 600  # but for the warm-up deal
 
 
 def test_a_reservoir_is_uniform_and_a_replay_memory_recent():
@@ -82,7 +117,7 @@ def test_a_reservoir_is_uniform_and_a_replay_memory_recent():
 
 
 def test_mirror_descent_pulls_back_to_the_policy_that_played(network):
-    batch = ppo.play(BatchEnv(8, seed=0), network, 1.0)
+    batch, _ = ppo.play(BatchEnv(8, seed=0), network, 1.0)
     with torch.no_grad():
         network.head.weight.mul_(100)
         now = ppo.log_policy(network(batch.observations)[0], batch.masks)
@@ -109,7 +144,9 @@ def test_they_choose_among_the_same_cards_as_a_loaded_checkpoint(rules):
         step = env.step(player.act(step.observation, step.action_mask))
 
 
-@pytest.mark.parametrize("example", [ppo, dmc, nfsp, mccfr, psro, belief_search, language_model])
+@pytest.mark.parametrize(
+    "example", [ppo, dmc, nfsp, mccfr, deep_cfr, psro, neural_psro, belief_search, language_model]
+)
 def test_they_import_only_public_names(example):
     public = {"ten_chinese_env": ten_chinese_env.__all__, "training": training.__all__}
     allowed = {
@@ -137,11 +174,12 @@ def test_they_import_only_public_names(example):
 )
 def test_they_learn_and_save_a_curve(example, flags, samples, tmp_path, capsys):
     table = {"rules": "tiny", "capture": "best"}
-    settings = table | {"deals": 6144, "num-envs": 128, "batch-size": 128, "checkpoints": 2}
+    settings = table | {"decisions": 4 * 6144, "num-envs": 128, "batch-size": 128, "checkpoints": 2}
     arguments = [*flags, *(f"--{name}={value}" for name, value in settings.items())]
     example.main([*arguments, f"--out={tmp_path}"])
     paths = sorted(tmp_path.iterdir())
-    assert [read_metadata(path).made.deals for path in paths] == [3072, 6144]
+    made = [read_metadata(path).made for path in paths]
+    assert [(each.deals, each.decisions) for each in made] == [(3072, 12_288), (6144, 24_576)]
     agent = training.load_agent(paths[-1])
     assert agent.sample == samples
     assert training.exploitability(agent, **table).exploitability < 0.8  # random play: 1.59

@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,8 @@ def benchmark(
     """Measure methods by the frozen protocol, and put them beside the reference table.
 
     A run that fails or overspends raises no error. The result's `problems` name it, and the other
-    runs are kept. Calling this again goes on from the work that has finished.
+    runs are kept. Calling this again goes on from the work that has finished. If nothing is
+    entered, it returns the reference alone, and writes no file.
 
     Args:
         agents: finished run folders, or anything that `load_agent` takes. Checkpoints of one group
@@ -58,10 +58,14 @@ def benchmark(
     """
     if not isinstance(track, Track):
         track = TRACKS[checks.one_of("track", track, TRACKS)]
-    chosen = [games] if isinstance(games, str) else games or GAMES
-    chosen = {checks.one_of("game", game, GAMES) for game in chosen}
+    given = [games] if isinstance(games, str) else games or list(GAMES)
+    chosen = {checks.one_of("game", game, GAMES) for game in given}
     games = [game for game in GAMES if game in chosen]
     entries = list_entries(agents, train or {}, games, track.seeds, network, load)
+    shown = {entry.game for entry in entries} or chosen
+    reference = [run for run in reference_runs(track) if run.game in shown]
+    if not entries:
+        return Benchmark(track, [], reference)
     folder, report = Path(out, track.name), progress or (lambda done, total, doing: None)
     (folder / "runs").mkdir(parents=True, exist_ok=True)
 
@@ -82,8 +86,6 @@ def benchmark(
                 runs.append(_measure(entry, outcome, track, folder, show))
     show("done")
 
-    entered = {entry.game for entry in entries}
-    reference = [run for run in reference_runs(track) if run.game in entered]
     result = Benchmark(track, runs, reference, reused)
     write_atomically(folder / "benchmark.json", result._file().text())
     write_atomically(folder / "table.md", markdown_table(result))
@@ -118,11 +120,9 @@ def _measure(
     )
 
     @contextlib.contextmanager
-    def noting_errors() -> Any:
+    def noting_errors() -> Iterator[None]:
         try:
             yield
-        except CancelledError:
-            raise
         except Exception as error:  # A user's code may raise anything.
             is_ours = isinstance(error, OSError | RuntimeError | ValueError)
             message = str(error) if is_ours else f"{type(error).__name__}: {error}"
@@ -134,7 +134,13 @@ def _measure(
             raise trained
         if trained:
             run.cpu_seconds, run.machine = round(trained.cpu_seconds, 1), trained.machine
-            saved = entry.reader.find(folder / "runs" / trained.folder)
+            found = entry.reader.find(folder / "runs" / trained.folder)
+            if found[-1].decisions is None:
+                raise ValueError(
+                    "its checkpoints do not tell how many decisions they cost: give decisions= to "
+                    "save_checkpoint, and start from no other weights"
+                )
+            saved = found
     if not saved:
         return run
 

@@ -46,6 +46,9 @@ class Command:
         for word in self.words:
             if (flag := word.partition("=")[0]) in _PROTOCOL_FLAGS:
                 raise ValueError(f"the benchmark sets {flag} itself, so leave it out of: {self}")
+        script = next((word for word in self.words[:2] if word.endswith(".py")), None)
+        if script and not os.path.isfile(script) and not shutil.which(script):
+            raise FileNotFoundError(f"there is no file {script}, which is named in: {self}")
         # `python` and `chinese-ten` are those of this installation, even if it is not activated.
         folders = [os.path.dirname(sys.executable), sysconfig.get_path("scripts")]
         self._path = os.pathsep.join([*folders, os.environ.get("PATH", os.defpath)])

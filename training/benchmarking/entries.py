@@ -79,8 +79,9 @@ class Reader:
         if path.is_dir():  # A run's `best` was picked by games that no budget counts.
             files = sorted(set(path.rglob("*.safetensors")) - {path / "best.safetensors"})
         made = {file: read_metadata(file).made for file in files}
-        if len({str(each.config.get("seed")) for each in made.values()}) > 1:
-            raise ValueError(f"{path} holds runs of several seeds; enter each one's own folder")
+        runs = {(each.group, str(each.config.get("seed"))) for each in made.values()}
+        if len(runs) > 1 or len(list(path.glob("*/resume.state"))) > 1:
+            raise ValueError(f"{path} holds several runs; enter each run's own folder")
         files.sort(key=lambda file: (made[file].decisions or 0, made[file].deals))
         # A run from other weights has not counted what those weights cost.
         return [
@@ -130,14 +131,12 @@ def list_entries(
             for seed in seeds
         ]
     entries += _finished_entries(agents, games, reader_of)
-    if not entries:
-        raise ValueError("nothing was entered: name an agent, or a training command with --train")
     if both := commands.keys() & {entry.method for entry in entries if not entry.command}:
         raise ValueError(f"a command and a finished agent are both named {min(both)}")
     methods = {entry.method for entry in entries}
     for by_method in (each for each in (network, load) if isinstance(each, Mapping)):
         if unknown := by_method.keys() - methods:
-            raise ValueError(f"no method is named {min(unknown)}; there is {', '.join(methods)}")
+            raise ValueError(f"no method is named {min(unknown)}; you entered {sorted(methods)}")
     return sorted(entries, key=lambda entry: games.index(entry.game))
 
 
@@ -147,7 +146,7 @@ def _finished_entries(
     """A checkpoint enters the games that it was trained in, and any other agent enters all."""
     if isinstance(agents, str) or not isinstance(agents, Sequence | Mapping):
         raise ValueError(f"agents must be a list, or a dict by name, not {agents!r:.40}")
-    named = agents.items() if isinstance(agents, Mapping) else [(None, agents)]
+    named: Any = agents.items() if isinstance(agents, Mapping) else [(None, agents)]
     # For each method and game, this holds its runs by their training seeds, or else their names.
     rows: dict[tuple[str, str], dict[str, Entry]] = collections.defaultdict(dict)
     for name, specs in named:

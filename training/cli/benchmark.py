@@ -54,7 +54,7 @@ def command(
     threads: options.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run the frozen benchmark on a training command or on finished agents."""
+    """Benchmark a training command or finished agents, beside the reference methods."""
     import training
 
     track, last = "quick" if quick else "standard", ""
@@ -89,7 +89,7 @@ def command(
             show(result)
     finally:
         signal.signal(signal.SIGTERM, previous)
-    if not as_json:
+    if result.runs and not as_json:
         print(f"Files: {out / track}")
     if result.problems:
         raise typer.Exit(1)

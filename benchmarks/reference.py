@@ -140,24 +140,34 @@ def next_point(method: Method, losses: dict[Point, float]) -> Point | None:
     return None
 
 
+def search(name: str, game: str, threads: int | None) -> list[dict]:
+    """Run a method's trials in one game, and return them with the best first."""
+    losses, trials, measure = {}, [], GAMES[game].measures[0]
+    while point := next_point(METHODS[name], losses):
+        (run,) = enter(name, point, game, TUNING, threads).runs
+        is_valid = run.figures and TUNING.allows(run.decisions)  # A trial may diverge or overspend.
+        figure = run.figures[measure].mean if is_valid else None
+        sign = -1 if measure == "margin" else 1
+        losses[point] = float("inf") if figure is None else sign * figure
+        trial = {"point": point, "flags": METHODS[name].flags(point), measure: figure}
+        trials.append(trial | {"cpu_seconds": run.cpu_seconds})
+        print(name, game, trials[-1], flush=True)
+    return sorted(trials, key=lambda trial: losses[trial["point"]])
+
+
 @app.command()
-def tune(method: list[str] = [*METHODS], threads: int | None = None) -> None:  # noqa: B006
+def tune(
+    method: list[str] = [*METHODS],  # noqa: B006
+    game: list[str] = ["small", "full"],  # noqa: B006
+    threads: int | None = None,
+) -> None:
     """Search each method's two settings: for exploitability on `small`, and for the full game."""
-    for name in method:
-        found = {}
-        for game in dict.fromkeys(TUNED_ON[game] for game in METHODS[name].games):
-            losses, trials, measure = {}, [], GAMES[game].measures[0]
-            while point := next_point(METHODS[name], losses):
-                (run,) = enter(name, point, game, TUNING, threads).runs
-                figure = run.figures[measure].mean if run.figures else None  # It may diverge.
-                sign = -1 if measure == "margin" else 1
-                losses[point] = float("inf") if figure is None else sign * figure
-                trial = {"point": point, "flags": METHODS[name].flags(point), measure: figure}
-                trials.append(trial | {"cpu_seconds": run.cpu_seconds})
-                print(name, game, trials[-1], flush=True)
-            found[game] = sorted(trials, key=lambda trial: losses[trial["point"]])
-        TUNED.mkdir(exist_ok=True)
-        write_atomically(TUNED / f"{name}.json", json.dumps(found, indent=1) + "\n")
+    TUNED.mkdir(exist_ok=True)
+    for name, one in itertools.product(method, game):
+        if one in METHODS[name].games:
+            path, trials = TUNED / f"{name}.json", search(name, one, threads)
+            found = (trials_of(name) if path.exists() else {}) | {one: trials}
+            write_atomically(path, json.dumps(found, indent=1) + "\n")
 
 
 @app.command()

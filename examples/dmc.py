@@ -75,10 +75,11 @@ def epsilon_greedy(q_values: Tensor, masks: Tensor, epsilon: float) -> Tensor:
 def play(env: BatchEnv, network: nn.Module, epsilon: float) -> tuple[Batch, int]:
     """Play one deal in each env, and count the decisions that were simulated.
 
-    Forced moves are played and counted, but not learned from.
+    Forced moves count, but are not learned from. An env whose deal is over only waits for the rest.
     """
-    step, playing, steps = env.reset(), np.ones(env.num_envs, bool), []
+    step, playing, steps, simulated = env.reset(), np.ones(env.num_envs, bool), [], 0
     while playing.any():
+        simulated += int(playing.sum())
         masks = distinct_actions(step)
         rows = np.flatnonzero(playing & (masks.sum(1) > 1))
         observations, allowed = torch.tensor(step.observation[rows]), torch.tensor(masks[rows])
@@ -95,7 +96,7 @@ def play(env: BatchEnv, network: nn.Module, epsilon: float) -> tuple[Batch, int]
     for rows, seats, rewards, observations, chosen in reversed(steps):
         ahead += rewards
         batches.append((observations, chosen, torch.tensor(ahead[rows, seats])))
-    return Batch(*map(torch.cat, zip(*batches, strict=True))), len(steps) * env.num_envs
+    return Batch(*map(torch.cat, zip(*batches, strict=True))), simulated
 
 
 def loss(network: nn.Module, batch: Batch) -> Tensor:

@@ -112,12 +112,13 @@ def play(
 ) -> tuple[Transitions, int]:
     """Play one deal in each env, and count the decisions that were simulated.
 
-    Forced moves are played and counted, but not learned from.
+    Forced moves count, but are not learned from. An env whose deal is over only waits for the rest.
     """
     by_seat = (env.num_envs, env.num_players)
     responders = torch.rand(by_seat) < anticipatory
-    step, playing, steps = env.reset(), np.ones(env.num_envs, bool), []
+    step, playing, steps, simulated = env.reset(), np.ones(env.num_envs, bool), [], 0
     while playing.any():
+        simulated += int(playing.sum())
         masks = distinct_actions(step)
         rows = np.flatnonzero(playing & (masks.sum(1) > 1))
         observations, allowed = torch.tensor(step.observation[rows]), torch.tensor(masks[rows])
@@ -143,7 +144,7 @@ def play(
         movers = rows, seats
         batches.append((*decisions, earned[movers], next_observations[movers], next_masks[movers]))
         earned[movers], next_observations[movers], next_masks[movers] = 0, *decisions[:2]
-    return Transitions(*map(torch.cat, zip(*batches, strict=True))), len(steps) * env.num_envs
+    return Transitions(*map(torch.cat, zip(*batches, strict=True))), simulated
 
 
 def response_loss(response: nn.Module, target: nn.Module, batch: Transitions) -> Tensor:

@@ -79,10 +79,11 @@ def log_policy(logits: Tensor, masks: Tensor) -> Tensor:
 def play(env: BatchEnv, network: nn.Module, gae_lambda: float) -> tuple[Batch, int]:
     """Play one deal in each env, and count the decisions that were simulated.
 
-    Forced moves are played and counted, but not learned from.
+    Forced moves count, but are not learned from. An env whose deal is over only waits for the rest.
     """
-    step, playing, steps = env.reset(), np.ones(env.num_envs, bool), []
+    step, playing, steps, simulated = env.reset(), np.ones(env.num_envs, bool), [], 0
     while playing.any():
+        simulated += int(playing.sum())
         masks = distinct_actions(step)
         rows = np.flatnonzero(playing & (masks.sum(1) > 1))
         observations, allowed = torch.tensor(step.observation[rows]), torch.tensor(masks[rows])
@@ -104,7 +105,7 @@ def play(env: BatchEnv, network: nn.Module, gae_lambda: float) -> tuple[Batch, i
         returns = torch.tensor(ahead[rows, seats])
         batches.append((*decisions, returns - values, returns))
         ahead[rows, seats] = torch.lerp(values, returns, gae_lambda).numpy()
-    return Batch(*map(torch.cat, zip(*batches, strict=True))), len(steps) * env.num_envs
+    return Batch(*map(torch.cat, zip(*batches, strict=True))), simulated
 
 
 def loss(network: nn.Module, batch: Batch, config: Config) -> Tensor:

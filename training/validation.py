@@ -1,8 +1,9 @@
-"""pydantic's errors, in the one line that a user needs."""
+"""What the checks of settings share: their limits, and pydantic's errors in one line."""
 
 import pydantic
 
 MAX_GROUP_NAME = 60  # characters
+BUDGETS = ("deals", "seconds", "decisions")  # the settings of which a run takes one
 
 
 def first_problem(error: pydantic.ValidationError) -> str:

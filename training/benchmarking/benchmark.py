@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,14 @@ from training.benchmarking.entries import Agents, Commands, Entry, Saved, list_e
 from training.benchmarking.measures import Meter
 from training.benchmarking.plots import draw_curves
 from training.benchmarking.protocol import GAMES, TRACKS, Track
-from training.benchmarking.results import Benchmark, Point, Run, reference_runs, this_machine
+from training.benchmarking.results import (
+    Benchmark,
+    Figure,
+    Point,
+    Run,
+    reference_runs,
+    this_machine,
+)
 from training.evaluation.display import markdown_table
 from training.evaluation.interrupts import clean_interrupts
 from training.evaluation.plots import save_figure
@@ -70,20 +78,22 @@ def benchmark(
     (folder / "runs").mkdir(parents=True, exist_ok=True)
 
     runs: list[Run] = []
+    reused = 0
 
     def show(doing: str, share: float = 0) -> None:
         report(len(runs) + share, len(entries), doing)
 
-    reused, work = 0, functools.partial(_train, track=track, folder=folder / "runs")
     with using_threads(threads), clean_interrupts():
-        outcomes = map_in_threads(work, entries, available_threads())
-        with contextlib.closing(outcomes):
+        work = functools.partial(_train, track=track, folder=folder / "runs")
+        with contextlib.closing(map_in_threads(work, entries, available_threads())) as outcomes:
             for entry in entries:
                 if entry.command:
                     show(f"training {entry}")
-                outcome, was_kept = next(outcomes)
+                run, saved, was_kept = next(outcomes)
+                if saved:
+                    _measure(entry, run, saved, track, folder / "kept", show)
+                runs.append(run)
                 reused += was_kept
-                runs.append(_measure(entry, outcome, track, folder, show))
     show("done")
 
     result = Benchmark(track, runs, reference, reused)
@@ -93,72 +103,80 @@ def benchmark(
     return result
 
 
-def _train(entry: Entry, track: Track, folder: Path) -> tuple[Trained | Exception | None, bool]:
-    """Return the record of an entry's run, or its error, and whether it was kept from before."""
-    if not entry.command:
-        return None, False
-    try:
-        return entry.command.run(entry.method, entry.game, entry.number, track, folder)
-    except (OSError, RuntimeError, ValueError) as error:
-        return error, False
-
-
-def _measure(
-    entry: Entry,
-    trained: Trained | Exception | None,
-    track: Track,
-    folder: Path,
-    show: Callable[[str, float], None],
-) -> Run:
-    """Measure a run's last agent and its curve. A measure that fails does not stop the others."""
+def _train(entry: Entry, track: Track, folder: Path) -> tuple[Run, Sequence[Saved], bool]:
+    """Return a run without its figures, its agents, and whether it was kept from before."""
     run = Run(
         method=entry.method,
         game=entry.game,
         number=entry.number,
-        source=entry.source,
+        source=_without_own_folders(entry.source),
         machine=this_machine(),
     )
+    if not entry.command:
+        return run, entry.saved, False
 
-    @contextlib.contextmanager
-    def noting_errors() -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # A user's code may raise anything.
-            is_ours = isinstance(error, OSError | RuntimeError | ValueError)
-            message = str(error) if is_ours else f"{type(error).__name__}: {error}"
-            run.errors += [message] * (message not in run.errors)
+    def agents_of(trained: Trained) -> list[Saved]:
+        run.cpu_seconds, run.machine = round(trained.cpu_seconds, 1), trained.machine
+        saved = entry.reader.find(folder / trained.folder)
+        if saved[-1].decisions is None:
+            raise ValueError(
+                "its checkpoints do not tell all the decisions that they cost: give decisions= to "
+                "save_checkpoint, and neither start from nor play against a trained agent"
+            )
+        return saved
 
-    saved = entry.saved
-    with noting_errors():
-        if isinstance(trained, Exception):
-            raise trained
-        if trained:
-            run.cpu_seconds, run.machine = round(trained.cpu_seconds, 1), trained.machine
-            found = entry.reader.find(folder / "runs" / trained.folder)
-            if found[-1].decisions is None:
-                raise ValueError(
-                    "its checkpoints do not tell how many decisions they cost: give decisions= to "
-                    "save_checkpoint, and start from no other weights"
-                )
-            saved = found
-    if not saved:
-        return run
+    task = entry.game, entry.number, track, folder
+    with _noting_errors(run):
+        if kept := entry.command.kept(*task):
+            with contextlib.suppress(OSError, ValueError):  # One that is of no use is run again.
+                return run, agents_of(kept), True
+        return run, agents_of(entry.command.run(entry.method, *task)), False
+    return run, (), False
 
-    def measure(name: str, agent: Saved, size: int) -> Any:
+
+def _measure(
+    entry: Entry,
+    run: Run,
+    saved: Sequence[Saved],
+    track: Track,
+    folder: Path,
+    show: Callable[[str, float], None],
+) -> None:
+    """Fill in a run's figures and its curve. A measure that fails does not stop the others."""
+
+    def measure(name: str, agent: Saved, size: int) -> Figure:
         doing = f"measuring {entry}: {name.replace('_', ' ')}"
-        meter = Meter(entry.game, entry.number, folder / "kept", lambda done, _: show(doing, done))
+        meter = Meter(entry.game, entry.number, folder, lambda done, _: show(doing, done))
         return meter.measure(name, entry.reader.open(agent, entry.method), size)
 
     run.decisions, measures = saved[-1].decisions, GAMES[entry.game].measures
     for name in measures:
-        with noting_errors():
+        with _noting_errors(run):
             if size := getattr(track.final, name):
                 run.figures[name] = measure(name, saved[-1], size)
-    with noting_errors():
+    with _noting_errors(run):
         for decisions, agent in _along_curve(saved, track).items():
             figure = measure(measures[0], agent, getattr(track.along_curve, measures[0]))
             run.curve.append(Point(decisions=decisions, figure=figure))
-    return run
+
+
+@contextlib.contextmanager
+def _noting_errors(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # A user's code may raise anything.
+        is_clear = isinstance(error, OSError | RuntimeError | ValueError)
+        text = _without_own_folders(str(error) if is_clear else f"{type(error).__name__}: {error}")
+        if text not in run.errors:
+            run.errors.append(text)
+
+
+def _without_own_folders(text: str) -> str:
+    """People share the results, so paths in them start from the working or the home folder."""
+    for folder, short in ((Path.cwd(), ""), (Path.home(), f"~{os.sep}")):
+        if folder != folder.parent:
+            text = text.replace(f"{folder}{os.sep}", short)
+    return text
 
 
 def _along_curve(saved: Sequence[Saved], track: Track) -> dict[int, Saved]:

@@ -13,6 +13,7 @@ import sysconfig
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -25,6 +26,7 @@ from training.evaluation.pairings import KeptResult
 
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 _PROTOCOL_FLAGS = ("--rules", "--capture", "--seed", "--decisions", "--out")
+_CODE_AND_SETTINGS = (".py", ".sh", ".toml", ".yaml", ".yml")
 _POLL_SECONDS = 0.2
 
 
@@ -60,20 +62,21 @@ class Command:
     def __str__(self) -> str:
         return shlex.join(self.words)
 
-    def run(self, name: str, game: str, seed: int, track: Track, out: Path) -> tuple[Trained, bool]:
-        """Return the record of the run, and whether it was kept from an earlier call."""
-        values = GAMES[game].rules, GAMES[game].capture, str(seed), str(track.decisions)
-        key = {"command": self.words, "files": self._files, "flags": list(values)} | versions()
-        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-        record = out / f"{digest[:32]}.json"
-        if (kept := Trained.read(record)) and kept.key == key and (out / kept.folder).is_dir():
-            return kept, True
+    def kept(self, game: str, seed: int, track: Track, out: Path) -> Trained | None:
+        """The record of this run, if it has finished before and its files are still there."""
+        key, record = self._key_and_record(game, seed, track, out)
+        found = Trained.read(record)
+        return found if found and found.key == key and (out / found.folder).is_dir() else None
 
+    def run(self, name: str, game: str, seed: int, track: Track, out: Path) -> Trained:
+        if self._digest_files() != self._files:
+            raise RuntimeError("a file that the command names was edited after the first run began")
+        key, record = self._key_and_record(game, seed, track, out)
         # Each attempt gets a new folder, so that nothing is ever deleted, and so that a process
         # left over from a killed benchmark cannot write among this run's files.
         plain_name = re.sub(r"[^\w-]", "_", name)[:40]
         folder = out / f"{plain_name}-{game}-{seed}-{uuid.uuid4().hex[:6]}"
-        flags = zip(_PROTOCOL_FLAGS, (*values, str(folder.absolute())), strict=True)
+        flags = zip(_PROTOCOL_FLAGS, (*key["flags"], str(folder.absolute())), strict=True)
         log = folder.with_suffix(".log")
         cpu_seconds = self._call([word for flag in flags for word in flag], log)
         if not folder.is_dir():
@@ -81,9 +84,16 @@ class Command:
         trained = Trained(
             key=key, folder=folder.name, cpu_seconds=cpu_seconds, machine=this_machine()
         )
-        if self._digest_files() == self._files:  # or a file was edited, and `key` is out of date
-            write_atomically(record, trained.model_dump_json() + "\n")
-        return trained, False
+        write_atomically(record, trained.model_dump_json() + "\n")
+        return trained
+
+    def _key_and_record(
+        self, game: str, seed: int, track: Track, out: Path
+    ) -> tuple[dict[str, Any], Path]:
+        flags = [GAMES[game].rules, GAMES[game].capture, str(seed), str(track.decisions)]
+        key = {"command": self.words, "files": self._files, "flags": flags} | versions()
+        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+        return key, out / f"{digest[:32]}.json"
 
     def _call(self, flags: list[str], log: Path) -> float:
         """Run the command to its end, and return the CPU time of all its processes."""
@@ -91,15 +101,23 @@ class Command:
         environment = os.environ | _ONE_THREAD | {"PATH": self._path}
         seconds: dict[psutil.Process, float] = {}
         with log.open("wb") as output:
+            # In a session of its own, the command gets no Ctrl-C from the terminal. It could
+            # answer one by saving and ending well, and would then pass for a finished run.
             process = psutil.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                start_new_session=True,
             )
         try:
             while (status := process.poll()) is None:
                 raise_if_cancelled()
-                with contextlib.suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
+                with contextlib.suppress(psutil.Error):
                     for each in (process, *process.children(recursive=True)):
                         seconds[each] = sum(each.cpu_times()[:2])
+                with contextlib.suppress(subprocess.TimeoutExpired):
                     process.communicate(timeout=_POLL_SECONDS)
         finally:
             for each in {process, *seconds}:
@@ -113,14 +131,13 @@ class Command:
 
     def _digest_files(self) -> dict[str, str]:
         """A digest of each script or settings file that the command names."""
-        words = self.words
-        names = {*words, *(word.partition("=")[2] for word in words)}
+        names = {*self.words, *(word.partition("=")[2] for word in self.words)}
         # A module in the working folder may be named as `-m module` or as `module:attribute`.
         names |= {name.partition(":")[0].replace(".", os.sep) + ".py" for name in names}
         return {
             name: hashlib.sha256(Path(name).read_bytes()).hexdigest()
             for name in names
-            if os.path.isfile(name)
+            if name.endswith(_CODE_AND_SETTINGS) and os.path.isfile(name)
         }
 
 

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import itertools
+import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,17 +17,19 @@ from training.agents.loading import (
     AgentLike,
     import_attribute,
     load_agent,
-    name_of_agent,
 )
 from training.benchmarking.commands import Command
 from training.benchmarking.protocol import GAMES
 from training.evaluation.display import without_folders
 from training.evaluation.entrants import Entrant, load_entrants
-from training.networks.checkpoints import read_metadata
+from training.networks.checkpoints import Made, read_metadata
 from training.released import NAMED_AGENTS
+from training.trainer.config import OWN_PAST
 
 Agents = Sequence[AgentLike] | Mapping[str, AgentLike | Sequence[AgentLike]]
 Commands = Mapping[str, str | Sequence[str]]
+
+_BEST = "best.safetensors"
 
 
 class Saved(NamedTuple):
@@ -72,22 +76,28 @@ class Reader:
         if not path.is_dir():
             return [counted(path)]
         found = [each for each in map(counted, path.iterdir()) if each.decisions is not None]
-        return sorted(found, key=lambda each: each.decisions or 0)
+        found.sort(key=lambda each: (each.decisions, each.agent))
+        for first, second in itertools.pairwise(found):
+            if first.decisions == second.decisions:
+                raise ValueError(
+                    f"{first.agent} and {second.agent.name} are named by the same decisions; "
+                    "put the files of one agent in a folder of that name"
+                )
+        return found
 
     def _checkpoints(self, path: Path) -> list[Saved]:
         files = [path]
-        if path.is_dir():  # A run's `best` was picked by games that no budget counts.
-            files = sorted(set(path.rglob("*.safetensors")) - {path / "best.safetensors"})
+        if path.is_dir():
+            files = sorted(set(path.rglob("*.safetensors")) - {path / _BEST})
         made = {file: read_metadata(file).made for file in files}
         runs = {(each.group, str(each.config.get("seed"))) for each in made.values()}
         if len(runs) > 1 or len(list(path.glob("*/resume.state"))) > 1:
             raise ValueError(f"{path} holds several runs; enter each run's own folder")
+        uncounted = [file for file in files if made[file].decisions is None]
+        if 0 < len(uncounted) < len(files):
+            raise ValueError(f"{uncounted[0]} was saved without decisions=, unlike those beside it")
         files.sort(key=lambda file: (made[file].decisions or 0, made[file].deals))
-        # A run from other weights has not counted what those weights cost.
-        return [
-            Saved(file, None if made[file].config.get("init") else made[file].decisions)
-            for file in files
-        ]
+        return [Saved(file, _whole_cost(file, made[file])) for file in files]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,47 +150,93 @@ def list_entries(
     return sorted(entries, key=lambda entry: games.index(entry.game))
 
 
+class _Finished(NamedTuple):
+    """A finished run, before it is known which others are of the same method."""
+
+    method: Any  # its name, or else a key that is equal for the runs of one unnamed method
+    seed: int | None
+    source: str
+    games: Sequence[str]
+    reader: Reader
+    saved: list[Saved]
+
+
 def _finished_entries(
     agents: Agents, games: Sequence[str], reader_of: Callable[[str | None], Reader]
 ) -> list[Entry]:
-    """A checkpoint enters the games that it was trained in, and any other agent enters all."""
+    """Pool the finished runs into methods, and number each method's runs by their seeds."""
     if isinstance(agents, str) or not isinstance(agents, Sequence | Mapping):
         raise ValueError(f"agents must be a list, or a dict by name, not {agents!r:.40}")
     named: Any = agents.items() if isinstance(agents, Mapping) else [(None, agents)]
-    # For each method and game, this holds its runs by their training seeds, or else their names.
-    rows: dict[tuple[str, str], dict[str, Entry]] = collections.defaultdict(dict)
+    methods = collections.defaultdict(list)
     for name, specs in named:
         for spec in specs if isinstance(specs, list | tuple) else [specs]:
-            saved = reader_of(name).find(spec)
-            source = without_folders(name_of_agent(spec, spec))
-            group, run, own_games = None, str(spec), games
-            if _is_path(spec) and not reader_of(name).load:
-                metadata = read_metadata(saved[-1].agent)
-                group, seed = metadata.made.group, metadata.made.config.get("seed")
-                run = run if seed is None else f"seed {seed}"
-                trained = [Rules.load(each) for each in metadata.rules]
-                own_games = [game for game in games if Rules.load(GAMES[game].rules) in trained]
-                if not own_games:
+            run = _read_finished(spec, name, games, reader_of)
+            methods[run.method].append(run)
+
+    entries: list[Entry] = []
+    for key, runs in methods.items():
+        runs.sort(key=lambda run: (run.seed or 0, run.source))
+        others = f" and {len(runs) - 1} more" * (len(runs) > 1)
+        method = key if isinstance(key, str) else runs[0].source + others
+        if any(entry.method == method for entry in entries):
+            raise ValueError(f"two methods are called {method}; enter them as NAME=AGENT")
+        for game in games:
+            own = [run for run in runs if game in run.games]
+            for first, second in itertools.pairwise(own):
+                if first.saved == second.saved or first.seed == second.seed is not None:
                     raise ValueError(
-                        f"{spec} was trained under the rules {trained[0]}, so it is for none of "
-                        f"these games: {', '.join(games)}"
+                        f"{first.source} and {second.source} are the same seed of the method "
+                        f"{method}. Enter each seed once, and give each method its own name"
                     )
-            method = str(name or group or source)
-            reader_of(method).open(saved[-1], method)  # so that a bad file is refused at once
-            for game in own_games:
-                if run in rows[method, game]:
-                    raise ValueError(
-                        f"{method} has two runs in the game {game} that are the same ({run}). "
-                        "Enter each seed once, and give each method its own name"
-                    )
-                rows[method, game][run] = Entry(
-                    method, game, 0, source, reader_of(method), saved=saved
-                )
-    return [
-        dataclasses.replace(runs[run], number=number)
-        for runs in rows.values()
-        for number, run in enumerate(sorted(runs), 1)
-    ]
+            entries += [
+                Entry(method, game, number, run.source, run.reader, saved=run.saved)
+                for number, run in enumerate(own, 1)
+            ]
+    return entries
+
+
+def _read_finished(
+    spec: AgentLike,
+    name: str | None,
+    games: Sequence[str],
+    reader_of: Callable[[str | None], Reader],
+) -> _Finished:
+    """A checkpoint enters the games that it was trained in, and any other agent enters all."""
+    saved = reader_of(name).find(spec)
+    is_checkpoint = _is_path(spec) and not reader_of(name).load
+    if is_checkpoint:
+        metadata = read_metadata(saved[-1].agent)
+        name, trained = name or metadata.made.group, list(map(Rules.load, metadata.rules))
+        if not (own_games := [game for game in games if Rules.load(GAMES[game].rules) in trained]):
+            raise ValueError(
+                f"{spec} was trained under the rules {trained[0]}, so it is for none of these "
+                f"games: {', '.join(games)}"
+            )
+    is_named = isinstance(spec, str | os.PathLike)
+    source, reader = (
+        without_folders(str(spec)) if is_named else type(spec).__name__,
+        reader_of(name),
+    )
+    entrant = reader.open(saved[-1], source)  # This also refuses a bad file before any work.
+    # As in a tournament, our trainer's finished runs are one method if only their seeds differ.
+    unnamed = (json.dumps(entrant.method, sort_keys=True) if entrant.finished else str(spec),)
+    return _Finished(
+        method=name or unnamed,
+        seed=entrant.training_seed,
+        source=source,
+        games=own_games if is_checkpoint else games,
+        reader=reader,
+        saved=saved,
+    )
+
+
+def _whole_cost(file: Path, made: Made) -> int | None:
+    """A checkpoint's decisions, or None if it also had help that they do not count."""
+    rivals = set(made.config.get("opponents") or ()) - {*OWN_PAST, "random", "greedy"}
+    had_help = made.config.get("init") or made.config.get("opponent") or rivals
+    # Our trainer picks its best checkpoint by games that it does not count.
+    return None if had_help or (file.name == _BEST and "players" in made.config) else made.decisions
 
 
 def _is_path(spec: AgentLike) -> bool:

@@ -31,7 +31,12 @@ class Meter:
 
     def measure(self, name: str, entrant: Entrant, size: int) -> Figure:
         referee = Referee(self._table, self._folder, 1, self._progress)
-        mean, ci95 = getattr(self, f"_{name}")(referee, entrant, size)
+        measures = {
+            "exploitability": self._exploitability,
+            "margin": self._margin,
+            "local_audit": self._local_audit,
+        }
+        mean, ci95 = measures[name](referee, entrant, size)
         return Figure(mean=mean, ci95=_unless_withheld(ci95))
 
     def _exploitability(self, referee: Referee, entrant: Entrant, openings: int) -> Any:

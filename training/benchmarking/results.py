@@ -21,7 +21,7 @@ from training.evaluation.statistics import Estimate, half_width
 from training.networks.checkpoints import versions
 
 REFERENCE = Path(__file__).parent / "reference"
-MEASURES = ("exploitability", "margin", "local_audit")
+_MEASURES = dict.fromkeys(measure for game in GAMES.values() for measure in game.measures)
 
 
 class Figure(pydantic.BaseModel):
@@ -153,7 +153,7 @@ class Benchmark(Tabular):
             row: Row = {"game": method.game, "method": method.name}
             row |= {"from": "reference" if method.is_reference else "you", "runs": len(method.runs)}
             row |= {name: method.mean(name) for name in ("decisions", "cpu_seconds")}
-            for measure in MEASURES:
+            for measure in _MEASURES:
                 row[measure], row[f"{measure}_ci95"] = method.estimate(measure) or (None, math.nan)
             rows.append(row)
         return rows

@@ -12,6 +12,7 @@ import typer
 
 from training.benchmarking.protocol import GAMES
 from training.cli import options
+from training.evaluation.interrupts import interrupt
 
 
 def command(
@@ -63,7 +64,7 @@ def command(
         raise ValueError("two commands have the same name; write each as --train NAME=COMMAND")
     stopped = f"interrupted; the same command goes on from the work that is kept in {out}"
     # A request to end is taken as Ctrl-C, which also ends the commands that are running.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous = signal.signal(signal.SIGTERM, interrupt)
     try:
         with options.reporting(as_json, stopped) as show:
 

@@ -10,11 +10,11 @@ from typing import Any
 from ten_chinese_env.agents.baselines import is_baseline
 from training.agents.loading import AgentLike, checkpoint_path, load_player
 from training.released import NAMED_AGENTS
+from training.validation import BUDGETS
 
 Field = Sequence[AgentLike] | Mapping[str, AgentLike]
 Method = dict[str, Any]  # the settings that decide what a run learns, apart from its seed
 
-BUDGETS = ("deals", "seconds", "decisions")
 _NOT_OF_THE_METHOD = (
     *("seed", "architecture"),  # the method names the network that the file really holds
     *("eval_opponent", "eval_deals", "eval_every", "eval_openings", "save_every", "snapshots"),

@@ -8,7 +8,8 @@ from typing import Any
 
 from ten_chinese_env.rules import Rules
 from training.evaluation.display import without_folders
-from training.evaluation.entrants import BUDGETS, Entrant, Method, weights_hash
+from training.evaluation.entrants import Entrant, Method, weights_hash
+from training.validation import BUDGETS
 
 _MAX_LENGTH = 40  # of a name that is made from settings
 

@@ -21,14 +21,15 @@ def clean_interrupts() -> Iterator[None]:
     if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
+def interrupt(number: int, frame: FrameType | None) -> None:
+    """A signal handler that raises KeyboardInterrupt, as soon as that is safe."""
     modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
     if not any(module.startswith("numba.") for module in modules):
         raise KeyboardInterrupt

@@ -11,10 +11,9 @@ from typing import Any, Literal, Self
 import pydantic
 from pydantic import Field
 
-from training.validation import MAX_GROUP_NAME, first_problem
+from training.validation import BUDGETS, MAX_GROUP_NAME, first_problem
 
 DEFAULT_DEALS = 100_000
-BUDGETS = ("deals", "seconds", "decisions")
 # The opponents that stand for the run's own earlier weights, and how often each moves at random.
 PAST, NOISY_PAST = "past", "noisy-past"
 OWN_PAST = {PAST: 0.0, NOISY_PAST: 0.15}

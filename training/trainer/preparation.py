@@ -32,11 +32,12 @@ from training.networks.rank_net import MAX_WIDTH, RankNet
 from training.networks.reader import Reader
 from training.networks.tensor_files import read_tensors
 from training.released import NAMED_AGENTS
-from training.trainer.config import BUDGETS, OWN_PAST, TrainConfig
+from training.trainer.config import OWN_PAST, TrainConfig
 from training.trainer.folder import RunFolder, SavedState, StateHeader
 from training.trainer.names import agent_name, file_name, same_code
 from training.trainer.ppo.learner import part_of
 from training.trainer.ppo.losses import UserLoss, ppo_loss
+from training.validation import BUDGETS
 
 _BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 _BYTES_PER_DECISION = 3_500  # A rollout of the default network keeps about this much memory.

@@ -13,6 +13,7 @@ import torch
 import ten_chinese_env
 import training
 from training.benchmarking import results
+from training.benchmarking.entries import Reader
 from training.benchmarking.protocol import ALLOWANCE, TRACKS, Effort, Track
 from training.benchmarking.results import Figure, over_runs
 
@@ -150,6 +151,23 @@ def test_a_command_that_saves_nothing_usable_is_named(no_plot):
     assert "files of another kind need --load" in result.problems[0]
     assert "wrote nothing in its --out" in result.problems[-1]
     assert not own_rows(result)
+    assert run(train={"a": COMMAND}, load=load).reused == 3  # Forgetting --load costs no training.
+
+
+def test_a_script_that_is_edited_during_the_call_mixes_no_seeds(no_plot):
+    def edit(done, total, doing):
+        if doing.startswith("measuring"):
+            Path("method.py").write_text(SCRIPT + "# edited")
+
+    result = run(train={"a": COMMAND}, load=load, progress=edit, threads=1)
+    assert own_rows(result)["a"]["runs"] == 1 and "was edited" in result.problems[1]
+
+
+def test_the_results_name_no_folder_above_the_working_one(no_plot):
+    crash = ["python", "-c", "import sys; open(sys.argv[-1] + '/x')", Path.cwd() / "method.py"]
+    result = run(train={"a": crash})
+    assert "No such file or directory: 'benchmark" in result.problems[0]
+    assert str(Path.cwd()) not in Path("benchmark/quick/benchmark.json").read_text()
 
 
 def test_a_command_must_report_its_decisions(no_plot):
@@ -158,6 +176,8 @@ def test_a_command_must_report_its_decisions(no_plot):
     copy += "shutil.copy('ready.safetensors', sys.argv[-1])"
     result = run(train={"a": ["python", "-c", copy]})
     assert "decisions=" in result.problems[0] and not own_rows(result)
+    checkpoint("ready.safetensors")
+    assert not run(train={"a": ["python", "-c", copy]}).problems  # It was run again.
 
 
 def test_an_interruption_ends_the_commands(no_plot):
@@ -222,10 +242,37 @@ def test_an_agent_of_code_is_never_kept_and_may_tell_its_decisions(no_plot):
     assert not list(Path("benchmark/quick/kept").iterdir())
 
 
-def test_a_run_from_other_weights_has_no_known_budget(no_plot):
-    settings = {"rules": "small", "num_envs": 16, "eval_openings": 0, "snapshots": 0}
-    training.train(training.TrainConfig(init="pretrained", decisions=100, out="tuned", **settings))
-    assert run(["tuned"]).runs[0].decisions is None
+def trained(out, **settings):
+    settings |= {"rules": "small", "num_envs": 16, "eval_openings": 0, "snapshots": 0}
+    return training.train(training.TrainConfig(decisions=100, out=out, **settings)).parent
+
+
+def test_our_trainers_runs_are_pooled_if_only_their_seeds_differ(no_plot):
+    folders = [trained(f"seed-{seed}", seed=seed) for seed in (10, 2)]
+    result = run([*folders, trained("other", seed=3, clip=0.1)])
+    found = [(each.method, each.number, each.source) for each in result.runs]
+    pooled = "seed-2 and 1 more"
+    assert found == [(pooled, 1, "seed-2"), (pooled, 2, "seed-10"), ("other", 1, "other")]
+
+
+def test_a_run_with_help_that_it_did_not_count_has_no_known_budget():
+    best = trained("alone", opponents=["past", "greedy"]) / "best.safetensors"
+    helped = [trained("a", init="pretrained"), trained("b", opponents="pretrained"), best]
+    assert [Reader().find(each)[-1].decisions for each in helped] == [None] * 3
+    assert Reader().find("alone")[-1].decisions >= 100
+
+
+def test_what_cannot_be_told_apart_is_refused(tmp_path):
+    paths = [checkpoint(tmp_path / name / "run" / "a.safetensors", group=None) for name in "ab"]
+    with pytest.raises(ValueError, match="two methods are called run"):
+        run([path.parent for path in paths])
+    checkpoint("a/run/last.safetensors", group=None, decisions=None)
+    with pytest.raises(ValueError, match=r"last\.safetensors was saved without decisions="):
+        run(["a/run"])
+    for name in ("5.txt", "5.json"):
+        Path(name).write_text("greedy")
+    with pytest.raises(ValueError, match="named by the same decisions"):
+        run(["."], load=load)
 
 
 @pytest.mark.parametrize(
@@ -243,7 +290,8 @@ def test_a_run_from_other_weights_has_no_known_budget(no_plot):
         (["--train", COMMAND, "--load=other=loader:load"], "no method is named other"),
         (["--train", COMMAND, "--load=loader:missing"], "cannot load loader:missing"),
         (["runs/a/one.safetensors", "--game=full"], "trained under the rules small"),
-        (["runs/a", "runs/copy"], "two runs in the game small that are the same (seed 1)"),
+        (["runs/a", "runs/copy"], "are the same seed of the method net"),
+        (["x=greedy", "x=greedy"], "are the same seed"),
         (["runs"], "holds several runs"),
         (["method.py"], "method.py"),
     ],

@@ -26,7 +26,7 @@ from training.benchmarking.results import REFERENCE, ResultsFile
 from training.evaluation.display import points
 
 WORK, TUNED = Path("runs/reference"), REPOSITORY / "benchmarks/tuning"
-# A trial is one run on a fifth of the budget, with a seed that the benchmark never uses.
+# A trial is one run on two fifths of the budget, with a seed that the benchmark never uses.
 TUNING = Track("tuning", 2_000_000, Effort(2, 10_000), Effort(0, 0), curve=(), seeds=(0,))
 TRIALS, FACTOR = 8, 3
 TUNED_ON = {"small": "small", "medium": "small", "full": "full"}
@@ -174,26 +174,27 @@ def tune(
 def run(
     method: list[str] = [*METHODS, *UNTRAINED],  # noqa: B006
     track: list[str] = [*TRACKS],  # noqa: B006
+    game: list[str] = [*GAMES],  # noqa: B006
     threads: int | None = None,
 ) -> None:
-    """Run each method with its tuned settings."""
-    for size, name in itertools.product(track, method):
-        files = []
-        for game in METHODS[name].games if name in METHODS else GAMES:
-            if name in METHODS:
-                best = trials_of(name)[TUNED_ON[game]][0]
-                files.append(enter(name, best["point"], game, TRACKS[size], threads))
-            elif name == "greedy" or game != "full":
-                rules = GAMES[game].rules
-                agent = name if name == "greedy" else training.solve(rules, capture="best")
-                options = {"track": size, "games": [game], "out": WORK, "threads": threads}
-                result = training.benchmark({name: agent}, **options)
-                files.append(ResultsFile.model_validate(result.to_dict()))
-            print(size, name, game, [each.figures for each in files[-1].runs], flush=True)
-        runs = [each for file in files for each in file.runs]
-        (REFERENCE / size).mkdir(parents=True, exist_ok=True)
-        merged = files[0].model_copy(update={"runs": runs})
-        write_atomically(REFERENCE / size / f"{name}.json", merged.text())
+    """Run each method with its tuned settings, and replace its runs of those games."""
+    for size, name, one in itertools.product(track, method, game):
+        if name in METHODS and one in METHODS[name].games:
+            best = trials_of(name)[TUNED_ON[one]][0]
+            new = enter(name, best["point"], one, TRACKS[size], threads)
+        elif name == "greedy" or (name == "equilibrium" and one != "full"):
+            agent = name if name == "greedy" else training.solve(one, capture="best")
+            options = {"track": size, "games": [one], "out": WORK, "threads": threads}
+            new = ResultsFile.model_validate(training.benchmark({name: agent}, **options).to_dict())
+        else:
+            continue
+        print(size, name, one, [each.figures for each in new.runs], flush=True)
+        path = REFERENCE / size / f"{name}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        old = ResultsFile.model_validate_json(path.read_bytes()).runs if path.exists() else []
+        new.runs += [each for each in old if each.game != one]
+        new.runs.sort(key=lambda each: list(GAMES).index(each.game))
+        write_atomically(path, new.text())
 
 
 def markdown(header: list[str], rows: list[list[str]], alignment: str = "--:") -> str:

@@ -54,7 +54,7 @@ def benchmark(
             are the runs of one method. A dict gives each method's name, and its agent or a list.
         train: training commands by name, each a string or a list of words. For each game and each
             of three seeds, a command gets --rules, --capture, --seed, --decisions and --out.
-        track: "standard", or "quick" for a tenth of the budget and smaller measurements.
+        track: "standard", or "quick" for a fifth of the budget and smaller measurements.
         games: some of "small", "medium" and "full". By default it is all of them.
         network: as for `load_agent`, or a dict of classes by method.
         load: for a method that saves something other than checkpoints, a function from a file's

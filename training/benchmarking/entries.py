@@ -13,11 +13,7 @@ from typing import Any, NamedTuple
 
 from ten_chinese_env.agents.baselines import is_baseline
 from ten_chinese_env.rules import Rules
-from training.agents.loading import (
-    AgentLike,
-    import_attribute,
-    load_agent,
-)
+from training.agents.loading import AgentLike, import_attribute, load_agent
 from training.benchmarking.commands import Command
 from training.benchmarking.protocol import GAMES
 from training.evaluation.display import without_folders
@@ -214,10 +210,8 @@ def _read_finished(
                 f"games: {', '.join(games)}"
             )
     is_named = isinstance(spec, str | os.PathLike)
-    source, reader = (
-        without_folders(str(spec)) if is_named else type(spec).__name__,
-        reader_of(name),
-    )
+    source = without_folders(str(spec)) if is_named else type(spec).__name__
+    reader = reader_of(name)
     entrant = reader.open(saved[-1], source)  # This also refuses a bad file before any work.
     # As in a tournament, our trainer's finished runs are one method if only their seeds differ.
     unnamed = (json.dumps(entrant.method, sort_keys=True) if entrant.finished else str(spec),)

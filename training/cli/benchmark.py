@@ -32,7 +32,7 @@ def command(
         ),
     ] = None,
     quick: Annotated[
-        bool, typer.Option("--quick", help="A tenth of the budget, which takes minutes.")
+        bool, typer.Option("--quick", help="A fifth of the budget, which takes minutes.")
     ] = False,
     game: Annotated[
         list[str] | None,

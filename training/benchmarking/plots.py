@@ -10,6 +10,7 @@ from training.benchmarking.results import Benchmark, Method, Run
 _LABELS = {"exploitability": "exploitability (merged)", "margin": f"margin against {OPPONENT}"}
 # An exploitability under this would stretch the logarithmic axis, so it is left to the table.
 _FLOOR = 0.005
+_COLOURS = [f"C{index}" for index in (0, 1, 2, 3, 4, 5, 6, 8, 9)]  # Grey is for untrained agents.
 
 
 def draw_curves(result: Benchmark) -> Any:
@@ -39,7 +40,8 @@ def draw_curves(result: Benchmark) -> Any:
                 marker = "osD^v"[own.index(method.name) % 5]
                 style = {"color": "black", "marker": marker, "linewidth": 2.5, "zorder": 3}
             elif method.name in references:
-                style = {"color": f"C{references.index(method.name)}", "marker": "."}
+                colour = _COLOURS[references.index(method.name) % len(_COLOURS)]
+                style = {"color": colour, "marker": "."}
             else:
                 style = {"color": "grey"}
             if line := _draw(axes, method, measure, style):

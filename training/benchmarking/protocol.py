@@ -57,7 +57,7 @@ class Track:
 TRACKS = {
     track.name: track
     for track in (
-        Track("standard", 5_000_000, Effort(32, 20_000, 64), Effort(4, 2000), (0.2, 0.4, 0.6)),
+        Track("standard", 5_000_000, Effort(32, 20_000, 200), Effort(4, 2000), (0.2, 0.4, 0.6)),
         Track("quick", 1_000_000, Effort(8, 4000), Effort(2, 1000), (0.4,)),
     )
 }

@@ -13,7 +13,9 @@ import torch
 import ten_chinese_env
 import training
 from training.benchmarking import results
+from training.benchmarking.commands import Trained
 from training.benchmarking.entries import Reader
+from training.benchmarking.measures import LocallyAudited
 from training.benchmarking.protocol import ALLOWANCE, TRACKS, Effort, Track
 from training.benchmarking.results import Figure, over_runs
 
@@ -324,6 +326,9 @@ def test_an_example_and_our_trainer_give_the_same_numbers_in_a_new_folder():
     assert all(each.cpu_seconds > 0.5 for each in first.runs)
 
 
-def test_a_results_file_of_version_1_opens():
-    path = ROOT / "tests" / "data" / "benchmark_v1.json"
-    assert results.ResultsFile.model_validate_json(path.read_bytes()).text() == path.read_text()
+def test_stored_files_of_each_format_open():
+    folder = ROOT / "tests" / "data" / "benchmark_v1"
+    text = (folder / "benchmark.json").read_text()
+    assert results.ResultsFile.model_validate_json(text).text() == text
+    for kind, name in ((Trained, "finished_run.json"), (LocallyAudited, "local_audit.json")):
+        assert kind.read(folder / name).model_dump() == json.loads((folder / name).read_text())

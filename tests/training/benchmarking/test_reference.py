@@ -24,7 +24,7 @@ def test_version_1_of_the_protocol_is_frozen():
     seeds = (1, 2, 3)
     assert list(TRACKS.values()) == [
         Track(
-            "standard", 5_000_000, Effort(32, 20_000, 64), Effort(4, 2000), (0.2, 0.4, 0.6), seeds
+            "standard", 5_000_000, Effort(32, 20_000, 200), Effort(4, 2000), (0.2, 0.4, 0.6), seeds
         ),
         Track("quick", 10**6, Effort(8, 4000, 0), Effort(2, 1000), (0.4,), seeds),
     ]

@@ -21,12 +21,12 @@ from ten_chinese_env.support.files import write_atomically
 from ten_chinese_env.support.tasks import raise_if_cancelled
 from training.benchmarking.protocol import GAMES, Track
 from training.benchmarking.results import this_machine
+from training.benchmarking.sources import source_files
 from training.evaluation.display import versions
 from training.evaluation.pairings import KeptResult
 
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 _PROTOCOL_FLAGS = ("--rules", "--capture", "--seed", "--decisions", "--out")
-_CODE_AND_SETTINGS = (".py", ".sh", ".toml", ".yaml", ".yml")
 _POLL_SECONDS = 0.2
 
 
@@ -39,7 +39,7 @@ class Trained(KeptResult):
 
 
 class Command:
-    """A training command. Its runs are kept under its words, and the files that those name."""
+    """A training command. Its runs are kept under its words, and a digest of what it reads."""
 
     def __init__(self, command: str | Sequence[str]) -> None:
         self.words = _split(command) if isinstance(command, str) else list(map(os.fspath, command))
@@ -57,7 +57,7 @@ class Command:
         if not (program := shutil.which(self.words[0], path=self._path)):
             raise FileNotFoundError(f"there is no program {self.words[0]!r}, which starts: {self}")
         self._program = program
-        self._files = self._digest_files()
+        self._digests = {file: _digest(file.read_bytes()) for file in source_files(self.words)}
 
     def __str__(self) -> str:
         return shlex.join(self.words)
@@ -69,8 +69,9 @@ class Command:
         return found if found and found.key == key and (out / found.folder).is_dir() else None
 
     def run(self, name: str, game: str, seed: int, track: Track, out: Path) -> Trained:
-        if self._digest_files() != self._files:
-            raise RuntimeError("a file that the command names was edited after the first run began")
+        for file, digest in self._digests.items():
+            if _digest(file.read_bytes()) != digest:
+                raise RuntimeError(f"{file} was edited after the command's first run began")
         key, record = self._key_and_record(game, seed, track, out)
         # Each attempt gets a new folder, so that nothing is ever deleted, and so that a process
         # left over from a killed benchmark cannot write among this run's files.
@@ -91,9 +92,9 @@ class Command:
         self, game: str, seed: int, track: Track, out: Path
     ) -> tuple[dict[str, Any], Path]:
         flags = [GAMES[game].rules, GAMES[game].capture, str(seed), str(track.decisions)]
-        key = {"command": self.words, "files": self._files, "flags": flags} | versions()
-        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-        return key, out / f"{digest[:32]}.json"
+        files = _digest("".join(sorted(self._digests.values())).encode())
+        key = {"command": self.words, "files": files, "flags": flags} | versions()
+        return key, out / f"{_digest(json.dumps(key, sort_keys=True).encode())}.json"
 
     def _call(self, flags: list[str], log: Path) -> float:
         """Run the command to its end, and return the CPU time of all its processes."""
@@ -129,16 +130,9 @@ class Command:
             raise RuntimeError(f"the command ended with status {status}: {last} (see {log})")
         return sum(seconds.values())
 
-    def _digest_files(self) -> dict[str, str]:
-        """A digest of each script or settings file that the command names."""
-        names = {*self.words, *(word.partition("=")[2] for word in self.words)}
-        # A module in the working folder may be named as `-m module` or as `module:attribute`.
-        names |= {name.partition(":")[0].replace(".", os.sep) + ".py" for name in names}
-        return {
-            name: hashlib.sha256(Path(name).read_bytes()).hexdigest()
-            for name in names
-            if name.endswith(_CODE_AND_SETTINGS) and os.path.isfile(name)
-        }
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _split(command: str) -> list[str]:

@@ -13,11 +13,12 @@ import torch
 import ten_chinese_env
 import training
 from training.benchmarking import results
-from training.benchmarking.commands import Trained
+from training.benchmarking.commands import Command, Trained
 from training.benchmarking.entries import Reader
 from training.benchmarking.measures import LocallyAudited
 from training.benchmarking.protocol import ALLOWANCE, TRACKS, Effort, Track
 from training.benchmarking.results import Figure, over_runs
+from training.benchmarking.sources import source_files
 
 ROOT = Path(__file__).parents[3]
 TRACK = Track("quick", 3000, Effort(2, 40, 4), Effort(2, 20), curve=(0.5,))
@@ -126,6 +127,48 @@ def test_an_edited_script_is_run_again_and_nothing_is_deleted(no_plot):
     edited = run(train={"a": COMMAND}, load=load)
     assert own_rows(edited)["a"]["exploitability"] == pytest.approx(RANDOM, abs=1e-4)
     assert len(list(Path("benchmark").rglob("3000.txt"))) == 6
+
+
+@pytest.mark.parametrize(
+    ("command", "edited"),
+    [
+        ("python code/main.py", "code/beside.py"),
+        ("python code/main.py", "helpers/deep/layers.py"),
+        ("python code/main.py", "settings.py"),
+        ("python -m helpers.train", "settings.py"),
+        ("python method.py --loss=settings:loss", "settings.py"),
+        ("python method.py --config mine.json", "mine.json"),
+    ],
+)
+def test_a_run_is_kept_only_while_all_that_it_reads_is_unchanged(command, edited):
+    texts = {
+        "code/main.py": "import os, beside\ndef main():\n    from helpers.train import run",
+        "code/beside.py": "import numpy",
+        "helpers/train.py": "from .deep import layers",
+        "helpers/deep/layers.py": "import settings",
+        "helpers/broken.py": "import (",
+        "settings.py": "",
+        "mine.json": "{}",
+        "unused.py": "",
+        "log.txt": "",
+    }
+    for name, text in texts.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+    def key_after_editing(*names):
+        for name in names:
+            Path(name).write_text(texts[name] + "\n")
+        return Command(f"{command} --log log.txt")._key_and_record("small", 1, TRACK, Path())
+
+    assert key_after_editing() == key_after_editing("unused.py", "log.txt")
+    assert key_after_editing() != key_after_editing(edited)
+
+
+def test_a_checkout_of_our_trainer_counts_as_code_and_libraries_do_not():
+    files = source_files(["chinese-ten", "train"])
+    assert {ROOT / "training/trainer/run.py", ROOT / "ten_chinese_env/core/game.py"} <= files
+    assert not any("site-packages" in file.parts or file.name == "pathlib.py" for file in files)
 
 
 def test_failed_and_overspent_runs_are_named_and_the_others_kept(cli, no_plot):

@@ -1,6 +1,6 @@
 """PSRO with learned best responses and simulated payoffs, in one file.
 
-    python examples/neural_psro.py --rules small --decisions 10000000 --out runs/psro
+    python examples/neural_psro.py --rules small --decisions 5000000 --out runs/psro
     chinese-ten benchmark --train "python neural_psro.py" --load neural_psro:load --game small
 
 This is the method of Lanctot et al. (arXiv 1711.00832) as it is used where the tree is too large
@@ -32,7 +32,7 @@ class Config:
     rules: str = "small"  # a preset
     capture: str = "best"  # In either game, the members always take the richest capture.
     seed: int = 0
-    decisions: int = 10_000_000  # the budget
+    decisions: int = 5_000_000  # the budget
 
     member_decisions: int = 333_000  # about so much of it goes on each member; there are at least 2
     learning_rate: float = 0.02

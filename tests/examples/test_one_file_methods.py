@@ -91,18 +91,32 @@ def test_nfsp_joins_each_decision_to_the_same_seats_next(players, network):
     ],
 )
 def test_they_report_every_decision_that_the_engine_made(example, options, tmp_path, monkeypatch):
-    stepped = []
-    for kind in (BatchEnv, ten_chinese_env.States):
+    stepped, waiting = [], set()
+    reset, step_batch, step_states = BatchEnv.reset, BatchEnv.step, ten_chinese_env.States.step
 
-        def counting(self, actions, step=kind.step):
+    def counting_reset(self):
+        waiting.clear()
+        return reset(self)
+
+    def counting_batch(self, actions):
+        if self.num_envs > 1:  # A lone game is the warm-up, and a finished one pads the batch.
+            stepped.append(len(actions) - len(waiting))
+        step = step_batch(self, actions)
+        waiting.update(step.done.nonzero()[0])
+        return step
+
+    def counting_states(self, actions):
+        if len(self) > 1:
             stepped.append(len(actions))
-            return step(self, actions)
+        return step_states(self, actions)
 
-        monkeypatch.setattr(kind, "step", counting)
+    monkeypatch.setattr(BatchEnv, "reset", counting_reset)
+    monkeypatch.setattr(BatchEnv, "step", counting_batch)
+    monkeypatch.setattr(ten_chinese_env.States, "step", counting_states)
     example.train(example.Config(out=str(tmp_path), decisions=600, checkpoints=1, **options))
     (path,) = tmp_path.iterdir()
     reported = int(path.stem) if example is mccfr else read_metadata(path).made.decisions
-    assert reported == sum(size for size in stepped if size > 1) >= 600  # but for the warm-up deal
+    assert reported == sum(stepped) >= 600
 
 
 def test_a_reservoir_is_uniform_and_a_replay_memory_recent():

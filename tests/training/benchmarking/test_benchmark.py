@@ -94,7 +94,7 @@ def test_a_command_gets_its_row_among_the_reference_and_all_files(cli):
     rows = [line.split() for line in first.out.splitlines() if line.startswith("small")]
     (own,) = [row for row in rows if row[2] == "you"]
     assert own[:5] == ["small", "method", "you", "3", "3,000"] and own[-3] == "+1.069"
-    assert {"ppo", "mccfr", "equilibrium"} <= {row[1] for row in rows if row[2] == "reference"}
+    assert {"ppo", "mccfr", "equilibrium"} <= {row[1] for row in rows if "reference" in row}
     assert (figures := [float(row[-3]) for row in rows]) == sorted(figures)
     assert "3/3: measuring method, small, run 3" in first.err
 

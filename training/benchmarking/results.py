@@ -195,7 +195,7 @@ class Benchmark(Tabular):
             notes.append(f"Not known to be within the budget: {', '.join(sorted(silent))}.")
         if self.reused:
             notes.append(
-                f"Training runs kept from an earlier call: {self.reused}. Their code is unchanged. "
+                f"Training runs kept from an earlier call: {self.reused}. "
                 "To train them again, give another --out."
             )
         return notes + self.problems

@@ -21,7 +21,10 @@ def source_files(words: Sequence[str]) -> set[Path]:
     No code is run to find them. A package counts as a whole, because it may import its own
     modules in ways that cannot be read from its text.
     """
-    names = {*words, *(word.partition("=")[2] for word in words)}
+    scripts = [Path(word) for word in words if word.endswith(".sh") and os.path.isfile(word)]
+    # A shell script, or the text after `sh -c`, names files in the same way as the command.
+    text = " ".join([*words, *(script.read_text(errors="replace") for script in scripts)])
+    names = {*words, *(word.partition("=")[2] for word in words), *re.findall(r"[\w./:-]+", text)}
     unread = {
         Path(name).resolve()
         for name in names

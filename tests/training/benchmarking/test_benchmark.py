@@ -138,6 +138,8 @@ def test_an_edited_script_is_run_again_and_nothing_is_deleted(no_plot):
         ("python -m helpers.train", "settings.py"),
         ("python method.py --loss=settings:loss", "settings.py"),
         ("python method.py --config mine.json", "mine.json"),
+        ("python -c pass run.sh", "code/beside.py"),
+        ("python -c 'import os; os.system(\"python code/main.py\")'", "code/beside.py"),
     ],
 )
 def test_a_run_is_kept_only_while_all_that_it_reads_is_unchanged(command, edited):
@@ -149,6 +151,7 @@ def test_a_run_is_kept_only_while_all_that_it_reads_is_unchanged(command, edited
         "helpers/broken.py": "import (",
         "settings.py": "",
         "mine.json": "{}",
+        "run.sh": 'python "code/main.py" "$@"',
         "unused.py": "",
         "log.txt": "",
     }
